@@ -1,0 +1,1 @@
+"""Simulate compound operations on spatial ML accelerators."""

@@ -1,0 +1,1 @@
+"""Building, checking, searching and sweeping mappings."""

@@ -1,0 +1,1 @@
+"""Mappings, collectives, scenarios and kernels, turned into programs."""

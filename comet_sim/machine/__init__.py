@@ -1,0 +1,1 @@
+"""Hardware expanded into instances, networks and routes."""

@@ -1,0 +1,175 @@
+"""The instructions of a thread. Memories and units are indices into the machine."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from comet_sim.program.data import Evaluate, Move
+
+Role = Literal["compute", "fill", "drain", "readback", "collective", "traffic", "overhead"]
+Reason = Literal["data", "collective", "space"]
+Comparison = Literal["eq", "ne", "gt", "ge", "lt", "le"]
+
+
+class Label(NamedTuple):
+    """What a task is called in reports."""
+
+    # The operation, the collective, or the tensor and the levels that it moves between.
+    name: str
+    role: Role
+    tensor: str = ""
+    # The number of the mapping node that it came from.
+    node: int = -1
+    # The workload or scenario item that it belongs to. Each has an end time in the report.
+    group: str = ""
+
+
+class Stream(NamedTuple):
+    """Operand traffic of a computation, between its unit and one memory."""
+
+    memory: int
+    tensor: str
+    written: bool
+    bits: int
+
+
+class Compute(NamedTuple):
+    """Holds `unit` for `cycles`, or longer if its streams have to share their ports."""
+
+    label: Label
+    # -1 takes the time and no unit.
+    unit: int
+    cycles: float
+    # The part of `cycles` in which the unit does arithmetic.
+    active_cycles: float = 0
+    # Products that count toward the problem's; repeated work has none.
+    macs: int = 0
+    # What is priced: (unit level, operation type, count). See `machine.units.energy_pj`.
+    work: tuple[tuple[str, str, int], ...] = ()
+    streams: tuple[Stream, ...] = ()
+    # An operation of the problem, or moves inside the memory of the first stream.
+    effect: Evaluate | tuple[Move, ...] = ()
+
+
+class Transfer(NamedTuple):
+    """One flow. Several targets make a multicast, several sources an in-network reduction."""
+
+    label: Label
+    sources: tuple[int, ...]
+    targets: tuple[int, ...]
+    bits: int
+    # For each target, the signals that gain 1 when the data has arrived there.
+    arrived: tuple[tuple[int, ...], ...] = ()
+    # Signals that gain 1 when the last byte has left.
+    sent: tuple[int, ...] = ()
+    # Whether the thread waits for the last byte to leave. It never waits for the flight.
+    blocking: bool = True
+    # From the issue to the first byte's leaving; it occupies nothing.
+    delay_cycles: float = 0
+    # Passed to the routing, where there is a choice of networks or ports.
+    via: str = ""
+    # Takes exactly this long instead, whatever else is in flight.
+    fixed_cycles: float | None = None
+    # Applied from each source to each target.
+    moves: tuple[Move, ...] = ()
+
+
+class Delay(NamedTuple):
+    """Keeps the thread for `cycles`. With a label it is a task of the trace."""
+
+    cycles: float
+    label: Label | None = None
+    # Wait until that cycle of the run instead.
+    absolute: bool = False
+
+
+class Flush(NamedTuple):
+    """Waits until every transfer that the thread has issued has arrived."""
+
+    reason: Reason = "data"
+
+
+class Give(NamedTuple):
+    """Adds 1 to each signal."""
+
+    signals: tuple[int, ...]
+
+
+class Take(NamedTuple):
+    """Waits until each signal is at least 1, and subtracts 1. A signal has one taker."""
+
+    signals: tuple[int, ...]
+    reason: Reason = "data"
+    # For the deadlock report.
+    what: str = ""
+
+
+class Update(NamedTuple):
+    """Sets a signal to `value`, or adds `value` to it."""
+
+    signal: int
+    value: int
+    add: bool = False
+
+
+class Test(NamedTuple):
+    """Holds if `signal <comparison> value` for all the signals."""
+
+    signals: tuple[int, ...]
+    comparison: Comparison
+    value: int
+
+
+class Wait(NamedTuple):
+    """Waits until `test` holds, and changes nothing. Any number of threads may wait."""
+
+    test: Test
+    reason: Reason = "data"
+    what: str = ""
+
+
+class Edge(NamedTuple):
+    """Holds in the first iteration of all `loops` at once, or in the last."""
+
+    loops: tuple[int, ...]
+    last: bool = False
+
+
+class Branch(NamedTuple):
+    test: Test | Edge
+    then: Body
+    otherwise: Body = ()
+
+
+class Bound(NamedTuple):
+    """Cuts a loop short: at most 1 + (offset + the sum of index x stride) // divisor iterations.
+
+    The loop still runs at least once.
+    """
+
+    offset: int
+    # (outer loop, stride)
+    strides: tuple[tuple[int, int], ...]
+    divisor: int
+
+
+class Loop(NamedTuple):
+    """Threads that work through the same iterations together give their loops the same `id`."""
+
+    id: int
+    count: int
+    body: Body
+    bound: Bound | None = None
+
+
+class Occupy(NamedTuple):
+    """Notes that `bits` of a memory are taken or, if negative, given back."""
+
+    memory: int
+    bits: int
+
+
+Instruction = (
+    Compute | Transfer | Delay | Flush | Give | Take | Update | Wait | Branch | Loop | Occupy
+)
+Body = tuple[Instruction, ...]

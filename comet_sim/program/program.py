@@ -1,0 +1,87 @@
+"""A whole program, and the draft in which lowerings assemble one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from comet_sim.program.data import Store
+from comet_sim.program.instructions import Body, Branch, Instruction, Loop
+
+
+class Thread(NamedTuple):
+    """Instructions that run in order: a core's work, or one DMA queue."""
+
+    name: str
+    body: Body
+    # The run ends without waiting for a background thread.
+    background: bool = False
+
+
+class Pick(NamedTuple):
+    """The algorithm that a collective runs."""
+
+    name: str
+    algorithm: str
+    node: int = -1
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Program:
+    threads: tuple[Thread, ...]
+    # The value of each signal at the start.
+    signals: tuple[int, ...]
+    # The name of each loop id.
+    loops: tuple[str, ...]
+    stores: tuple[Store, ...]
+    # By (group, operation): the share of the products done that are neither padding nor masked.
+    useful: Mapping[tuple[str, str], Fraction]
+    picks: tuple[Pick, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass
+class Draft:
+    """A program in the making. Lowerings that share one draft contend in one run."""
+
+    threads: list[Thread] = field(default_factory=list)
+    signals: list[int] = field(default_factory=list)
+    loops: list[str] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
+    useful: dict[tuple[str, str], Fraction] = field(default_factory=dict)
+    picks: list[Pick] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def signal(self, initial: int = 0) -> int:
+        self.signals.append(initial)
+        return len(self.signals) - 1
+
+    def loop(self, name: str) -> int:
+        self.loops.append(name)
+        return len(self.loops) - 1
+
+    def store(self, store: Store) -> int:
+        self.stores.append(store)
+        return len(self.stores) - 1
+
+    def finish(self) -> Program:
+        return Program(
+            tuple(self.threads),
+            tuple(self.signals),
+            tuple(self.loops),
+            tuple(self.stores),
+            dict(self.useful),
+            tuple(dict.fromkeys(self.picks)),
+            tuple(dict.fromkeys(self.warnings)),
+        )
+
+
+def flatten(body: Iterable[Instruction]) -> Iterator[Instruction]:
+    """Every instruction of a body once, with those inside its loops and branches."""
+    for instruction in body:
+        yield instruction
+        if isinstance(instruction, Loop):
+            yield from flatten(instruction.body)
+        elif isinstance(instruction, Branch):
+            yield from flatten(instruction.then + instruction.otherwise)

@@ -1,0 +1,1 @@
+"""Traces reduced to latency, energy, utilization and explanations."""

@@ -1,0 +1,1 @@
+"""Frozen descriptions of hardware, problems, mappings and scenarios."""

@@ -1,0 +1,175 @@
+"""An accelerator as its file describes it: a hierarchy of memories and compute units.
+
+Bandwidths are in bytes a cycle, latencies in cycles and energies in picojoules.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from comet_sim.errors import NOWHERE, Place
+
+UnitModel = Literal["SystolicArray", "VSIMD", "GEMM", "intmac", "MAC"]
+Dataflow = Literal["ws", "os", "is"]
+
+# The `target` of a spatial tile that spreads work over chips. It is no memory: nothing moves.
+CHIPS = "chips"
+
+
+@dataclass(frozen=True)
+class MemoryType:
+    """A kind of memory. The six bandwidths and four energies keep COMET's names and meanings."""
+
+    name: str
+    word_bytes: int = 1
+    words: int = 1
+    ports: int = 1
+    child_read_bw: float = 0
+    child_write_bw: float = 0
+    parent_read_bw: float = 0
+    parent_write_bw: float = 0
+    link_read_bw: float = 0
+    link_write_bw: float = 0
+    parent_read_energy_pj: float = 0
+    parent_write_energy_pj: float = 0
+    child_read_energy_pj: float = 0
+    child_write_energy_pj: float = 0
+    parent_child_ports_shared: bool = False
+    dma_contiguous: bool = False
+    half_duplex: bool = False
+    access_latency: float = 0
+    place: Place = NOWHERE
+
+    @property
+    def capacity_bytes(self) -> int:
+        return self.word_bytes * self.words
+
+
+@dataclass(frozen=True)
+class UnitType:
+    """A kind of compute unit. `model` selects its timing."""
+
+    model: UnitModel
+    compute_latency: float = 1
+    startup_latency: float = 0
+    compute_energy_pj: float = 0
+    lanes: int = 8
+    array_rows: int = 32
+    array_cols: int = 32
+    num_sa_rows: int = 1
+    num_sa_cols: int = 1
+    dataflow: Dataflow = "ws"
+    mac_energy_pj: float = 0.2296
+    # Overrides of a vector unit's costs, by operation type: cycles a vector, energy a lane.
+    op_cycles: Mapping[str, float] = field(default_factory=dict)
+    op_energy_pj: Mapping[str, float] = field(default_factory=dict)
+    place: Place = NOWHERE
+
+
+@dataclass(frozen=True)
+class Connection:
+    """The network between one instance of `parent` and its instances of `child`."""
+
+    parent: str
+    child: str
+    bw: float
+    mesh_x: int = 1
+    mesh_y: int = 1
+    # COMET's `mesh: [x, y]` replaces the instance count but not the shape.
+    count: int | None = None
+    crossbar: bool = False
+    hop_latency: float = 1
+    queuing_delay: float = 0
+    channel_width_bits: int = 32
+    broadcast_support: bool = False
+    reduction_support: bool = False
+    link_transfers: bool = False
+    hierarchy_levels: tuple[int, ...] = ()
+    reduction_latency: float = 0
+    link_bw: float | None = None
+    link_energy_pj: float | None = None
+    # Connections of one parent that name the same network share it.
+    network: str = ""
+    place: Place = NOWHERE
+
+    @property
+    def fanout(self) -> int:
+        return self.count or self.mesh_x * self.mesh_y
+
+    @property
+    def link_bytes_per_cycle(self) -> float:
+        if self.link_bw is not None:
+            return self.link_bw
+        return self.channel_width_bits / 8 / self.queuing_delay if self.queuing_delay else self.bw
+
+
+@dataclass(frozen=True)
+class Level:
+    """A memory level or a compute unit. `parent` is that of its first appearance."""
+
+    name: str
+    type: MemoryType | UnitType
+    parent: str | None = None
+    place: Place = NOWHERE
+
+    @property
+    def is_compute(self) -> bool:
+        return isinstance(self.type, UnitType)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A whole system: `chips` copies of one hierarchy."""
+
+    name: str
+    # In COMET's level order, so the root is first.
+    levels: Mapping[str, Level]
+    connections: Mapping[tuple[str, str], Connection]
+    frequency_ghz: float = 1
+    static_power_mw: float | None = None
+    chips: int = 1
+
+    @property
+    def root(self) -> str:
+        return next(iter(self.levels))
+
+    def memory(self, level: str) -> MemoryType:
+        found = self.levels[level].type
+        assert isinstance(found, MemoryType), level
+        return found
+
+    def unit(self, level: str) -> UnitType:
+        found = self.levels[level].type
+        assert isinstance(found, UnitType), level
+        return found
+
+    def uplink(self, level: str) -> Connection | None:
+        """The connection of a level to its first parent; the root has none."""
+        parent = self.levels[level].parent
+        return None if parent is None else self.connections[parent, level]
+
+    @cached_property
+    def fanouts(self) -> Mapping[str, tuple[int, ...]]:
+        """For each level, the instances per parent at every depth from the chips down to it."""
+        found: dict[str, tuple[int, ...]] = {}
+        for name in self.levels:
+            link = self.uplink(name)
+            found[name] = (self.chips,) if link is None else (*found[link.parent], link.fanout)
+        return found
+
+    def depth(self, level: str) -> int:
+        return len(self.fanouts[level]) - 1
+
+    def instances(self, level: str) -> int:
+        total = 1
+        for fanout in self.fanouts[level]:
+            total *= fanout
+        return total
+
+    def instance(self, level: str, position: tuple[int, ...]) -> int:
+        """The number of the instance of `level` at `position`: (chip, cluster, core, ...)."""
+        number = 0
+        for depth, fanout in enumerate(self.fanouts[level]):
+            number = number * fanout + (position[depth] if depth < len(position) else 0)
+        return number

@@ -1,0 +1,107 @@
+"""A mapping tree as its file gives it, with constants filled in.
+
+`number` is a node's place in file order, bindings included, which is how COMET numbers nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from comet_sim.errors import NOWHERE, Place
+
+Binding = Literal["sequential", "pipeline", "parallel", "sharing"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One position of a tile's parallel lists."""
+
+    tensor: str
+    tag: str
+    target: str
+    child: str
+    precision_bits: int
+    # One map for each factor string: one on a temporal tile, mesh X then Y on a spatial one.
+    factors: tuple[Mapping[str, int], ...]
+    rmw: bool = False
+
+    def factor(self, dim: str) -> int:
+        product = 1
+        for factors in self.factors:
+            product *= factors.get(dim, 1)
+        return product
+
+
+@dataclass(frozen=True)
+class Tile:
+    number: int
+    temporal: bool
+    entries: tuple[Entry, ...]
+    # Innermost first.
+    permutation: tuple[str, ...]
+    children: tuple[Node, ...]
+    # `bindings[k]` joins `children[k]` to `children[k + 1]`.
+    bindings: tuple[Binding, ...] = ()
+    # On the root: the dimensions whose factors may overshoot their size.
+    pad: tuple[str, ...] = ()
+    # For messages: the constants that gave the factors of each dimension, with their values.
+    constants: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    place: Place = NOWHERE
+
+    @property
+    def step(self) -> Step | None:
+        """The operation node of a leaf, and None for any other tile."""
+        first = self.children[0]
+        return first if isinstance(first, Step) else None
+
+
+@dataclass(frozen=True)
+class Step:
+    """An `Operation` node: what the compute unit does in one iteration of its leaf."""
+
+    number: int
+    operation: str
+    # Lower case.
+    type: str
+    # In the order written, which COMET's systolic array depends on.
+    primitive: Mapping[str, int]
+    tile_steps: Mapping[str, Mapping[str, int]]
+    reduction_dims: tuple[str, ...] = ()
+    reduction_factors: tuple[int, ...] = ()
+    rmw: bool = False
+    specd: bool = False
+    place: Place = NOWHERE
+
+
+@dataclass(frozen=True)
+class Collective:
+    number: int
+    type: str
+    level: str
+    source_levels: tuple[str, ...]
+    destination_levels: tuple[str, ...]
+    dimension: str
+    tensor: str
+    out_tensor: str
+    precision_bits: int
+    # "add", "max" or "mult", and "" where the file gives none.
+    reduction_op: str = ""
+    tag: str = ""
+    spatial_factor: int = 0
+    wb_output: bool = False
+    algorithm: str = "auto"
+    chunks: int = 1
+    place: Place = NOWHERE
+
+
+Node = Tile | Step | Collective
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and everything beneath it, in file order."""
+    yield node
+    if isinstance(node, Tile):
+        for child in node.children:
+            yield from walk(child)

@@ -1,0 +1,1 @@
+"""The timeline of a run, as NumPy columns with exact counters."""
