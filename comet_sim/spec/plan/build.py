@@ -1,0 +1,27 @@
+"""Reads a mapping on given hardware, and refuses one that the hardware cannot run."""
+
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Workload
+from comet_sim.spec.plan.causal import bound_loops
+from comet_sim.spec.plan.fit import check_fit
+from comet_sim.spec.plan.frames import frames
+from comet_sim.spec.plan.lanes import assign_lanes
+from comet_sim.spec.plan.layouts import layouts
+from comet_sim.spec.plan.model import Plan
+from comet_sim.spec.plan.schedule import schedule
+from comet_sim.spec.plan.sites import Walk
+from comet_sim.spec.plan.space import allocate
+
+
+def plan(hardware: Hardware, workload: Workload) -> Plan:
+    root = frames(hardware, workload.problem, workload.mapping)
+    cut = layouts(hardware, workload, root)
+    check_fit(hardware, root, cut)
+    walk = Walk(hardware, workload.problem, cut)
+    walk.visit(root, ())
+    walk.check_outputs(workload.mapping.place)
+    sites = schedule(walk.sites)
+    bound_loops(workload.problem, sites)
+    assign_lanes(hardware, sites)
+    buffers = allocate(hardware, sites, walk.warnings)
+    return Plan(tuple(sites), buffers, tuple(dict.fromkeys(walk.warnings)))
