@@ -1,0 +1,261 @@
+"""Values of an input, with typed getters whose errors name the file and the line."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from comet_sim.errors import InputError, Place, located
+
+Content: TypeAlias = "str | tuple[Value, ...] | dict[str, Value] | None"
+Word = TypeVar("Word", bound=str)
+
+# Counts and rates stay within what a float holds exactly, so no later product overflows one.
+LARGEST = 2**53
+SMALLEST = 1e-12
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_HEX = re.compile(r"0x[0-9a-f]{1,16}", re.IGNORECASE)
+_FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
+_FLAGS |= dict.fromkeys(("false", "no", "off", "n", "0"), False)
+
+
+def brief(text: str) -> str:
+    """Users' text, quoted and cut short for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that `word` is most likely a slip for."""
+    folded = {name.casefold(): name for name in sorted(known)}
+    close = difflib.get_close_matches(word[:100].casefold(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def suggest(word: str, known: Collection[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, and the choices."""
+    close = nearest(word, known)
+    names = list(known)
+    choices = ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
+    return (f"Did you mean {close}? " if close else "") + f"Known: {choices or 'none'}."
+
+
+def match(word: str, known: Collection[Word]) -> Word | None:
+    """The known spelling of `word`: itself, or the only one that differs just in letter case."""
+    alike = [name for name in known if name == word] or [
+        name for name in known if name.casefold() == word.casefold()
+    ]
+    return alike[0] if len(alike) == 1 else None
+
+
+class Value(NamedTuple):
+    """A scalar (always as text), list or map. `name` is the key that it stands under."""
+
+    content: Content
+    place: Place
+    name: str
+
+    def error(self, cause: str, remedy: str = "") -> InputError:
+        return InputError(cause, self.place, remedy)
+
+    def repeats(self, first: Value) -> InputError:
+        cause = f"the key {brief(self.name)} is given twice; the first is at {first.place}"
+        return self.error(cause, "Keep one of them.")
+
+    def _wrong(self, wanted: str, remedy: str = "") -> InputError:
+        found = {tuple: "a list", dict: "a map"}.get(type(self.content), "empty")
+        found = brief(self.content) if isinstance(self.content, str) else found
+        return self.error(f"{self.name} must be {wanted}, but is {found}", remedy)
+
+    def holding(self, content: Content) -> Value:
+        """Other content at the same place, such as one word of this value."""
+        return Value(content, self.place, self.name)
+
+    @property
+    def is_map(self) -> bool:
+        return isinstance(self.content, dict)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.content, tuple)
+
+    def key(self) -> str:
+        if not isinstance(self.content, str):
+            raise self.error("a key must be a name", "Check the colons and braces on this line.")
+        return self.content
+
+    def text(self) -> str:
+        if not isinstance(self.content, str):
+            raise self._wrong("a single value")
+        return self.content.strip()
+
+    def _parsed(self, wanted: str) -> float:
+        text = self.content.strip().replace("_", "") if isinstance(self.content, str) else ""
+        if text.isascii() and text.isdigit() and len(text) < 20:
+            number: float = int(text)
+        elif _HEX.fullmatch(text):
+            number = int(text, 16)
+        elif _NUMBER.fullmatch(text):
+            number = float(text)
+        else:
+            raise self._wrong(wanted)
+        if abs(number) > LARGEST or 0 < abs(number) < SMALLEST:
+            raise self._wrong(f"{wanted} of a size between {SMALLEST:g} and 2^53")
+        return number
+
+    def integer(self, least: int = 0, most: int = LARGEST) -> int:
+        number = self._parsed("a whole number")
+        if number != int(number):
+            raise self._wrong("a whole number")
+        if number < least:
+            raise self._wrong(f"at least {least}")
+        if number > most:
+            raise self._wrong(f"at most {most:,}")
+        return int(number)
+
+    def number(self, least: float = 0, most: float = math.inf) -> float:
+        number = self._parsed("a number")
+        if number < least:
+            raise self._wrong(f"at least {least:g}")
+        if number > most:
+            raise self._wrong(f"at most {most:g}")
+        return number
+
+    def rate(self) -> float:
+        """A number above zero."""
+        number = self._parsed("a number")
+        if number <= 0:
+            raise self._wrong("above 0", "Nothing moves at such a rate; give a positive one.")
+        return number
+
+    def flag(self) -> bool:
+        found = _FLAGS.get(self.content.strip().lower()) if isinstance(self.content, str) else None
+        if found is None:
+            raise self._wrong("true or false")
+        return found
+
+    def choice(self, known: Collection[Word], what: str = "") -> Word:
+        """One of `known`, in its own spelling. `what` says what kind of name it is."""
+        found = match(self.text(), known)
+        if found is None:
+            cause = f"unknown {what or self.name} {brief(self.text())}"
+            raise self.error(cause, suggest(self.text(), known))
+        return found
+
+    def items(self) -> tuple[Value, ...]:
+        """The items of a list. Any other value counts as a list of one, and nothing as of none."""
+        if isinstance(self.content, tuple):
+            return self.content
+        return () if self.content is None else (self,)
+
+    def entries(self) -> list[tuple[str, Value]]:
+        """The pairs of a map whose keys are users' names, in file order and as spelt."""
+        if self.content is None:
+            return []
+        if not isinstance(self.content, dict):
+            raise self._wrong("a map of `key: value` pairs")
+        return list(self.content.items())
+
+    def table(self, warnings: list[str]) -> Table:
+        """A map whose keys are ours. Use it in a `with`, to warn of keys that nobody asked for."""
+        return Table(self, warnings)
+
+    def plain(self) -> Any:
+        """As dictionaries, lists and strings."""
+        if isinstance(self.content, dict):
+            return {key: value.plain() for key, value in self.content.items()}
+        if isinstance(self.content, tuple):
+            return [item.plain() for item in self.content]
+        return self.content
+
+
+class Table:
+    """A map looked up in any letter case. A key with nothing after it counts as absent.
+
+    The typed getters require their key unless they are given a default.
+    """
+
+    def __init__(self, value: Value, warnings: list[str]) -> None:
+        self.value = value
+        self.place = value.place
+        self.warnings = warnings
+        self._known: set[str] = set()
+        self._values: dict[str, Value] = {}
+        for key, item in value.entries():
+            first = self._values.setdefault(key.casefold(), item)
+            if first is not item:
+                raise item.repeats(first)
+
+    def __enter__(self) -> Table:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            self.warn_unknown()
+
+    def __contains__(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def __getitem__(self, key: str) -> Value:
+        found = self.get(key)
+        if found is None:
+            slip = nearest(key, (item.name for item in self._unknown()), cutoff=0.75)
+            remedy = f"Is {brief(slip)} meant to be {key}?" if slip else f"Add `{key}: ...`."
+            raise self.value.error(f"{self.value.name} lacks a value for {key}", remedy)
+        return found
+
+    def get(self, key: str) -> Value | None:
+        self._known.add(key)
+        found = self._values.get(key.casefold())
+        return None if found is None or found.content is None else found
+
+    def ignore(self, *keys: str) -> None:
+        """Accept keys that have no effect, or that another reader takes."""
+        self._known.update(keys)
+
+    def warn(self, text: str, place: Place | None = None) -> None:
+        self.warnings.append(located(text, place or self.place))
+
+    def warn_unknown(self) -> None:
+        for count, item in enumerate(self._unknown()):
+            if count == 20:
+                self.warn(f"more unknown keys of {self.value.name} are ignored")
+                break
+            close = nearest(item.name, self._known, cutoff=0)
+            hint = f"; the nearest known key is {close}" if close else ""
+            self.warn(f"unknown key {brief(item.name)} is ignored{hint}", item.place)
+
+    def _unknown(self) -> list[Value]:
+        known = {key.casefold() for key in self._known}
+        return [item for key, item in self._values.items() if key not in known]
+
+    def text(self, key: str, default: str | None = None) -> str:
+        return self[key].text() if default is None or key in self else default
+
+    def integer(
+        self, key: str, default: int | None = None, *, least: int = 0, most: int = LARGEST
+    ) -> int:
+        return self[key].integer(least, most) if default is None or key in self else default
+
+    def number(self, key: str, default: float | None = None, *, least: float = 0) -> float:
+        return self[key].number(least) if default is None or key in self else default
+
+    def rate(self, key: str, default: float | None = None) -> float:
+        return self[key].rate() if default is None or key in self else default
+
+    def flag(self, key: str, default: bool | None = None) -> bool:
+        return self[key].flag() if default is None or key in self else default
+
+    def choice(self, key: str, known: Collection[Word], default: Word | None = None) -> Word:
+        return self[key].choice(known) if default is None or key in self else default
+
+    def items(self, key: str) -> Sequence[Value]:
+        """The items under an optional key."""
+        return self[key].items() if key in self else ()
+
+    def table(self, key: str) -> Table:
+        """The table under an optional key; an empty one if it is absent."""
+        return Table(self.get(key) or Value(None, self.place, key), self.warnings)
