@@ -9,12 +9,15 @@ from functools import cached_property
 from typing import Literal
 
 from comet_sim.errors import NOWHERE, Place
+from comet_sim.spec.network import Topology
 
 UnitModel = Literal["SystolicArray", "VSIMD", "GEMM", "intmac", "MAC"]
 Dataflow = Literal["ws", "os", "is"]
 
 # The `target` of a spatial tile that spreads work over chips. It is no memory: nothing moves.
 CHIPS = "chips"
+# Per byte and hop: what COMET's router model gives at its check point.
+DEFAULT_LINK_ENERGY_PJ = 0.18
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,11 @@ class Connection:
     link_energy_pj: float | None = None
     # Connections of one parent that name the same network share it.
     network: str = ""
+    topology: Topology = field(default_factory=Topology)
+    # Entering the network and leaving it, together.
+    endpoint_latency: float = 0
+    # How long a memory's sender is busy with each transfer, however small.
+    issue_cycles: float = 0
     place: Place = NOWHERE
 
     @property
@@ -129,6 +137,9 @@ class Hardware:
     frequency_ghz: float = 1
     static_power_mw: float | None = None
     chips: int = 1
+    # The network between chips. Its `mesh_x` and `mesh_y` are the columns and rows of `--chips`,
+    # and its `port_routers` are where a chip's links leave the network beneath the root.
+    chip_network: Connection | None = None
 
     @property
     def root(self) -> str:

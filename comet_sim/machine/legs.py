@@ -1,0 +1,132 @@
+"""The way from one memory to another, as a leg on each network that it crosses."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.machine.model import Attachment, Machine
+
+
+class Stop(NamedTuple):
+    """One end of a leg: the ports of a memory or, with `memory` -1, a bare router."""
+
+    memory: int
+    routers: tuple[int, ...]
+
+
+class Leg(NamedTuple):
+    network: int
+    start: Stop
+    end: Stop
+
+
+def legs(machine: Machine, source: int, target: int, plane: str) -> list[Leg]:
+    """Between networks, traffic passes the ports of the memory that is joined to both.
+
+    `plane` is the one to take wherever there is a choice, or "" for the usual one.
+    """
+    up, down = [source], [target]
+    while not _common(machine, up[-1], down[-1]):
+        depths = [len(machine.memories[way[-1]].position) for way in (up, down)]
+        if depths == [1, 1]:
+            return _across_chips(machine, up, down[::-1], plane)
+        way = up if depths[0] >= depths[1] else down
+        way.append(machine.networks[machine.memories[way[-1]].attachments[0].network].parent)
+    return _on_chip(machine, up + down[::-1], plane)
+
+
+def _common(machine: Machine, a: int, b: int) -> list[tuple[Attachment, Attachment]]:
+    theirs = machine.memories[b].attachments
+    return [(x, y) for x in machine.memories[a].attachments for y in theirs if x[0] == y[0]]
+
+
+def _on_chip(machine: Machine, memories: list[int], plane: str) -> list[Leg]:
+    return [
+        _choose(
+            machine,
+            [
+                Leg(here.network, Stop(a, here.routers), Stop(b, there.routers))
+                for here, there in _common(machine, a, b)
+            ],
+            plane,
+        )
+        for a, b in pairwise(memories)
+    ]
+
+
+def _choose(machine: Machine, options: list[Leg], plane: str) -> Leg:
+    """Fills take the first plane, drains the last, and other traffic the one with fewest hops."""
+    first = machine.networks[options[0].network]
+    options = [o for o in options if machine.networks[o.network].connection is first.connection]
+    named = [option for option in options if machine.networks[option.network].group == plane]
+    if named or len(options) == 1 or options[0].start.memory == first.parent:
+        return (named or options)[0]
+    if options[0].end.memory == first.parent:
+        return options[-1]
+
+    def hops(leg: Leg) -> float:
+        path = machine.networks[leg.network].graph.path(leg.start.routers[0], leg.end.routers[0])
+        return float("inf") if path is None else len(path)
+
+    return min(options, key=hops)
+
+
+def _across_chips(machine: Machine, up: list[int], down: list[int], plane: str) -> list[Leg]:
+    """`up` ends at one chip's root and `down` starts at another's; neither root is passed."""
+    between = machine.networks[-1]
+    graph = between.graph
+    here, there = (machine.memories[root].position[0] for root in (up[-1], down[0]))
+    path = graph.path(here, there) if between.parent < 0 else None
+    if path is None:
+        raise unreachable(machine, up[0], down[-1])
+    up, down = up[:-1] or up, down[1:] or down
+    found = _on_chip(machine, up, plane)
+    # On each chip the traffic crosses the top network, from a memory or a link to the next.
+    entry: int | Stop = up[-1]
+    for link in (graph.links[index] for index in path):
+        if link.source < machine.hardware.chips:
+            leaves = _link_stop(machine, link.source, link.target)
+            found.append(_top_leg(machine, link.source, entry, leaves, plane))
+        ends = Stop(-1, (link.source,)), Stop(-1, (link.target,))
+        found.append(Leg(len(machine.networks) - 1, *ends))
+        entry = _link_stop(machine, link.target, link.source)
+    found.append(_top_leg(machine, there, entry, down[0], plane))
+    return found + _on_chip(machine, down, plane)
+
+
+def _link_stop(machine: Machine, chip: int, neighbour: int) -> Stop:
+    """A chip's links take its link routers in turn. Without any, they meet the last router."""
+    between = machine.networks[-1]
+    routers = between.connection.topology.port_routers or (-1,)
+    near = [between.graph.links[index].target for index in between.graph.leaving[chip]]
+    turn = near.index(neighbour) if neighbour in near else len(near)
+    return Stop(-1, (routers[turn % len(routers)],))
+
+
+def _top_leg(machine: Machine, chip: int, start: int | Stop, end: int | Stop, plane: str) -> Leg:
+    """A leg beneath a chip's root. Each end is a memory, or the router of a link."""
+    options = []
+    for network, _ in machine.memories[machine.at(machine.hardware.root, (chip,))].attachments:
+        routers = len(machine.networks[network].graph.names)
+        stops = []
+        for stop in (start, end):
+            if isinstance(stop, Stop):
+                stops.append(Stop(-1, (stop.routers[0] % routers,)))
+            else:
+                joined = machine.memories[stop].attachments
+                stops += [Stop(stop, at.routers) for at in joined if at.network == network]
+        if len(stops) == 2:
+            options.append(Leg(network, *stops))
+    if not options:
+        raise InputError(
+            f"{machine.hardware.root} has no network beneath it for chip-to-chip links to join",
+            remedy="Add a memory level beneath it, or use one chip.",
+        )
+    return _choose(machine, options, plane)
+
+
+def unreachable(machine: Machine, source: int, target: int) -> InputError:
+    return InputError(
+        f"{machine.memories[target].name} is unreachable from {machine.memories[source].name}",
+        remedy="Add a link between them, or bring a dead one back.",
+    )

@@ -1,0 +1,146 @@
+"""The ports of a memory, and the bandwidths that they share.
+
+A memory has a port, each way, on every network and compute unit that it is joined to. Behind the
+ports lie the memory's own bandwidths; one of these is a resource only if it can ever be the limit.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.machine.model import Access, Machine
+from comet_sim.machine.topologies import networks_below, planes
+from comet_sim.spec.hardware import Hardware, MemoryType
+
+_WORD = {False: "read", True: "write"}
+
+
+class Limit(NamedTuple):
+    """A rate that some accesses share."""
+
+    name: str
+    bytes_per_cycle: float
+    accesses: frozenset[Access]
+
+
+def port_limits(hardware: Hardware, level: str) -> list[Limit]:
+    """The resources of each memory of a level."""
+    ports = [port for port in _ports(hardware, level) if port.bytes_per_cycle]
+    accesses = [a for port in ports for a in port.accesses if a.side not in ("through", "issue")]
+    shared = [limit for limit in _shared(hardware.memory(level), accesses) if limit.accesses]
+    kept = list(ports)
+    # Wider limits first, since they may make narrower ones of the same rate needless.
+    for limit in sorted(shared, key=lambda limit: (limit.bytes_per_cycle, -len(limit.accesses))):
+        inflow = sum(port.bytes_per_cycle for port in ports if port.accesses & limit.accesses)
+        implied = any(
+            limit.accesses <= other.accesses and other.bytes_per_cycle <= limit.bytes_per_cycle
+            for other in kept
+        )
+        if inflow > limit.bytes_per_cycle * (1 + 1e-9) and not implied:
+            kept.append(limit)
+    return kept
+
+
+def crossed(machine: Machine, memory: int, access: Access) -> list[int]:
+    """The resources of one memory that an access crosses."""
+    found = machine.memories[memory]
+    offsets = machine.accesses[found.level].get(access)
+    if offsets is None:
+        raise _no_bandwidth(machine.hardware, found.level, access.side, access.written)
+    return [found.first_port + offset for offset in offsets]
+
+
+def stream_ports(machine: Machine, unit: int, memory: int, written: bool) -> tuple[int, ...]:
+    """The resources that a unit's operands cross, read from `memory` or written into it."""
+    return tuple(crossed(machine, memory, Access("child", written, machine.units[unit].level)))
+
+
+def stream_bytes_per_cycle(
+    hardware: Hardware, memory_level: str, unit_level: str, written: bool
+) -> float:
+    """The rate of a unit's operands when nothing else uses the memory."""
+    rate = bandwidth(hardware.memory(memory_level), "child", written)
+    if not rate:
+        raise _no_bandwidth(hardware, memory_level, "child", written)
+    return min(rate, hardware.connections[memory_level, unit_level].bw)
+
+
+def bandwidth(memory: MemoryType, side: str, written: bool) -> float:
+    """One of a memory's six bandwidths. Without one for links, collectives use the parent's."""
+    rate: float = getattr(memory, f"{side}_{_WORD[written]}_bw")
+    return rate or (bandwidth(memory, "parent", written) if side == "link" else 0)
+
+
+def _no_bandwidth(hardware: Hardware, level: str, side: str, written: bool) -> InputError:
+    memory = hardware.memory(level)
+    key = "bw" if side == "through" else f"{side}_{_WORD[written]}_bw"
+    return InputError(
+        f"data has to move {'into' if written else 'out of'} {level}, which has no {key}",
+        memory.place,
+        f"Give the memory type {memory.name} a {key}, in bytes a cycle.",
+    )
+
+
+def _ports(hardware: Hardware, level: str) -> Iterator[Limit]:
+    memory = hardware.memory(level)
+    for (parent, child), connection in hardware.connections.items():
+        if child == level:
+            for group, joined in networks_below(hardware, parent).items():
+                if connection in joined:
+                    for plane in planes(group, connection.topology):
+                        yield from _upper_ports(memory, plane.name, connection.bw)
+                        if connection.issue_cycles:
+                            # A cycle of the sender's time counts as a byte.
+                            issue = frozenset({Access("issue", False, plane.name)})
+                            yield Limit(f"issue on {plane.name}", 1, issue)
+        elif parent == level and hardware.levels[child].is_compute:
+            lanes = min(memory.ports, connection.fanout)
+            for written in _WORD:
+                rate = min(lanes * connection.bw, bandwidth(memory, "child", written))
+                name = f"{'write from' if written else 'read to'} {child}"
+                yield Limit(name, rate, frozenset({Access("child", written, child)}))
+    for group, joined in networks_below(hardware, level).items():
+        network_bw = max(connection.bw for connection in joined)
+        for plane in planes(group, joined[0].topology):
+            yield from _lower_ports(memory, plane.name, network_bw)
+
+
+def _upper_ports(memory: MemoryType, way: str, network_bw: float) -> Iterator[Limit]:
+    for written in _WORD:
+        sides = [Access("parent", written, way), Access("link", written, way)]
+        rates = {access: bandwidth(memory, access.side, written) for access in sides}
+        accesses = {*filter(rates.get, sides), Access("through", written, way)}
+        name = f"{'write from' if written else 'read to'} {way}"
+        yield Limit(name, min(network_bw, max(rates.values())), frozenset(accesses))
+
+
+def _lower_ports(memory: MemoryType, way: str, network_bw: float) -> Iterator[Limit]:
+    for written in _WORD:
+        rate = min(network_bw, bandwidth(memory, "child", written) / memory.ports)
+        for port in range(memory.ports):
+            name = f"{'write from' if written else 'read to'} {way}"
+            name += f" port {port}" if memory.ports > 1 else ""
+            sides = {Access("child", written, way, port), Access("through", written, way, port)}
+            yield Limit(name, rate, frozenset(sides))
+
+
+def _shared(memory: MemoryType, accesses: list[Access]) -> Iterator[Limit]:
+    """Each bandwidth of the memory, and those that its sides or directions have in common."""
+
+    def limit(name: str, members: list[Access], share: int = 1) -> Limit:
+        rate = max((bandwidth(memory, a.side, a.written) for a in members), default=0)
+        return Limit(name, rate / share, frozenset(members))
+
+    directions: dict[str, tuple[bool, ...]] = {"read": (False,), "write": (True,)}
+    if memory.half_duplex:
+        directions["read and write"] = (False, True)
+    striped = {access.way for access in accesses if access.port}
+    for word, ways in directions.items():
+        alike = [access for access in accesses if access.written in ways]
+        for side in ("parent", "child", "link"):
+            yield limit(f"{side} {word}", [a for a in alike if a.side == side])
+        for port in range(memory.ports if striped else 0):
+            members = [a for a in alike if a.way in striped and a.port == port]
+            yield limit(f"{word} port {port}", members, memory.ports)
+        if memory.parent_child_ports_shared:
+            yield limit(word, [a for a in alike if a.side != "link"])
