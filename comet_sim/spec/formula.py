@@ -37,7 +37,9 @@ FUNCTIONS: dict[str, tuple[int, tuple[str, ...]]] = {
     "relu": (1, ("max",)),
     "clamp": (3, ("max", "max")),
     "select": (3, ("max",)),
+    "greater": (2, ("max",)),
     "floor": (1, ("add",)),
+    "ceil": (1, ("add",)),
     "exp": (1, ("exp",)),
     "log": (1, ("exp",)),
     "sin": (1, ("exp",)),
@@ -157,7 +159,7 @@ def _parsed(text: str) -> Formula:
     term, combine = parser.sum(0), ""
     parser.expect("")
     if isinstance(term, Call) and _reduces(term):
-        term, combine = term.arguments[0], _REDUCTIONS[term.function]
+        combine, term = _REDUCTIONS[term.function], term.arguments[0]
     if any(isinstance(part, Call) and _reduces(part) for part in subterms(term)):
         remedy = "Move the rest inside it, as in sum(X / N), or into an operation of its own."
         raise InputError("has a reduction that does not enclose the whole formula", remedy=remedy)

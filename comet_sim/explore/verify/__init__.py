@@ -1,0 +1,1 @@
+"""Runs a lowered program on numbers, and compares with the same operations done untiled."""
