@@ -33,6 +33,10 @@ class Network(NamedTuple):
     # Its figures. Where several levels share it, what they say together.
     connection: Connection
 
+    @property
+    def multicasts(self) -> bool:
+        return self.connection.broadcast_support or self.connection.crossbar
+
 
 class Attachment(NamedTuple):
     """Where a memory joins a network: at one router for each of its ports."""

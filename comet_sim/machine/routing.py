@@ -60,7 +60,7 @@ def _find(
     paths = {(s, t): _path(machine, s, t, choice) for s in sources for t in targets}
     # A network with one router has nothing to copy or combine.
     networks = [n for path in paths.values() for n in path.networks if len(n.graph.names) > 1]
-    multicasts = all(n.connection.broadcast_support or n.connection.crossbar for n in networks)
+    multicasts = all(network.multicasts for network in networks)
     reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
     streams: dict[tuple[int, int], dict[tuple[int, int], float]] = defaultdict(dict)
     for (source, target), path in paths.items():

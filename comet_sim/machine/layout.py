@@ -1,0 +1,107 @@
+"""What the networks of a machine look like as a whole."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from comet_sim.machine.graph import Graph
+from comet_sim.machine.model import Machine, Network
+from comet_sim.machine.topologies import make_graph
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.network import Plane
+
+
+class Joining(NamedTuple):
+    """The innermost network that joins some memories."""
+
+    # (column, row) of each memory, or of the memory or chip above it on that network.
+    coordinates: tuple[tuple[int, int], ...]
+    # Whether its rows and columns close into rings.
+    wraps: bool
+    multicasts: bool
+    reduces: bool
+    network: Network
+
+
+def joining(machine: Machine, memories: Sequence[int]) -> Joining:
+    """`memories` are two or more of one level."""
+    crossed = []
+    while True:
+        homes = [machine.home(memory) for memory in memories]
+        crossed += [network for network, _ in homes if len(network.graph.names) > 1]
+        network = homes[0][0]
+        if all(other is network for other, _ in homes):
+            break
+        memories = [other.parent for other, _ in homes]
+    columns = network.connection.mesh_x
+    seats = (machine.memories[memory].position[-1] for memory in memories)
+    return Joining(
+        tuple((seat % columns, seat // columns) for seat in seats),
+        network.graph.kind in ("ring", "torus"),
+        all(other.multicasts for other in crossed),
+        all(other.connection.reduction_support for other in crossed),
+        network,
+    )
+
+
+def chip_links(hardware: Hardware) -> int:
+    """The two-way links between chips. Parallel links count one by one."""
+    network = hardware.chip_network
+    if network is None or hardware.chips == 1:
+        return 0
+    if network.topology.kind == "links":
+        ends = [(link.source, link.target) for link in network.topology.links]
+    else:
+        plane = Plane("", direction=network.topology.direction)
+        ends = [link[:2] for link in make_graph(network, plane).links]
+    present = set(ends)
+    return sum(a < b or (b, a) not in present for a, b in ends)
+
+
+def bisection_bytes_per_cycle(graph: Graph) -> float:
+    """The rate one way across the narrowest straight cut through the middle.
+
+    A list of links is cut between the first half of its nodes and the rest.
+    """
+    columns, rows = graph.shape
+    nodes = columns * rows
+    halves = [
+        [n for n in range(nodes) if n % columns < columns // 2],
+        list(range(rows // 2 * columns)),
+    ]
+    return min((_max_flow(graph, set(half), nodes) for half in halves if half), default=0)
+
+
+def _max_flow(graph: Graph, near: set[int], nodes: int) -> float:
+    """From the nodes in `near` to the other nodes, through any switches between them."""
+    room: list[dict[int, float]] = [{} for _ in graph.names]
+    total = 0.0
+    for a, b, rate, _ in graph.links:
+        if a in near and b < nodes and b not in near:
+            total += rate
+        elif max(a, b) >= nodes:
+            room[a][b] = rate
+            room[b].setdefault(a, 0)
+    for source in sorted(near):
+        while path := _path_with_room(room, source, near, nodes):
+            rate = min(room[a][b] for a, b in path)
+            total += rate
+            for a, b in path:
+                room[a][b] -= rate
+                room[b][a] += rate
+    return total
+
+
+def _path_with_room(
+    room: list[dict[int, float]], source: int, near: set[int], nodes: int
+) -> list[tuple[int, int]]:
+    stack: list[tuple[int, list[tuple[int, int]]]] = [(source, [])]
+    seen = {source}
+    while stack:
+        a, path = stack.pop()
+        for b, rate in room[a].items():
+            if rate > 0 and b not in near and b not in seen:
+                if b < nodes:
+                    return [*path, (a, b)]
+                seen.add(b)
+                stack.append((b, [*path, (a, b)]))
+    return []
