@@ -1,0 +1,92 @@
+"""Collectives over a table of participants: one algorithm within its rows, and one across them.
+
+The rows may differ in length.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, product
+from typing import NamedTuple
+
+from comet_sim.lowering.collectives.schedule import (
+    Algorithm,
+    Block,
+    Seating,
+    Send,
+    Team,
+    in_turn,
+    joined,
+    with_mirrors,
+)
+
+
+class Table(NamedTuple):
+    # Ranks, which are also places in the whole team.
+    rows: Sequence[Sequence[int]]
+    within: Algorithm
+    across: Algorithm
+
+
+def two_phase(table_of: Callable[[Seating], Table]) -> Algorithm:
+    return with_mirrors(
+        broadcast=lambda team: _broadcast(team, table_of(team.seating)),
+        scatter=lambda team: _scatter(team, table_of(team.seating)),
+        allgather=lambda team: _allgather(team, table_of(team.seating)),
+        alltoall=lambda team: _alltoall(team, table_of(team.seating)),
+    )
+
+
+def _broadcast(team: Team, table: Table) -> Iterator[Send]:
+    whole = [joined(team.shares)]
+    return in_turn(
+        table.across["broadcast"](Team([row[0] for row in table.rows], whole)),
+        chain.from_iterable(table.within["broadcast"](Team(row, whole)) for row in table.rows),
+    )
+
+
+def _scatter(team: Team, table: Table) -> Iterator[Send]:
+    rows = [Team(row, [team.shares[rank] for rank in row]) for row in table.rows]
+    leaders = Team([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
+    return in_turn(
+        table.across["scatter"](leaders), chain.from_iterable(map(table.within["scatter"], rows))
+    )
+
+
+def _allgather(team: Team, table: Table) -> Iterator[Send]:
+    """Across first, while the blocks are small."""
+    held = list(team.shares)
+    across: list[Iterator[Send]] = []
+    for column in zip(*table.rows, strict=False):
+        shares = [team.shares[rank] for rank in column]
+        across.append(table.across["allgather"](Team(column, shares)))
+        together = joined(shares)
+        for rank in column:
+            held[rank] = together
+    # Those beyond the shortest row are in no column, and send to each other row themselves.
+    width = len(across)
+    strays = []
+    for row, other in product(table.rows, repeat=2):
+        for place in range(width, len(row) if other is not row else 0):
+            source, target = row[place], other[place % len(other)]
+            strays.append(team.send(0, source, target, team.shares[source]))
+            held[target] = joined((held[target], team.shares[source]))
+    within = (Team(row, [held[rank] for rank in row]) for row in table.rows)
+    return in_turn(
+        strays, chain(*across), chain.from_iterable(map(table.within["allgather"], within))
+    )
+
+
+def _alltoall(team: Team, table: Table) -> Iterator[Send]:
+    """A block moves along its row to its target's column, and then straight to its target."""
+    columns = {rank: place for row in table.rows for place, rank in enumerate(row)}
+    for row in table.rows:
+        along: dict[tuple[int, int], list[Block]] = {}
+        for target, column in columns.items():
+            corner = row[column % len(row)]
+            blocks = [team.pairs[source][target] for source in row]
+            for source, block in zip(row, blocks, strict=True):
+                along.setdefault((source, corner), []).append(block)
+            if target not in row:
+                yield team.send(1, corner, target, joined(blocks))
+        for (source, corner), blocks in along.items():
+            if source != corner:
+                yield team.send(0, source, corner, joined(blocks))

@@ -1,0 +1,66 @@
+"""What it costs a memory's owner to combine data that has arrived with its own."""
+
+from comet_sim.lowering.collectives.request import Request
+from comet_sim.machine.model import Machine
+from comet_sim.machine.ports import stream_bytes_per_cycle
+from comet_sim.machine.units import vector_cost
+from comet_sim.program.instructions import Compute, Stream
+from comet_sim.spec.hardware import Hardware
+
+
+def _units_beneath(hardware: Hardware, level: str) -> list[str]:
+    """The nearest come first."""
+    found = [level]
+    for name in found:
+        found += [c for parent, c in hardware.connections if parent == name and c not in found]
+    return [name for name in found if hardware.levels[name].is_compute]
+
+
+class Arithmetic:
+    """The reductions of one request."""
+
+    def __init__(self, machine: Machine, request: Request) -> None:
+        self.machine = machine
+        self.request = request
+        self.operation = request.combine or "add"
+        hardware = machine.hardware
+        self._units: dict[str, str] = {}
+        for level in {machine.memories[memory].level for memory in request.memories}:
+            units = _units_beneath(hardware, level)
+            units.sort(key=lambda name: hardware.unit(name).model != "VSIMD")
+            self._units[level] = units[0] if units else ""
+        self._known: dict[tuple[int, int], Compute] = {}
+
+    def combining(self, rank: int, elements: int) -> Compute:
+        """Takes no time where the hardware has no unit at all, as on a bare network."""
+        if (rank, elements) not in self._known:
+            self._known[rank, elements] = self._compute(self.request.memories[rank], elements)
+        return self._known[rank, elements]
+
+    def _compute(self, memory: int, elements: int) -> Compute:
+        hardware, label = self.machine.hardware, self.request.label
+        _, level, position, *_ = self.machine.memories[memory]
+        unit = self._units[level]
+        # A stream of no bits only says in which memory the values are.
+        nothing = (Stream(memory, label.tensor, False, 0),)
+        if not unit:
+            return Compute(label, -1, 0, streams=nothing)
+        # A vector unit prices a minimum as it does a maximum.
+        operation = "max" if self.operation == "min" else self.operation
+        cycles, count = vector_cost(hardware.unit(unit), operation, elements)
+        work = ((unit, operation, count),)
+        if self.request.fixed_cycles is not None:
+            return Compute(label, -1, 0, work=work, streams=nothing)
+        if hardware.unit(unit).model != "VSIMD" or (level, unit) not in hardware.connections:
+            return Compute(label, -1, cycles, cycles, work=work, streams=nothing)
+        bits = elements * self.request.element_bits
+        streams = (
+            Stream(memory, label.tensor, False, 2 * bits),
+            Stream(memory, label.tensor, True, bits),
+        )
+        streaming = max(
+            stream.bits / 8 / stream_bytes_per_cycle(hardware, level, unit, stream.written)
+            for stream in streams
+        )
+        index = self.machine.at(unit, position)
+        return Compute(label, index, max(cycles, streaming), cycles, work=work, streams=streams)

@@ -1,0 +1,171 @@
+"""Sends, turned into each participant's instructions.
+
+A participant works through its steps in order, and through the chunks within a step. Before it
+sends, it has taken in what earlier steps brought of that chunk and its last sends have left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from comet_sim.lowering.collectives.arithmetic import Arithmetic
+from comet_sim.lowering.collectives.elements import Elements
+from comet_sim.lowering.collectives.schedule import Block, Send
+from comet_sim.program.data import Move, Piece
+from comet_sim.program.instructions import Body, Give, Instruction, Take, Transfer
+from comet_sim.program.program import Draft
+
+
+@dataclass(slots=True)
+class _Turn:
+    """What one participant does in one step of one chunk."""
+
+    gives: list[int] = field(default_factory=list)
+    # Signals of the targets that have reached the collective, and of the other sources.
+    needs: list[int] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)
+    sent: list[int] = field(default_factory=list)
+    arrivals: list[int] = field(default_factory=list)
+    reduced_elements: int = 0
+    combines: list[Move] = field(default_factory=list)
+
+
+class Bodies:
+    def __init__(self, draft: Draft, elements: Elements, arithmetic: Arithmetic) -> None:
+        self.draft = draft
+        self.elements = elements
+        self.arithmetic = arithmetic
+        self.request = elements.request
+        ranks = range(len(self.request.memories))
+        self._turns: list[dict[tuple[tuple[int, ...], int], _Turn]] = [{} for _ in ranks]
+        # For each participant: by sender, the signal that says that it may be written to.
+        self._ready: list[dict[int, int]] = [{} for _ in ranks]
+        self._landings: list[int] = []
+        self._moves: dict[tuple[Block, int, int, int | None], tuple[Move, ...]] = {}
+
+    def of(self, chunks: Sequence[Sequence[Send]]) -> list[Body]:
+        landed = [[0] * len(self._turns) for _ in chunks]
+        order = [(send, chunk) for chunk, sends in enumerate(chunks) for send in sends]
+        for send, chunk in sorted(order, key=lambda pair: pair[0].step):
+            self._add(send, chunk, landed[chunk])
+        return [self._body(rank, overlap=len(chunks) > 1) for rank in range(len(self._turns))]
+
+    def _turn(self, rank: int, send: Send, chunk: int) -> _Turn:
+        turns = self._turns[rank]
+        return turns.get((send.step, chunk)) or turns.setdefault((send.step, chunk), _Turn())
+
+    def _add(self, send: Send, chunk: int, landed: list[int]) -> None:
+        signal, request = self.draft.signal, self.request
+        source, target = send.sources[0], send.targets[0]
+        issuer = self._turn(source, send, chunk)
+        sent = tuple(signal() for _ in send.sources)
+        for rank, left in zip(send.sources, sent, strict=True):
+            turn = self._turn(rank, send, chunk)
+            turn.sent.append(left)
+            if rank != source:
+                turn.gives.append(signal())
+                issuer.needs.append(turn.gives[-1])
+        arrived = tuple((signal(),) for _ in send.targets)
+        for rank, arrival in zip(send.targets, arrived, strict=True):
+            self._turn(rank, send, chunk).arrivals += arrival
+            if source not in self._ready[rank]:
+                self._ready[rank][source] = signal()
+                issuer.needs.append(self._ready[rank][source])
+        if not send.reduces:
+            moves = self._copies(send.block, source, target)
+        else:
+            receiver = self._turn(target, send, chunk)
+            receiver.reduced_elements += send.block.size
+            if len(send.sources) > 1:
+                operation = self.arithmetic.operation
+                copies = self._copies(send.block, source, target)
+                moves = tuple(move._replace(combine=operation) for move in copies)
+            else:
+                # The target may yet have to send its own values, so these wait beside them.
+                moves = self._copies(send.block, source, target, self._landing(landed[target]))
+                receiver.combines += self._combines(send.block, target, landed[target])
+                landed[target] += 1
+        issuer.transfers.append(
+            Transfer(
+                request.label,
+                tuple(request.memories[rank] for rank in send.sources),
+                tuple(request.memories[rank] for rank in send.targets),
+                send.block.size * request.element_bits,
+                arrived,
+                sent,
+                blocking=False,
+                via="link",
+                fixed_cycles=None if request.fixed_cycles is None else 0,
+                moves=moves,
+            )
+        )
+
+    def _landing(self, number: int) -> int:
+        """The store in which a participant receives its `number`th block to reduce."""
+        if number == len(self._landings):
+            own = self.draft.stores[self.request.pieces[0].store]
+            self._landings.append(self.draft.store(own._replace(home=False)))
+        return self._landings[number]
+
+    def _copies(
+        self, block: Block, source: int, target: int, store: int | None = None
+    ) -> tuple[Move, ...]:
+        if self.elements.alike:
+            source = target = 0
+        key = (block, source, target, store)
+        if key not in self._moves:
+            pairs = zip(*(self.elements.pieces(block, r) for r in (source, target)), strict=True)
+            self._moves[key] = tuple(
+                Move(here, there if store is None else Piece(store, there.region, there.part))
+                for here, there in pairs
+            )
+        return self._moves[key]
+
+    def _combines(self, block: Block, rank: int, number: int) -> list[Move]:
+        copies = self._copies(block, rank, rank, self._landing(number))
+        return [Move(move.target, move.source, self.arithmetic.operation) for move in copies]
+
+    def _body(self, rank: int, overlap: bool) -> Body:
+        body: list[Instruction] = []
+        what = self.request.label.name
+
+        def take(signals: list[int]) -> None:
+            if signals and body and isinstance(body[-1], Take):
+                body[-1] = Take((*body[-1].signals, *signals), "collective", what)
+            elif signals:
+                body.append(Take(tuple(signals), "collective", what))
+
+        def take_in(turn: _Turn) -> None:
+            take(turn.arrivals)
+            if turn.reduced_elements:
+                compute = self.arithmetic.combining(rank, turn.reduced_elements)
+                body.append(compute._replace(effect=tuple(turn.combines)))
+
+        if self._ready[rank]:
+            body.append(Give(tuple(self._ready[rank].values())))
+        # Turns whose arrivals are not yet taken in, and the chunk and signals of the last sends.
+        unread: dict[int, list[_Turn]] = {}
+        leaving: dict[int, list[int]] = {}
+        for (_, chunk), turn in self._turns[rank].items():
+            if turn.sent:
+                # Only another chunk may be reduced while these are still being read.
+                take(leaving.pop(chunk, []))
+                for earlier in unread.pop(chunk, ()):
+                    take_in(earlier)
+                take(leaving.popitem()[1] if leaving else [])
+                if turn.gives:
+                    body.append(Give(tuple(turn.gives)))
+                take(turn.needs)
+                if not overlap and turn.transfers and len(turn.sent) == 1:
+                    only = turn.transfers[0]
+                    body.append(only._replace(blocking=True, sent=only.sent[1:]))
+                else:
+                    body += turn.transfers
+                    leaving[chunk] = turn.sent
+            if turn.arrivals:
+                unread.setdefault(chunk, []).append(turn)
+        for chunk in sorted(unread):
+            take(leaving.pop(chunk, []))
+            for turn in unread[chunk]:
+                take_in(turn)
+        take(leaving.popitem()[1] if leaving else [])
+        return tuple(body)

@@ -1,0 +1,129 @@
+"""The terms in which algorithms are written, and how one collective follows from another."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+
+class Block:
+    """Some elements of the tensor, as half-open spans. Blocks compare by identity."""
+
+    __slots__ = ("size", "spans")
+
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        merged: list[Span] = []
+        size = 0
+        for start, stop in sorted(spans):
+            size += stop - start
+            if merged and merged[-1][1] == start:
+                merged[-1] = (merged[-1][0], stop)
+            elif stop > start:
+                merged.append((start, stop))
+        self.spans = tuple(merged)
+        self.size = size
+
+    def cut(self, bounds: Iterable[int]) -> list["Block"]:
+        """The blocks between successive `bounds`, which count this block's own elements."""
+        blocks = []
+        index = passed = 0
+        for low, high in pairwise(bounds):
+            spans = []
+            while low < high:
+                start, stop = self.spans[index]
+                reached = min(high, passed + stop - start)
+                spans.append((start + low - passed, start + reached - passed))
+                low = reached
+                if reached == passed + stop - start:
+                    index, passed = index + 1, reached
+            blocks.append(Block(spans))
+        return blocks
+
+    def split(self, parts: int) -> list["Block"]:
+        """Into `parts` blocks that differ by one element at most, with the first never empty."""
+        return self.cut(-(-self.size * part // parts) for part in range(parts + 1))
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    return Block(span for block in blocks for span in block.spans)
+
+
+class Send(NamedTuple):
+    """One transfer. It starts once its sources have finished all their earlier steps."""
+
+    step: tuple[int, ...]
+    sources: tuple[int, ...]
+    targets: tuple[int, ...]
+    block: Block
+    reduces: bool = False
+
+
+class Seating(NamedTuple):
+    """What an algorithm may know of where the participants sit."""
+
+    # The participants by row of a mesh or torus, and by chip or cluster; the root comes first.
+    # Each is empty where there is no such structure.
+    rows: tuple[tuple[int, ...], ...] = ()
+    islands: tuple[tuple[int, ...], ...] = ()
+    # Whether the network that joins them all closes into rings.
+    wraps: bool = False
+    multicasts: bool = False
+    reduces: bool = False
+
+
+class Team(NamedTuple):
+    """Participants, the first being the root, with the share of the tensor that each owns."""
+
+    ranks: Sequence[int]
+    # In an alltoall, all that each holds at the start.
+    shares: Sequence[Block]
+    seating: Seating = Seating()
+    # In an alltoall, what each has for each.
+    pairs: Sequence[Sequence[Block]] = ()
+
+    def send(self, step: int, source: int, target: int, block: Block) -> Send:
+        """A send between two places in the team, counted round the ring."""
+        count = len(self.ranks)
+        return Send((step,), (self.ranks[source % count],), (self.ranks[target % count],), block)
+
+
+Scheme = Callable[[Team], Iterator[Send]]
+# The scheme for each kind of collective that the algorithm can do.
+Algorithm = Mapping[str, Scheme]
+
+
+def in_turn(*phases: Iterable[Send]) -> Iterator[Send]:
+    for number, phase in enumerate(phases):
+        for step, sources, targets, block, reduces in phase:
+            yield Send((number, *step), sources, targets, block, reduces)
+
+
+def then(first: Scheme, second: Scheme) -> Scheme:
+    return lambda team: in_turn(first(team), second(team))
+
+
+def backward(scheme: Scheme, reduces: bool) -> Scheme:
+    """A scheme run backward in time, which collects what it would spread.
+
+    It must bring each element to a participant once at most, and never to its owner.
+    """
+
+    def collect(team: Team) -> Iterator[Send]:
+        for step, sources, targets, block, _ in scheme(team):
+            yield Send(tuple(-part for part in step), targets, sources, block, reduces)
+
+    return collect
+
+
+def with_mirrors(**schemes: Scheme) -> Algorithm:
+    """The schemes given, and those that are their mirror images."""
+    mirrors = {}
+    if "broadcast" in schemes:
+        mirrors["reduction"] = backward(schemes["broadcast"], reduces=True)
+    if "scatter" in schemes:
+        mirrors["gather"] = backward(schemes["scatter"], reduces=False)
+    if "allgather" in schemes:
+        mirrors["reducescatter"] = backward(schemes["allgather"], reduces=True)
+        mirrors["allreduce"] = then(mirrors["reducescatter"], schemes["allgather"])
+    return mirrors | schemes

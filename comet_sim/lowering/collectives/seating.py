@@ -1,0 +1,59 @@
+"""Where the participants of a collective sit on the machine."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from comet_sim.errors import InputError
+from comet_sim.lowering.collectives.schedule import Seating
+from comet_sim.machine.layout import joining
+from comet_sim.machine.model import Machine
+
+
+def seating_of(machine: Machine, memories: Sequence[int]) -> Seating:
+    found = [machine.memories[memory] for memory in memories]
+    peers = [m for m, at in zip(memories, found, strict=True) if at.level == found[-1].level]
+    if len(peers) < 2:
+        return Seating()
+    joined = joining(machine, peers)
+    plain = Seating((), (), joined.wraps, joined.multicasts, joined.reduces)
+    if len(peers) < len(memories):
+        return plain
+    islands = _grouped(range(len(memories)), joined.coordinates)
+    if len(islands) < len(memories):
+        return plain._replace(islands=islands)
+    xs, ys = zip(*joined.coordinates, strict=True)
+    if len(set(xs)) == 1 or len(set(ys)) == 1:
+        return plain
+    # Rows and columns are counted round from the root's.
+    order = sorted(range(len(xs)), key=lambda i: (ys[i] < ys[0], ys[i], xs[i] < xs[0], xs[i]))
+    return plain._replace(rows=_grouped(order, [ys[rank] for rank in order]))
+
+
+def along(machine: Machine, memories: Sequence[int], axis: str) -> tuple[tuple[int, ...], ...]:
+    """The memories by row (axis "x") or by column ("y") of the network that joins them.
+
+    Where a chip or cluster has several of them, each joins those in the same place in the others.
+    """
+    found = [machine.memories[memory] for memory in memories]
+    groups: tuple[tuple[int, ...], ...] = ()
+    if len(found) > 1 and len({memory.level for memory in found}) == 1:
+        joined = joining(machine, memories)
+        columns = zip(*(memory.position for memory in found), strict=True)
+        depth = next(depth for depth, column in enumerate(columns) if len(set(column)) > 1)
+        keys = [
+            (y if axis == "x" else x, memory.position[depth + 1 :])
+            for (x, y), memory in zip(joined.coordinates, found, strict=True)
+        ]
+        groups = _grouped(memories, keys)
+    if all(len(group) == 1 for group in groups):
+        raise InputError(
+            f"no two of the participants lie along the axis {axis}",
+            remedy="Use the other axis, or none. All participants must be of one level.",
+        )
+    return groups
+
+
+def _grouped(members: Iterable[int], keys: Iterable[Hashable]) -> tuple[tuple[int, ...], ...]:
+    groups: dict[Hashable, list[int]] = {}
+    for member, key in zip(members, keys, strict=True):
+        groups.setdefault(key, []).append(member)
+    return tuple(map(tuple, groups.values()))

@@ -1,0 +1,78 @@
+"""Traffic stated directly: transfers, collectives and compute, with the order among them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from comet_sim.errors import NOWHERE, Place
+
+
+class Node(NamedTuple):
+    """One instance of a memory level."""
+
+    level: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Message:
+    """A transfer; a multicast if it has several targets."""
+
+    source: Node
+    targets: tuple[Node, ...]
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One collective, run by each group at the same time. A group's first node is its root."""
+
+    kind: str
+    groups: tuple[tuple[Node, ...], ...]
+    # The whole, unsharded tensor; in an alltoall, what each participant holds.
+    size_bytes: int
+    precision_bits: int = 16
+    algorithm: str = "auto"
+    chunks: int = 1
+    # Of an alltoall, in place of `size_bytes`: from each participant to each.
+    pair_bytes: tuple[tuple[int, ...], ...] = ()
+    # "x" splits each group into its rows, and "y" into its columns.
+    axis: str = ""
+
+
+@dataclass(frozen=True)
+class Computation:
+    """Keeps a unit of each node busy."""
+
+    nodes: tuple[Node, ...]
+    cycles: float
+    # The level of the unit, or "" on hardware that has none.
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class RandomTraffic:
+    """Each source sends to targets drawn at random, at random times."""
+
+    sources: tuple[Node, ...]
+    targets: tuple[Node, ...]
+    size_bytes: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    work: Message | Exchange | Computation | RandomTraffic
+    # It begins at the later of this cycle and the ends of the items `after`.
+    start: float = 0
+    after: tuple[str, ...] = ()
+    # None goes on for as long as anything else does.
+    repeat: int | None = 1
+    # The least time from one beginning to the next; of random traffic, the mean for each source.
+    period: float = 0
+    place: Place = NOWHERE
+
+
+@dataclass(frozen=True)
+class Scenario:
+    items: tuple[Item, ...]
