@@ -1,1 +1,49 @@
-"""Simulate compound operations on spatial ML accelerators."""
+"""Simulate compound operations on spatial ML accelerators.
+
+    job = comet_sim.load(arch="edge", workload="gemm-softmax", constants={"M": 256})
+    print(comet_sim.simulate(job))
+
+The names below are the public API. The subpackages are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from comet_sim.api.load import load as load
+    from comet_sim.errors import CometSimError as CometSimError
+    from comet_sim.errors import DeadlockError as DeadlockError
+    from comet_sim.errors import InputError as InputError
+    from comet_sim.spec.job import Job as Job
+
+# Each is imported when it is first used, so that a command pays only for what it runs.
+_MODULES = {
+    "load": "api.load",
+    "Job": "spec.job",
+    "simulate": "running.simulate",
+    "load_result": "running.simulate",
+    "Result": "running.result",
+    "estimate": "analytic.estimate",
+    "Estimate": "analytic.estimate",
+    "compare": "explore.compare",
+    "verify": "explore.verify.check",
+    "Verdict": "explore.verify.check",
+    "search": "explore.search.run",
+    "SearchResult": "explore.search.result",
+    "sweep": "explore.sweep.run",
+    "SweepResult": "explore.sweep.result",
+    "CometSimError": "errors",
+    "InputError": "errors",
+    "DeadlockError": "errors",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'comet_sim' has no attribute {name!r}")
+    return getattr(import_module(f"comet_sim.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

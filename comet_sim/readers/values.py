@@ -6,7 +6,7 @@ import difflib
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from comet_sim.errors import InputError, Place, located
 
@@ -74,6 +74,10 @@ class Value(NamedTuple):
         """Other content at the same place, such as one word of this value."""
         return Value(content, self.place, self.name)
 
+    def called(self, name: str) -> Value:
+        """The same value, under the name that messages should use."""
+        return Value(self.content, self.place, name)
+
     @property
     def is_map(self) -> bool:
         return isinstance(self.content, dict)
@@ -139,6 +143,8 @@ class Value(NamedTuple):
 
     def choice(self, known: Collection[Word], what: str = "") -> Word:
         """One of `known`, in its own spelling. `what` says what kind of name it is."""
+        if isinstance(self.content, str) and self.content in known:
+            return cast(Word, self.content)
         found = match(self.text(), known)
         if found is None:
             cause = f"unknown {what or self.name} {brief(self.text())}"
@@ -163,6 +169,13 @@ class Value(NamedTuple):
         """A map whose keys are ours. Use it in a `with`, to warn of keys that nobody asked for."""
         return Table(self, warnings)
 
+    def scalar(self) -> int | str:
+        """A whole number where the text is one, and otherwise the text."""
+        try:
+            return self.integer(-LARGEST)
+        except InputError:
+            return self.text()
+
     def plain(self) -> Any:
         """As dictionaries, lists and strings."""
         if isinstance(self.content, dict):
@@ -170,6 +183,10 @@ class Value(NamedTuple):
         if isinstance(self.content, tuple):
             return [item.plain() for item in self.content]
         return self.content
+
+
+class Setting(Value):
+    """A value from `--set`. Unlike a key of a file, one that nothing reads is an error."""
 
 
 class Table:
@@ -212,15 +229,31 @@ class Table:
         found = self._values.get(key.casefold())
         return None if found is None or found.content is None else found
 
+    @property
+    def known(self) -> frozenset[str]:
+        """The keys asked for so far."""
+        return frozenset(self._known)
+
     def ignore(self, *keys: str) -> None:
-        """Accept keys that have no effect, or that another reader takes."""
+        """Accept keys without reading them."""
         self._known.update(keys)
+
+    def without_effect(self, *keys: str) -> None:
+        """Accept keys that COMET's files hold and no model reads, unless they are being set."""
+        for key in keys:
+            if isinstance(found := self.get(key), Setting):
+                raise found.error(f"{key} has no effect on any result", "Set another figure.")
 
     def warn(self, text: str, place: Place | None = None) -> None:
         self.warnings.append(located(text, place or self.place))
 
     def warn_unknown(self) -> None:
-        for count, item in enumerate(self._unknown()):
+        unknown = self._unknown()
+        for item in unknown:
+            if isinstance(item, Setting):
+                cause = f"there is no figure {brief(item.name)} to set"
+                raise item.error(cause, suggest(item.name, sorted(self._known)))
+        for count, item in enumerate(unknown):
             if count == 20:
                 self.warn(f"more unknown keys of {self.value.name} are ignored")
                 break

@@ -14,9 +14,9 @@ from typing import Any
 import yaml
 
 from comet_sim.errors import InputError, Place
-from comet_sim.readers.values import Content, Table, Value
+from comet_sim.readers.values import Content, Value
 
-MAX_FILE_BYTES = 16 * 2**20
+MAX_MEGABYTES = 16
 MAX_DEPTH = 100
 MAX_NODES = 1_000_000
 
@@ -26,12 +26,12 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _MERGE_KEY = "<<"
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], max_megabytes: int = MAX_MEGABYTES) -> str:
     """The text of an input file of any format, within the size limit."""
     place = Place(os.fspath(path))
     try:
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise InputError("the file is larger than the limit of 16 MB", place)
+        if Path(path).stat().st_size > max_megabytes * 2**20:
+            raise InputError(f"the file is larger than the limit of {max_megabytes} MB", place)
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", place) from None
@@ -46,10 +46,9 @@ def read(source: Source, name: str = "<dict>") -> Value:
     return parse(read_text(source), os.fspath(source))
 
 
-def merge(documents: Iterable[Value], warnings: list[str]) -> Table:
-    """One table of the top-level keys of all `documents`. A key given twice is refused."""
-    pairs = [pair for document in documents for pair in document.entries()]
-    return Value(_unique(pairs), Place(), "the input").table(warnings)
+def merge(maps: Iterable[Value]) -> Value:
+    """One map with the keys of all `maps`. A key given twice is refused."""
+    return Value(_unique(pair for each in maps for pair in each.entries()), Place(), "the input")
 
 
 def parse(text: str, file: str) -> Value:

@@ -1,11 +1,19 @@
 """Everything that one run needs."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
 from comet_sim.spec.problem import Problem
+
+if TYPE_CHECKING:
+    from comet_sim.spec.kernel import Kernel
+    from comet_sim.spec.noc_trace import NocTrace
+    from comet_sim.spec.scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,41 @@ class Workload:
     clusters: tuple[int, ...] = ()
 
 
+class Origin(Protocol):
+    """The inputs of a job, held in memory, from which it can be made again with changes."""
+
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        """Every constant by name, with defaults and overrides, and the dotted figures set."""
+
+    @property
+    def tuned(self) -> str | None:
+        """The path of the user's table of tuned mappings."""
+
+    def section(self, key: str) -> Any:
+        """The `readers.values.Value` under a top-level key as written, or None."""
+
+    def hardware(self) -> Hardware: ...
+
+    def problem(self) -> Problem:
+        """As written, before the builder may have rewritten it."""
+
+    def changed(
+        self,
+        *,
+        constants: Mapping[str, Any] | None = None,
+        arch: Any = None,
+        workload: Any = None,
+        problem: Mapping[str, Any] | None = None,
+        mapping: Mapping[str, Any] | None = None,
+        chips: Any = None,
+        topology: str | None = None,
+    ) -> Origin:
+        """`constants` are laid over the old ones. The others replace what was there."""
+
+    def job(self) -> Job: ...
+
+
 @dataclass(frozen=True)
 class Job:
     """Hardware and the work to run on it. `comet_sim.load` makes one."""
@@ -29,5 +72,11 @@ class Job:
     hardware: Hardware
     workloads: tuple[Workload, ...] = ()
     # The text of each input, by name, for the report page.
-    inputs: Mapping[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()
+    # Choices made for the user, such as where a mapping came from.
+    notes: tuple[str, ...] = ()
+    scenario: Scenario | None = None
+    kernel: Kernel | None = None
+    replay: NocTrace | None = None
+    origin: Origin | None = field(default=None, repr=False, compare=False)

@@ -13,6 +13,10 @@ from comet_sim.errors import NOWHERE, Place
 
 Binding = Literal["sequential", "pipeline", "parallel", "sharing"]
 
+# The types of an operation. Those of a vector unit can be joined, as in `add+exp`.
+MATRIX_TYPES = ("gemm", "convolution")
+VECTOR_TYPES = ("add", "mult", "div", "max", "exp", "sqrt", "rowsum", "rowmax", "softmax")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -49,6 +53,8 @@ class Tile:
     # For messages: the constants that gave the factors of each dimension, with their values.
     constants: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     place: Place = NOWHERE
+    # On the root: check the fit by what is live at once, and not by COMET's running figure.
+    fit_live: bool = False
 
     @property
     def step(self) -> Step | None:

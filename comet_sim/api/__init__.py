@@ -1,0 +1,1 @@
+"""Turns what a user names (files, dictionaries, shipped names and settings) into a job."""

@@ -1,0 +1,133 @@
+"""What a user gave, and how the parts combine into one set of top-level keys and constants."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from comet_sim.api.documents import Document
+from comet_sim.errors import InputError, Place
+from comet_sim.readers.constants import Constants
+from comet_sim.readers.settings import TOP_FIGURES, apply_setting, is_figure
+from comet_sim.readers.values import Setting, Table, Value, brief, match, nearest
+from comet_sim.readers.yamlfile import from_data, merge
+
+HARDWARE_KEYS = ("ComputeTiles", "MemoryTypes", "Hierarchy", "Chips", *TOP_FIGURES)
+WORK_KEYS = ("problem", "mapping", "scenario")
+# Read by `search` and `sweep`, or written by them.
+_OTHER_KEYS = ("mapping_constraints", "sweep", "format")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of `load`, with the files read."""
+
+    files: tuple[Document, ...] = ()
+    arch: Document | None = None
+    workload: Document | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    chips: Any = None
+    topology: str | None = None
+    tuned: str | None = None
+    function: str | None = None
+    fuse: bool = True
+    skip_unknown: bool = False
+    bind: Mapping[str, int] = field(default_factory=dict)
+    rank_arg: str | None = None
+
+    @property
+    def documents(self) -> list[Document]:
+        return [each for each in (self.arch, self.workload, *self.files) if each]
+
+
+class Combined:
+    """The top-level keys of all inputs, with the settings applied, and their constants."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.warnings: list[str] = []
+        self.set_constants = {
+            name: _setting(name, value)
+            for name, value in inputs.overrides.items()
+            if not is_figure(name)
+        }
+        own = [each.top for each in (inputs.arch, *inputs.files) if each and each.top]
+        given = merge(map(_constants_of, own))
+        values = overlaid(dict(given.entries()), self.set_constants)
+        top = merge(without(each, ["const", "format"]) for each in own)
+        if inputs.workload and inputs.workload.top:
+            top, values = self._with_workload(top, values, inputs.workload)
+        self.constants = Constants(values)
+        for name, value in inputs.overrides.items():
+            if is_figure(name):
+                top = apply_setting(top, name, _setting(name, value), self.warnings)
+        self.top = Table(top, self.warnings)
+        self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
+
+    def _with_workload(
+        self, top: Value, values: dict[str, Value], workload: Document
+    ) -> tuple[Value, dict[str, Value]]:
+        """A workload's constants and mapping are defaults, which other inputs may replace."""
+        assert workload.top is not None
+        document = workload.top
+        own = top.table([])
+        has_mapping = "mapping" in own
+        if workload.shipped:
+            from comet_sim.explore.builder import catalog
+
+            if workload.shipped in catalog.WORKLOADS:
+                known = catalog.workload_document(workload.shipped, {})["const"]
+                chosen = {
+                    name: value.scalar()
+                    for name, value in values.items()
+                    if match(name, known) or not has_mapping
+                }
+                made = catalog.workload_document(workload.shipped, chosen)
+                document = from_data(made, workload.name)
+                # The catalog has checked these, and its values are final.
+                self.set_constants = {
+                    k: v for k, v in self.set_constants.items() if k not in chosen
+                }
+                values = {name: value for name, value in values.items() if name not in chosen}
+        values = overlaid(dict(_constants_of(document).entries()), values)
+        replaced = [key for key in ("problem", "mapping") if key in own and has_mapping]
+        document = without(document, ["const", *replaced])
+        return merge([document, top]), values
+
+    def slip_for(self, key: str) -> str:
+        """For the message about a missing top-level key: the key that may have been meant as it."""
+        written = dict(self.top.value.entries())
+        close = nearest(key, written, cutoff=0.75)
+        return f" (see {brief(close)} at {written[close].place})" if close else ""
+
+    def warn_of_unused(self) -> None:
+        self.top.warn_unknown()
+        used = {name.casefold() for name in self.constants.used}
+        for name, setting in self.set_constants.items():
+            if name.casefold() not in used:
+                hint = self.constants.hint(name)
+                self.top.warn(f"nothing uses the constant {name}{hint}", setting.place)
+
+
+def without(top: Value, keys: Iterable[str]) -> Value:
+    dropped = {key.casefold() for key in keys}
+    return top.holding({k: v for k, v in top.entries() if k.casefold() not in dropped})
+
+
+def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` wins, in whatever letter case it spells a name."""
+    return {**under, **{match(name, under) or name: value for name, value in over.items()}}
+
+
+def _constants_of(top: Value) -> Value:
+    table = top.table([])
+    if table.integer("format", 1) != 1:
+        cause = f"this file has format {table.text('format')}, but only 1 is known"
+        raise table["format"].error(cause, "Install a newer comet-sim.")
+    return table.get("const") or top.holding(None)
+
+
+def _setting(name: object, value: object) -> Setting:
+    if not isinstance(name, str):
+        raise InputError(f"the name of a constant must be a string, not {name!r}")
+    where = f"--set {name}"
+    return Setting(from_data(value, where).content, Place(where), name)

@@ -1,0 +1,66 @@
+"""`comet_sim.load`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from comet_sim.api.documents import read_document, read_named
+from comet_sim.api.inputs import Inputs
+from comet_sim.api.origin import Loaded
+from comet_sim.readers.yamlfile import Source
+from comet_sim.spec.job import Job
+
+
+def load(
+    *sources: Source,
+    arch: Source | None = None,
+    workload: Source | None = None,
+    constants: Mapping[str, Any] | None = None,
+    chips: str | int | tuple[int, ...] | None = None,
+    topology: str | None = None,
+    tuned: str | os.PathLike[str] | None = None,
+    function: str | None = None,
+    fuse: bool = True,
+    skip_unknown: bool = False,
+    bind: Mapping[str, int] | None = None,
+    rank_arg: str | None = None,
+) -> Job:
+    """Read hardware and work into a job, for `simulate`, `estimate` and the others.
+
+    `sources` are YAML files or dictionaries, merged by their top-level keys in any order, or one
+    `.mlir` model or `.pto` kernel. `arch` and `workload` also take a shipped name. `constants`
+    sets constants and, by dotted names such as `"DRAM.bw"`, figures of the hardware. `chips` is a
+    count or a shape such as `"2x4"`, joined as `topology` says. A problem without a mapping gets
+    one from the table `tuned`, the shipped table or a heuristic. The remaining arguments are for
+    compilers' files, and mean what the flags of the same names do.
+
+    Raises `InputError` for bad input. Warnings are in `Job.warnings`.
+    """
+    options = Inputs(
+        overrides=dict(constants or {}),
+        chips=chips,
+        topology=topology,
+        tuned=None if tuned is None else os.fspath(tuned),
+        function=function,
+        fuse=fuse,
+        skip_unknown=skip_unknown,
+        bind=dict(bind or {}),
+        rank_arg=rank_arg,
+    )
+    return read_origin(sources, arch, workload, options).job()
+
+
+def read_origin(
+    sources: Iterable[Source], arch: Source | None, workload: Source | None, options: Inputs
+) -> Loaded:
+    """Read the files, but make no job yet: a template's constants may still be undefined."""
+    files = tuple(read_document(source, f"<dict {n}>") for n, source in enumerate(sources, 1))
+    return Loaded(
+        replace(
+            options,
+            files=files,
+            arch=None if arch is None else read_named("hw_models", arch, "<arch>"),
+            workload=None if workload is None else read_named("workloads", workload, "<workload>"),
+        )
+    )

@@ -1,0 +1,99 @@
+"""Inputs in memory, which search and sweep change and load again without the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from comet_sim.api.documents import Document, read_document, read_named
+from comet_sim.api.hardware import hardware_of
+from comet_sim.api.inputs import HARDWARE_KEYS, Combined, Inputs, overlaid, without
+from comet_sim.api.work import problem_of, work_of
+from comet_sim.readers.settings import is_figure
+from comet_sim.readers.values import Value
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job
+from comet_sim.spec.problem import Problem
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The one implementation of `spec.job.Origin`, which documents these methods."""
+
+    inputs: Inputs
+
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        figures = {name: v for name, v in self.inputs.overrides.items() if is_figure(name)}
+        return Combined(self.inputs).constants.scalars() | figures
+
+    @property
+    def tuned(self) -> str | None:
+        return self.inputs.tuned
+
+    def section(self, key: str) -> Value | None:
+        return Combined(self.inputs).top.get(key)
+
+    def hardware(self) -> Hardware:
+        return hardware_of(Combined(self.inputs))
+
+    def problem(self) -> Problem:
+        return problem_of(Combined(self.inputs))
+
+    def job(self) -> Job:
+        given = Combined(self.inputs)
+        hardware = hardware_of(given)
+        job = work_of(given, hardware, hardware)
+        if "scenario" in given.top:
+            from comet_sim.api.scenario import with_scenario
+
+            job = with_scenario(job, given)
+        given.warn_of_unused()
+        texts = {each.name: each.shown() for each in self.inputs.documents}
+        if self.inputs.overrides:
+            texts["--set"] = "\n".join(f"{k}={v}" for k, v in self.inputs.overrides.items())
+        warnings = tuple(dict.fromkeys(given.warnings))
+        return replace(job, inputs=texts | dict(job.inputs), warnings=warnings, origin=self)
+
+    def changed(
+        self,
+        *,
+        constants: Mapping[str, Any] | None = None,
+        arch: Any = None,
+        workload: Any = None,
+        problem: Mapping[str, Any] | None = None,
+        mapping: Mapping[str, Any] | None = None,
+        chips: Any = None,
+        topology: str | None = None,
+    ) -> Loaded:
+        inputs = replace(
+            self.inputs,
+            overrides=overlaid(self.inputs.overrides, constants or {}),
+            chips=self.inputs.chips if chips is None else chips,
+            topology=topology or self.inputs.topology,
+        )
+        if arch is not None:
+            inputs = _dropping(inputs, *HARDWARE_KEYS)
+            inputs = replace(inputs, arch=read_named("hw_models", arch, "<arch>"))
+        if workload is not None:
+            inputs = _dropping(inputs, "problem", "mapping")
+            inputs = replace(
+                inputs,
+                files=tuple(each for each in inputs.files if each.top),
+                workload=read_named("workloads", workload, "<workload>"),
+            )
+        for key, value in (("problem", problem), ("mapping", mapping)):
+            if value is not None:
+                inputs = _dropping(inputs, key)
+                added = read_document({key: value}, f"<{key}>")
+                inputs = replace(inputs, files=(*inputs.files, added))
+        return Loaded(inputs)
+
+
+def _dropping(inputs: Inputs, *keys: str) -> Inputs:
+    def kept(document: Document) -> Document:
+        return replace(document, top=without(document.top, keys)) if document.top else document
+
+    files = (each for each in map(kept, inputs.files) if each.top is None or each.top.content)
+    return replace(inputs, files=tuple(files), arch=inputs.arch and kept(inputs.arch))

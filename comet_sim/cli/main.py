@@ -1,0 +1,94 @@
+"""The `comet-sim` command: picks a subcommand, and turns errors into exit statuses."""
+
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+
+from comet_sim.cli.options import complain
+from comet_sim.errors import CometSimError, InputError
+
+# Each is a module beside this one, imported only when it is chosen.
+COMMANDS = {
+    "run": "simulate a mapping, a scenario, a .mlir model or a .pto kernel",
+    "estimate": "evaluate COMET's analytical model, and a lower bound",
+    "compare": "set the simulation beside COMET's model, and explain the difference",
+    "verify": "run a mapping on real numbers, and check its result",
+    "collective": "time a collective operation, by size and algorithm",
+    "build": "write a mapping for a workload",
+    "search": "find the best mapping",
+    "sweep": "vary constants or hardware figures, and tabulate the results",
+    "replay": "replay a recorded NoC trace",
+    "graph": "count and draw the operations of a .mlir model",
+    "show": "list what ships, or describe hardware or a workload",
+    "view": "redraw a saved run",
+}
+_COMET_FLAGS = {
+    "--arch_file",
+    "--problem_file",
+    "--mapping_file",
+    "--constants_file",
+    "--calc_noc_energy",
+    "--logging_verbosity",
+}
+_EPILOG = """\
+start with:
+  comet-sim run --arch edge --workload gemm-softmax --out out/
+  comet-sim COMMAND --help
+
+COMET's own command line also works:
+  comet-sim --arch_file A --problem_file P --mapping_file M --constants_file C
+
+exit status: 0 success, 1 a failed check or a deadlock, 2 bad input"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except CometSimError as error:
+        complain(str(error))
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    if words and words[0].partition("=")[0] in _COMET_FLAGS:
+        name, program = "comet", "comet-sim"
+    else:
+        chosen = _parser().parse_args(words[:1] or ["--help"])
+        if chosen.version or not chosen.command:
+            from importlib.metadata import version
+
+            print(f"comet-sim {version('comet-sim')}")
+            return 0
+        name, program, words = chosen.command, f"comet-sim {chosen.command}", words[1:]
+    command = import_module(f"comet_sim.cli.{name}")
+    parser = ArgumentParser(prog=program, description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    return int(command.run(parser.parse_intermixed_args(words)))
+
+
+def _parser() -> ArgumentParser:
+    listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    parser = ArgumentParser(
+        prog="comet-sim",
+        usage="comet-sim COMMAND [ARGUMENT...]",
+        description="Simulates compound operations on spatial ML accelerators.\n\n"
+        f"commands:\n{listing}",
+        epilog=_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "command", nargs="?", type=str.lower, choices=COMMANDS, metavar="COMMAND", help="see above"
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    return parser

@@ -1,0 +1,113 @@
+"""The arguments and the output that the commands share."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from comet_sim.errors import InputError
+
+if TYPE_CHECKING:
+    from comet_sim.spec.job import Job, Origin
+
+
+def add_inputs(parser: ArgumentParser) -> None:
+    """Everything that `load` takes, and --json."""
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="YAML files, merged by their top-level keys; or a .mlir model or a .pto kernel",
+    )
+    parser.add_argument("--workload", metavar="W", help="a shipped workload (see `show`) or a file")
+    add_hardware(parser)
+    parser.add_argument("--tuned", metavar="FILE", help="a table of tuned mappings to try first")
+    group = parser.add_argument_group(".mlir and .pto files")
+    group.add_argument("--function", metavar="NAME", help="the function to run")
+    group.add_argument("--no-fuse", action="store_true", help="run a model's operations one by one")
+    group.add_argument("--skip-unknown", action="store_true", help="let unknown ops take no time")
+    group.add_argument(
+        "--bind",
+        action="append",
+        default=[],
+        metavar="POINTER=RANK",
+        help="the rank whose memory a kernel's pointer points into (repeatable)",
+    )
+    group.add_argument("--rank-arg", metavar="NAME", help="the argument that is a kernel's rank")
+
+
+def add_hardware(parser: ArgumentParser, arch: bool = True) -> None:
+    """The part of `add_inputs` that a command without a workload needs."""
+    if arch:
+        parser.add_argument(
+            "--arch",
+            metavar="A",
+            help="shipped hardware (see `show`), a YAML file or a tt-mlir system descriptor",
+        )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a constant (M=512) or a figure of the hardware (DRAM.bw=100); repeatable",
+    )
+    parser.add_argument("--chips", metavar="RxC", help="use several chips, such as 8, 1x8 or 2x4")
+    parser.add_argument("--topology", metavar="T", help="ring, line, mesh, torus or switch")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def assignments(items: Iterable[str], flag: str = "--set") -> dict[str, int | str]:
+    """`NAME=VALUE` arguments as a dictionary. A later one replaces an earlier."""
+    found: dict[str, int | str] = {}
+    for item in items:
+        name, _, value = (part.strip() for part in item.partition("="))
+        if not name or not value:
+            raise InputError(f"cannot read {flag} {item!r}", remedy=f"Write {flag} NAME=VALUE.")
+        found[name] = int(value) if value.isdecimal() and len(value) < 20 else value
+    return found
+
+
+def load_origin(args: Namespace) -> Origin:
+    """Reads what `add_inputs` or `add_hardware` took, without making a job of it."""
+    from comet_sim.api.inputs import Inputs
+    from comet_sim.api.load import read_origin
+
+    given = vars(args)
+    ranks = assignments(given.get("bind", ()), "--bind")
+    for pointer, rank in ranks.items():
+        if not isinstance(rank, int):
+            raise InputError(f"the rank {rank!r} of {pointer} is not a whole number from 0")
+    options = Inputs(
+        overrides=assignments(args.set),
+        chips=args.chips,
+        topology=args.topology,
+        tuned=given.get("tuned"),
+        function=given.get("function"),
+        fuse=not given.get("no_fuse"),
+        skip_unknown=given.get("skip_unknown", False),
+        bind={pointer: int(rank) for pointer, rank in ranks.items()},
+        rank_arg=given.get("rank_arg"),
+    )
+    return read_origin(given.get("files", ()), args.arch, given.get("workload"), options)
+
+
+def load_job(args: Namespace) -> Job:
+    return load_origin(args).job()
+
+
+def print_json(found: object) -> None:
+    print(json.dumps(found, indent=2, allow_nan=False))
+
+
+def warn(lines: Iterable[str]) -> None:
+    for line in lines:
+        complain(f"warning: {line}")
+
+
+def complain(text: str) -> None:
+    """Prints to standard error. Users' text may be in it, so control characters are shown."""
+    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    print(safe, file=sys.stderr)

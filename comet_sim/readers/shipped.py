@@ -1,0 +1,44 @@
+"""Finds the hardware models and workloads that come with comet-sim."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from comet_sim.errors import InputError
+from comet_sim.readers.values import brief, match, suggest
+
+Folder = Literal["hw_models", "workloads"]
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_SUFFIXES = (".yaml", ".mlir", ".pto")
+
+
+def folder(name: Folder) -> Path:
+    """A wheel holds the folders inside the package, and a checkout beside it."""
+    return _PACKAGE / name if (_PACKAGE / name).is_dir() else _PACKAGE.parent / name
+
+
+def shipped(name: Folder) -> dict[str, Path]:
+    """The files of a folder, by the names that users call them."""
+    return {path.stem: path for path in sorted(folder(name).glob("*")) if path.suffix in _SUFFIXES}
+
+
+def find(name: Folder, given: str | os.PathLike[str]) -> Path:
+    """A shipped file by its name; otherwise `given` as a path.
+
+    A bare name always means the shipped file, so that no stray file can stand in for it.
+    """
+    text, known = os.fspath(given), shipped(name)
+    if isinstance(given, str) and (found := match(text.replace("_", "-"), known)):
+        return known[found]
+    path = Path(text)
+    if os.path.lexists(path) or path.parent != Path():
+        return path
+    what = "hardware" if name == "hw_models" else "workload"
+    cause = f"{brief(text)} is neither a file nor a shipped {what}"
+    raise InputError(cause, remedy=suggest(path.stem, known))
+
+
+def summary(path: Path) -> str:
+    """The comment on the first line of a shipped file."""
+    return path.read_text(encoding="utf-8-sig").partition("\n")[0].lstrip("#/ ")
