@@ -1,5 +1,6 @@
 """A scenario's items, each as threads of its own."""
 
+from math import prod
 from random import Random
 
 from comet_sim.errors import InputError, Place
@@ -62,9 +63,8 @@ def requests_of(draft: Draft, machine: Machine, item: Item, work: Exchange) -> l
     """One for each group of participants."""
     label = Label(item.name, "collective", group=item.name)
     store = draft.store(Store(item.name))
-    groups = [_memories(machine, nodes) for nodes in work.groups]
-    if work.axis:
-        groups = [part for group in groups for part in along(machine, group, work.axis)]
+    everyone = _memories(machine, work.nodes)
+    groups = along(machine, everyone, work.axis) if work.axis else (everyone,)
     # A size that is no whole number of elements still moves exactly its bytes.
     sizes = [work.size_bytes, *(size for row in work.pair_bytes for size in row)]
     bits = 8 if any(size * 8 % work.precision_bits for size in sizes) else work.precision_bits
@@ -89,6 +89,15 @@ def requests_of(draft: Draft, machine: Machine, item: Item, work: Exchange) -> l
 
 def _memories(machine: Machine, nodes: tuple[Node, ...]) -> tuple[int, ...]:
     return tuple(machine.first[node.level] + node.number for node in nodes)
+
+
+def _units(machine: Machine, memory: int, level: str) -> range:
+    """The units of `level` that share a memory's place in the hierarchy; -1 if there is none."""
+    if not level:
+        return range(-1, 0)
+    position = machine.memories[memory].position
+    first = machine.at(level, position)
+    return range(first, first + prod(machine.hardware.fanouts[level][len(position) :]))
 
 
 class _Item:
@@ -136,7 +145,12 @@ class _Item:
             targets = _memories(machine, work.targets)
             return [(source, (self._transfer(source, targets, work.size_bytes),))]
         if isinstance(work, Computation):
-            return [(m, (self._compute(m, work),)) for m in _memories(machine, work.nodes)]
+            label = Label(self.item.name, "compute", group=self.item.name)
+            return [
+                (memory, (Compute(label, unit, work.cycles, work.cycles),))
+                for memory in _memories(machine, work.nodes)
+                for unit in _units(machine, memory, work.unit)
+            ]
         parts: list[tuple[int, Body]] = []
         for request in requests_of(self.draft, machine, self.item, work):
             bodies = lower_collective(self.draft, machine, request)
@@ -150,12 +164,6 @@ class _Item:
         route(self.machine, (source,), targets)
         label = Label(self.item.name, "traffic", group=self.item.name)
         return Transfer(label, (source,), targets, size_bytes * 8)
-
-    def _compute(self, memory: int, work: Computation) -> Compute:
-        position = self.machine.memories[memory].position
-        unit = self.machine.at(work.unit, position) if work.unit else -1
-        label = Label(self.item.name, "compute", group=self.item.name)
-        return Compute(label, unit, work.cycles, work.cycles)
 
     def _repeated(self, parts: list[tuple[int, Body]], opening: Body) -> list[tuple[int, Body]]:
         item, draft = self.item, self.draft

@@ -27,6 +27,7 @@ ALGORITHMS = (
     "in-network",
 )
 AUTO = "auto"
+MOST_CHUNKS = 4096
 _OTHER_SPELLINGS = {
     "reduce": "reduction",
     "binomial": "tree",
@@ -34,6 +35,10 @@ _OTHER_SPELLINGS = {
     "rowthencolumn": "row-column",
     "multicast": "in-network",
 }
+
+
+class TooManyTransfersError(InputError):
+    """A collective has more transfers than can be simulated in a reasonable time."""
 
 
 def kind_named(text: str, place: Place = NOWHERE) -> str:

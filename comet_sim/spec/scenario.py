@@ -12,6 +12,9 @@ class Node(NamedTuple):
     level: str
     number: int
 
+    def __str__(self) -> str:
+        return f"{self.level}[{self.number}]"
+
 
 @dataclass(frozen=True)
 class Message:
@@ -24,10 +27,10 @@ class Message:
 
 @dataclass(frozen=True)
 class Exchange:
-    """One collective, run by each group at the same time. A group's first node is its root."""
+    """A collective. The first node is its root."""
 
     kind: str
-    groups: tuple[tuple[Node, ...], ...]
+    nodes: tuple[Node, ...]
     # The whole, unsharded tensor; in an alltoall, what each participant holds.
     size_bytes: int
     precision_bits: int = 16
@@ -35,13 +38,13 @@ class Exchange:
     chunks: int = 1
     # Of an alltoall, in place of `size_bytes`: from each participant to each.
     pair_bytes: tuple[tuple[int, ...], ...] = ()
-    # "x" splits each group into its rows, and "y" into its columns.
+    # With "x" each row of the nodes runs a collective of its own, and with "y" each column.
     axis: str = ""
 
 
 @dataclass(frozen=True)
 class Computation:
-    """Keeps a unit of each node busy."""
+    """Keeps the units of one level busy: at each node, all those beneath it, or else its own."""
 
     nodes: tuple[Node, ...]
     cycles: float

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from comet_sim.errors import InputError
 from comet_sim.lowering.collectives.algorithms import (
     bidirectional_ring,
     direct,
@@ -20,7 +19,7 @@ from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.schedule import Algorithm, Seating, Send, Team, in_turn
 from comet_sim.machine.routing import route
-from comet_sim.spec.collective import ALGORITHMS
+from comet_sim.spec.collective import ALGORITHMS, TooManyTransfersError
 
 Chunks = list[list[Send]]
 
@@ -74,7 +73,7 @@ def sends_of(name: str, elements: Elements, teams: Sequence[Team]) -> Chunks:
     for team in teams:
         sends = _at_most(left, _scheme(name, elements, team))
         if sends is None:
-            raise InputError(
+            raise TooManyTransfersError(
                 f"{request.label.name}: the {name} {request.kind} among {len(team.ranks)} "
                 f"takes more than {MOST_TRANSFERS:,} transfers",
                 request.place,
