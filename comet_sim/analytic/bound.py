@@ -1,0 +1,118 @@
+"""A time that no simulation with the default network can beat: that of the busiest resource."""
+
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from comet_sim.analytic.counts import flows, works
+from comet_sim.analytic.exchanges import least_elements
+from comet_sim.machine.build import build_machine
+from comet_sim.machine.model import Machine
+from comet_sim.machine.ports import crossed, stream_ports
+from comet_sim.machine.routing import route
+from comet_sim.program.time import whole_cycles
+from comet_sim.spec.job import Job
+from comet_sim.spec.mapping import Collective, Tile
+from comet_sim.spec.plan.build import plan
+from comet_sim.spec.plan.lanes import reach
+from comet_sim.spec.plan.model import Site
+
+
+class Limit(NamedTuple):
+    """How long one thing is busy."""
+
+    cycles: float
+    # "arithmetic" is a unit without the time in which it waits for operands, "unit" is with it,
+    # and "sequence" is the leaves that sequential bindings put in one line on one instance.
+    kind: Literal["arithmetic", "port", "link", "unit", "sequence"]
+    name: str
+    # Of a port or link.
+    size_bytes: float = 0
+
+
+def lower_bound_cycles(job: Job, machine: Machine | None = None) -> int:
+    """Pass the `machine` of the job's hardware to reuse its routes from one mapping to the next."""
+    return whole_cycles(max((limit.cycles for limit in limits(job, machine)), default=0))
+
+
+def limits(job: Job, machine: Machine | None = None) -> list[Limit]:
+    """The busiest thing of each kind."""
+    loads = _Loads(machine or build_machine(job.hardware))
+    for number, workload in enumerate(job.workloads):
+        for site in plan(job.hardware, workload).sites:
+            if site.kind == "compute":
+                loads.add_leaf(site, number)
+            elif site.kind == "collective":
+                loads.add_collective(site)
+            else:
+                loads.add_transfers(site)
+    return loads.busiest()
+
+
+class _Loads:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        # Bytes, by port or link.
+        self.crossing: dict[int, float] = defaultdict(float)
+        # Cycles, by unit; and by workload, lane and instance.
+        self.active: dict[int, float] = defaultdict(float)
+        self.held: dict[int, float] = defaultdict(float)
+        self.in_line: dict[tuple[int, ...], float] = defaultdict(float)
+        self.operations: dict[tuple[int, ...], list[str]] = defaultdict(list)
+
+    def add_transfers(self, site: Site) -> None:
+        machine, size_bytes = self.machine, site.tile_bits / 8
+        for children, times in flows(machine.hardware, site):
+            source = machine.at(site.reads[0].level, children[0])
+            targets = tuple(machine.at(site.writes.level, child) for child in children)
+            for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
+                self.crossing[resource] += times * size_bytes * share
+
+    def add_leaf(self, site: Site, workload: int) -> None:
+        machine, depth = self.machine, reach(self.machine.hardware, site)
+        assert isinstance(site.node, Tile)
+        self.operations[workload, site.lane].append(site.layout.operation.name)
+        for position, work in works(machine.hardware, site):
+            unit = machine.at(site.node.entries[0].child, position)
+            self.active[unit] += work.active_cycles
+            self.held[unit] += work.held_cycles
+            self.in_line[workload, site.lane, *position[:depth]] += work.held_cycles
+            for (level, written), bits in work.streamed_bits.items():
+                memory = machine.at(level, position)
+                for port in stream_ports(machine, unit, memory, written) if bits else ():
+                    self.crossing[port] += bits / 8
+
+    def add_collective(self, site: Site) -> None:
+        """Only what every algorithm has to send and receive, on ports that every route crosses."""
+        machine, node = self.machine, site.node
+        assert isinstance(node, Collective)
+        # A root's way out depends on where its peer is.
+        if node.level == machine.hardware.root:
+            return
+        ways = [access for access in machine.accesses[node.level] if access.side == "link"]
+        element_bytes = site.runs() * node.precision_bits / 8
+        for members in site.groups:
+            for member, both in zip(members, least_elements(node.type, members), strict=True):
+                memory = machine.at(node.level, member.position)
+                for written, elements in zip((False, True), both, strict=True):
+                    ports = [set(crossed(machine, memory, w)) for w in ways if w.written == written]
+                    for port in set.intersection(*ports) if ports else ():
+                        self.crossing[port] += elements * element_bytes
+
+    def busiest(self) -> list[Limit]:
+        resources, units = self.machine.resources, self.machine.units
+        found = [
+            Limit(size / resource.bytes_per_cycle, resource.kind, resource.name, size)
+            for index, size in sorted(self.crossing.items())
+            for resource in (resources[index],)
+        ]
+        found += [Limit(cycles, "arithmetic", units[u].name) for u, cycles in self.active.items()]
+        found += [Limit(cycles, "unit", units[u].name) for u, cycles in self.held.items()]
+        found += [
+            Limit(cycles, "sequence", ", ".join(self.operations[key[:2]]))
+            for key, cycles in self.in_line.items()
+        ]
+        top: dict[str, Limit] = {}
+        for limit in found:
+            if limit.cycles > top.setdefault(limit.kind, limit).cycles:
+                top[limit.kind] = limit
+        return list(top.values())

@@ -1,0 +1,51 @@
+"""A node of the mapping with its price."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from comet_sim.analytic.comet.collective import Exchange
+from comet_sim.analytic.comet.entries import Figures
+from comet_sim.analytic.comet.group import Group, Port
+from comet_sim.analytic.comet.primitive import Primitive
+from comet_sim.analytic.comet.transfer import Stream
+from comet_sim.spec.mapping import Collective, Tile
+
+
+class TileCost(NamedTuple):
+    node: Tile
+    # Of one execution.
+    cycles: int
+    # n
+    iterations: int
+    figures: Sequence[Figures]
+    groups: Sequence[Group]
+    children: Sequence[Cost] = ()
+    # Of a leaf.
+    primitive: Primitive | None = None
+
+    @property
+    def moves_data(self) -> bool:
+        """Traffic is charged on spatial tiles and leaves. Other tiles only lend their loops."""
+        return self.primitive is not None or not self.node.temporal
+
+    @property
+    def streams(self) -> list[Stream]:
+        """The charged entries, in the order of charging."""
+        return [stream for group in self.groups for stream in group.streams]
+
+    def busy(self, port: Port) -> int:
+        return sum([group.busy.get(port, 0) for group in self.groups])
+
+
+class CollectiveCost(NamedTuple):
+    node: Collective
+    cycles: int
+    exchange: Exchange
+
+    def busy(self, port: Port) -> int:
+        return self.cycles if port[0] == self.node.level else 0
+
+
+Cost = TileCost | CollectiveCost

@@ -1,0 +1,107 @@
+"""Tile sizes, which grow from each operation's `TileSteps` up the tree."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+from comet_sim.analytic.comet.scope import unpriced
+from comet_sim.errors import InputError
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.mapping import Collective, Entry, Node, Step, Tile
+from comet_sim.spec.problem import Problem
+
+Extents = Mapping[str, int]
+# (tensor, tag)
+Key = tuple[str, str]
+
+
+class Shape(NamedTuple):
+    """The sizes of one entry of a tile."""
+
+    # The dimensions that its tensor has.
+    dims: tuple[str, ...]
+    # Mesh X times mesh Y on a spatial tile.
+    factors: Extents
+    # What one child gets in one iteration.
+    elements: int
+    # With the entry's factors.
+    outer: Extents
+
+
+class Sizes(NamedTuple):
+    """By node number."""
+
+    tiles: dict[int, list[Shape]]
+    # The elements that go into a collective, and that come out.
+    collectives: dict[int, tuple[int, int]]
+
+
+def volume(extents: Extents, dims: tuple[str, ...]) -> int:
+    return prod([extents.get(dim, 0) for dim in dims])
+
+
+def instance_count(hardware: Hardware, levels: tuple[str, ...]) -> int:
+    """The parties of a collective: they come from the machine, whatever the mapping spreads."""
+    return prod(hardware.fanouts[level][-1] for level in levels)
+
+
+def measure(hardware: Hardware, problem: Problem, root: Tile) -> Sizes:
+    views = {
+        (name, operation.name): tensor.dims
+        for operation in problem.operations.values()
+        for name, tensor in operation.tensors.items()
+    }
+    # A collective sees a tensor as the first operation that has it does.
+    dims = {name: found for (name, _), found in reversed(views.items())}
+    sizes = Sizes({}, {})
+    current: dict[Key, Extents] = {}
+    # By (tensor, level): what a collective there would start from.
+    held: dict[tuple[str, str], Extents] = {}
+
+    def grow(entry: Entry) -> Shape:
+        factors = entry.factors[0]
+        if len(entry.factors) > 1:
+            factors = {dim: entry.factor(dim) for string in entry.factors for dim in string}
+        inner = current.get((entry.tensor, entry.tag), {})
+        outer = {**inner, **{dim: inner.get(dim, 0) * by for dim, by in factors.items()}}
+        current[entry.tensor, entry.tag] = held[entry.tensor, entry.target] = outer
+        own = views.get((entry.tensor, entry.tag), dims[entry.tensor])
+        return Shape(own, factors, volume(inner, own), outer)
+
+    def visit(node: Node) -> None:
+        if isinstance(node, Tile):
+            for child in node.children:
+                visit(child)
+            sizes.tiles[node.number] = [grow(entry) for entry in node.entries]
+        elif isinstance(node, Step):
+            for tensor, steps in node.tile_steps.items():
+                current[tensor, node.operation] = steps
+        elif (node.tensor, node.level) in held:
+            before = held[node.tensor, node.level]
+            after = held[node.tensor, node.level] = _after(hardware, node, before)
+            own = dims[node.tensor]
+            sizes.collectives[node.number] = volume(before, own), volume(after, own)
+            if node.wb_output:
+                current[node.tensor, node.tag] = after
+        else:
+            raise unpriced(
+                f"a {node.type} of {node.tensor}, which no earlier tile holds in {node.level}",
+                node.place,
+            )
+
+    visit(root)
+    return sizes
+
+
+def _after(hardware: Hardware, node: Collective, before: Extents) -> Extents:
+    extent = before.get(node.dimension, 0)
+    if node.type in ("gather", "allgather"):
+        return {**before, node.dimension: extent * instance_count(hardware, node.source_levels)}
+    if node.type != "scatter":
+        return before
+    destinations = instance_count(hardware, node.destination_levels)
+    if destinations == 1:
+        raise InputError(
+            "the scatter has only one destination", node.place, "List more levels under `dest`."
+        )
+    return {**before, node.dimension: extent // destinations}

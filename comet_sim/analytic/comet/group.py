@@ -1,0 +1,121 @@
+"""The cost of a group: the entries of one tile that overlap with the same work."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from comet_sim.analytic.comet import oddities
+from comet_sim.analytic.comet.extents import Key
+from comet_sim.analytic.comet.series import ZEROS, Series, Span, largest, summed
+from comet_sim.analytic.comet.transfer import Stream
+
+# (level, whether it is written)
+Port = tuple[str, bool]
+
+
+class Charge(NamedTuple):
+    """A stream as a member of a group."""
+
+    stream: Stream
+    # w: the work of one iteration, behind which the stream can hide.
+    window: int
+    # Sigma: the time for which the level below keeps the same port.
+    shared: int = 0
+    exposed: bool = False
+
+
+class Group(NamedTuple):
+    # W
+    window: int
+    # The iterations that `stalls` has a value for; None if it never stalls.
+    iterations: int | None = None
+    up: int = 0
+    down: int = 0
+    stalls: Series = ZEROS
+    stall_cycles: int = 0
+    busy: Mapping[Port, int] = {}
+    streams: Sequence[Stream] = ()
+    # The ramps that make up `up`.
+    leads: Mapping[Key, int] = {}
+    # The read stalls that COMET drops, for the cross-check to report.
+    dropped_stall_cycles: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.window + self.up + self.down + self.stall_cycles
+
+
+def group_cost(
+    charges: Sequence[Charge], window: int, iterations: int, order: Mapping[str, int]
+) -> Group:
+    """`order` ranks the levels."""
+    if not charges:
+        return Group(window)
+    ramps: dict[Port, int] = {}
+    busy: dict[Port, int] = {}
+    waiting: dict[Port, list[Charge]] = {}
+    for charge in charges:
+        stream = charge.stream
+        port = stream.figures.entry.target, stream.figures.written
+        ramps[port] = ramps.get(port, 0) + stream.ramp
+        busy[port] = busy.get(port, 0) + stream.busy
+        if stream.slots:
+            waiting.setdefault(port, []).append(charge)
+    up = max([ramp for (_, written), ramp in ramps.items() if not written], default=0)
+    down = max([ramp for (_, written), ramp in ramps.items() if written], default=0)
+    streams = [charge.stream for charge in charges]
+    leads = {
+        stream.figures.key: stream.ramp
+        for stream in streams
+        if not stream.figures.written and ramps[stream.figures.entry.target, False] == up
+    }
+
+    spans = {port: _port_stalls(found, iterations, order) for port, found in waiting.items()}
+    by_port = {port: summed(found) for port, found in spans.items()}
+    stalls = largest(by_port.values())
+    whole = stall_cycles = stalls.total()
+    first = min([level for level, _ in ramps], key=order.__getitem__)
+    if (first, True) in ramps and spans.get((first, False)):
+        by_port[first, False] = oddities.read_stalls_beside_writes(spans[first, False])
+        stalls = largest(by_port.values())
+        stall_cycles = stalls.total()
+    dropped = whole - stall_cycles
+    return Group(window, iterations, up, down, stalls, stall_cycles, busy, streams, leads, dropped)
+
+
+def _port_stalls(charges: list[Charge], iterations: int, order: Mapping[str, int]) -> list[Span]:
+    """Each stream in turn takes what room is left in the window, and stalls for the rest."""
+    loads: list[Span] = []
+    stalls: list[Span] = []
+    for charge in sorted(charges, key=lambda charge: order[charge.stream.figures.entry.child]):
+        reuse = charge.stream.figures.loop.reuse
+        load = summed(loads)
+        # Slots between two cuts all find the same load.
+        cuts = sorted({cut for at in load.starts for cut in (at // reuse, -(-at // reuse))})
+        for slot, after, cycles in _cut(charge.stream.slots, cuts):
+            first, end = slot * reuse, min(iterations, after * reuse)
+            if first >= end:
+                continue
+            demand = cycles // reuse
+            taken = charge.shared + load.between(first, first + reuse)
+            room = max(0, charge.window * reuse - taken) // reuse
+            stall = max(0, demand - room)
+            if charge.exposed:
+                stall = oddities.exposed_stall(stall, cycles)
+            elif demand:
+                loads.append((first, end, demand))
+            if stall:
+                stalls.append((first, end, stall))
+    return stalls
+
+
+def _cut(spans: Sequence[Span], cuts: list[int]) -> list[Span]:
+    """The same spans, split at each of the sorted `cuts`."""
+    return [
+        (low, high, value)
+        for first, end, value in spans
+        for low, high in pairwise(
+            (first, *cuts[bisect_right(cuts, first) : bisect_left(cuts, end)], end)
+        )
+    ]

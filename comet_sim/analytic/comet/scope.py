@@ -1,0 +1,90 @@
+"""What COMET's model can price, and the message for what it cannot."""
+
+from comet_sim.errors import NOWHERE, InputError, Place
+from comet_sim.spec.hardware import CHIPS, Hardware, MemoryType, UnitType
+from comet_sim.spec.job import Job, Workload
+from comet_sim.spec.mapping import Collective, Step, Tile, walk
+from comet_sim.spec.network import Topology
+
+_COLLECTIVES = ("broadcast", "reduction", "allreduce", "gather", "allgather", "scatter")
+# The keys that only the simulator reads.
+_SIMULATOR_ONLY = {
+    MemoryType: ("half_duplex", "access_latency"),
+    UnitType: ("dataflow", "mac_energy_pj", "op_cycles", "op_energy_pj"),
+}
+_SIMULATOR_ONLY_LINKS = ("link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles")
+_COMET_MESH = Topology()
+_PLAIN = {MemoryType: MemoryType(""), UnitType: UnitType("MAC")}
+
+
+def unpriced(what: str, place: Place = NOWHERE) -> InputError:
+    return InputError(
+        f"COMET's model cannot price {what}", place, "Simulate it with `comet-sim run`."
+    )
+
+
+def priced_workload(job: Job) -> Workload:
+    """The job's one workload, if it uses nothing that COMET lacks."""
+    if job.scenario:
+        raise unpriced("a scenario, since it knows nothing of contention")
+    if job.kernel or job.replay:
+        raise unpriced("a kernel" if job.kernel else "a recorded trace")
+    if job.hardware.chips > 1:
+        raise unpriced(f"a system of {job.hardware.chips} chips")
+    if len(job.workloads) != 1:
+        raise unpriced("several workloads at once" if job.workloads else "a job with no mapping")
+    for link in job.hardware.connections.values():
+        if link.topology != _COMET_MESH:
+            raise unpriced(f"the network of {link.child}, which is not a plain mesh", link.place)
+    (workload,) = job.workloads
+    if workload.clusters:
+        raise unpriced("a workload that is confined to some of the clusters")
+    if workload.mapping.pad:
+        raise unpriced("a padded mapping (`pad`)", workload.mapping.place)
+    for operation in workload.problem.operations.values():
+        if operation.carry:
+            raise unpriced(f"the state that {operation.name} carries (`carry`)", operation.place)
+        if operation.causal:
+            raise unpriced(f"the mask of {operation.name} (`causal`)", operation.place)
+    for node in walk(workload.mapping):
+        if isinstance(node, Collective):
+            _check_collective(node)
+        elif isinstance(node, Tile):
+            _check_tile(node)
+    return workload
+
+
+def _check_collective(node: Collective) -> None:
+    if node.type not in _COLLECTIVES:
+        raise unpriced(f"a collective of type `{node.type}`", node.place)
+    if CHIPS in (*node.source_levels, *node.destination_levels):
+        raise unpriced("a collective among chips", node.place)
+
+
+def _check_tile(tile: Tile) -> None:
+    if tile.entries[0].target == CHIPS:
+        raise unpriced("work that is spread over chips", tile.place)
+    if not tile.temporal and any(
+        isinstance(child, Step) or (isinstance(child, Tile) and not child.temporal)
+        for child in tile.children
+    ):
+        raise unpriced("a spatial tile with no temporal tile beneath it", tile.place)
+
+
+def ignored_keys(hardware: Hardware, root: Tile) -> list[str]:
+    """A warning for the keys that change the simulation, but that COMET does not read."""
+    keys = [
+        f"{level.name}.{key}"
+        for level in hardware.levels.values()
+        for key in _SIMULATOR_ONLY[type(level.type)]
+        if getattr(level.type, key) != getattr(_PLAIN[type(level.type)], key)
+    ]
+    for link in hardware.connections.values():
+        keys += [f"{link.child}.{key}" for key in _SIMULATOR_ONLY_LINKS if getattr(link, key)]
+    if hardware.static_power_mw:
+        keys.append("static_power_mw")
+    for node in walk(root):
+        if isinstance(node, Collective) and (node.algorithm != "auto" or node.chunks > 1):
+            keys.append(f"the algorithm of the {node.type} of {node.tensor}")
+    listed = ", ".join(dict.fromkeys(keys))
+    return [f"COMET's model ignores {listed}; only the simulation uses that."] if keys else []

@@ -1,0 +1,217 @@
+"""COMET's estimate of a job."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+from comet_sim.analytic.comet.checks import check_factors, check_fit
+from comet_sim.analytic.comet.costs import CollectiveCost, TileCost
+from comet_sim.analytic.comet.energy import NETWORK, Account, account_of
+from comet_sim.analytic.comet.extents import measure
+from comet_sim.analytic.comet.nodes import Pricer
+from comet_sim.analytic.comet.repeats import Counted, count_nodes, printed_total
+from comet_sim.analytic.comet.scope import ignored_keys, priced_workload
+from comet_sim.errors import InputError
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job
+from comet_sim.spec.plan.build import plan
+from comet_sim.spec.problem import Problem
+
+
+class NodeEstimate(NamedTuple):
+    """Cycles are those of one execution; energy and traffic are those of all."""
+
+    number: int
+    # "temporal", "spatial", "leaf" or "collective".
+    kind: str
+    name: str
+    depth: int
+    cycles: int
+    # None for a temporal tile, whose loop is counted by the nodes beneath it.
+    repeats: int | None
+    # The first fetches and last drains.
+    compulsory_stall_cycles: int
+    # Transfers that overrun the work that should hide them.
+    optional_stall_cycles: int
+    energy_pj: float
+    # Read from the node's own level or written into it.
+    traffic_bytes: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What COMET would print for a job."""
+
+    # COMET's `Total Cycles`.
+    cycles: int
+    # The cost of the root: another number, and the closer in meaning to a latency.
+    root_cycles: int
+    energy_by_level: Mapping[str, float]
+    # By level, the bytes that COMET's energy counts as "read" from it and as "write" into it.
+    traffic_bytes: Mapping[str, Mapping[str, float]] = field(repr=False)
+    # By operation.
+    ideal_cycles: Mapping[str, int] = field(repr=False)
+    # By unit. COMET's can be above 1.
+    utilization: Mapping[str, float] = field(repr=False)
+    nodes: tuple[NodeEstimate, ...] = field(repr=False)
+    # What COMET itself cannot price, and this estimate does by extending its formulas.
+    extensions: tuple[str, ...]
+    _job: Job = field(repr=False, compare=False)
+
+    @property
+    def energy_pj(self) -> float:
+        return sum(self.energy_by_level.values())
+
+    @property
+    def noc_energy_pj(self) -> float:
+        return sum(energy for row, energy in self.energy_by_level.items() if NETWORK in row)
+
+    @property
+    def lower_bound_cycles(self) -> float | None:
+        """No simulation can beat it. None if the simulator refuses the mapping."""
+        return self._bound[0]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        ignored = ignored_keys(self._job.hardware, self._job.workloads[0].mapping)
+        return (*self._job.warnings, *ignored, *self._bound[1])
+
+    @cached_property
+    def _bound(self) -> tuple[float | None, tuple[str, ...]]:
+        # The bound expands the whole machine, which COMET's figures have no need of.
+        from comet_sim.analytic.bound import lower_bound_cycles
+
+        try:
+            return lower_bound_cycles(self._job), ()
+        except InputError as error:
+            return None, (
+                f"there is no lower bound, as the simulator refuses the mapping: {error}",
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "cycles": self.cycles,
+            "root_cycles": self.root_cycles,
+            "lower_bound_cycles": self.lower_bound_cycles,
+            "energy_pj": self.energy_pj,
+            "noc_energy_pj": self.noc_energy_pj,
+            "energy_by_level": dict(self.energy_by_level),
+            "traffic_bytes": {level: dict(both) for level, both in self.traffic_bytes.items()},
+            "ideal_cycles": dict(self.ideal_cycles),
+            "utilization": dict(self.utilization),
+            "nodes": [node._asdict() for node in self.nodes],
+            "extensions": list(self.extensions),
+            "warnings": list(self.warnings),
+        }
+
+
+def price(job: Job) -> list[Counted]:
+    """Every node of the job's mapping with its cost and its repeats, in file order."""
+    workload = priced_workload(job)
+    sizes = measure(job.hardware, workload.problem, workload.mapping)
+    check_factors(workload.problem, workload.mapping, sizes)
+    if workload.mapping.fit_live:
+        plan(job.hardware, workload)
+    else:
+        check_fit(job.hardware, workload.mapping, sizes)
+    return count_nodes(Pricer(job.hardware, workload.problem, sizes).tile(workload.mapping))
+
+
+def estimate(job: Job) -> Estimate:
+    """Prices a job with COMET's analytical model. Raises InputError where that cannot be done."""
+    hardware = job.hardware
+    counted = price(job)
+    accounts = [account_of(hardware, node) for node in counted]
+    energy: dict[str, float] = defaultdict(float)
+    traffic = {
+        name: {"read": 0.0, "write": 0.0}
+        for name, level in hardware.levels.items()
+        if not level.is_compute
+    }
+    for account in accounts:
+        for row, energy_pj in account.energy_pj.items():
+            energy[row] += energy_pj
+        for (level, written), size in account.traffic_bytes.items():
+            traffic[level]["write" if written else "read"] += size
+    root_cycles = counted[0].cost.cycles
+    ideal, utilization = _ideal(hardware, job.workloads[0].problem, counted)
+    return Estimate(
+        printed_total(counted),
+        root_cycles,
+        dict(sorted(energy.items())),
+        traffic,
+        ideal,
+        utilization,
+        tuple(map(_summary, counted, accounts)),
+        _extensions(counted),
+        job,
+    )
+
+
+def _summary(node: Counted, account: Account) -> NodeEstimate:
+    cost = node.cost
+    compulsory = optional = 0
+    if isinstance(cost, CollectiveCost):
+        kind, levels = "collective", {cost.node.level}
+        name = f"{cost.node.type} of {cost.node.tensor} at {cost.node.level}"
+    else:
+        levels = {entry.target for entry in cost.node.entries}
+        if step := cost.node.step:
+            kind, name = "leaf", f"{step.operation} on {cost.node.entries[0].child}"
+        else:
+            kind = "temporal" if cost.node.temporal else "spatial"
+            name = f"{kind} tile at {cost.node.entries[0].target}"
+        compulsory = sum([group.up + group.down for group in cost.groups])
+        optional = sum([group.stall_cycles for group in cost.groups])
+    return NodeEstimate(
+        cost.node.number,
+        kind,
+        name,
+        node.depth,
+        cost.cycles,
+        node.repeats,
+        compulsory,
+        optional,
+        sum(account.energy_pj.values()),
+        sum([size for (level, _), size in account.traffic_bytes.items() if level in levels]),
+    )
+
+
+def _ideal(
+    hardware: Hardware, problem: Problem, counted: Sequence[Counted]
+) -> tuple[dict[str, int], dict[str, float]]:
+    """Each operation's cycles if it were spread over every unit, and each unit's utilization."""
+    ideal: dict[str, int] = {}
+    busy: dict[str, int] = defaultdict(int)
+    for cost, *_ in counted:
+        if isinstance(cost, TileCost) and cost.primitive and (step := cost.node.step):
+            unit = cost.node.entries[0].child
+            dims = problem.operations[step.operation].declared_dims
+            primitives = prod([problem.sizes[dim] for dim in dims]) // cost.primitive.volume
+            ideal[step.operation] = primitives * cost.primitive.latency // _on_chip(hardware, unit)
+            busy[unit] += ideal[step.operation]
+    return ideal, {unit: cycles / (counted[0].cost.cycles or 1) for unit, cycles in busy.items()}
+
+
+def _on_chip(hardware: Hardware, unit: str) -> int:
+    parents = [
+        hardware.instances(parent) for parent, child in hardware.connections if child == unit
+    ]
+    return hardware.fanouts[unit][-1] * max(parents)
+
+
+def _extensions(counted: Sequence[Counted]) -> tuple[str, ...]:
+    found = []
+    for cost, *_ in counted:
+        if isinstance(cost, CollectiveCost):
+            found.append(cost.exchange.crossing.extension)
+            continue
+        if cost.node.fit_live:
+            found.append("a mapping whose fit is checked by what is live at once (`fit: live`)")
+        found += [stream.crossing.extension for stream in cost.streams]
+        if (step := cost.node.step) and "+" in step.type:
+            found.append(f"the operation type {step.type}, as the sum of its parts")
+    return tuple(dict.fromkeys(filter(None, found)))

@@ -1,0 +1,160 @@
+"""How many elements a collective moves, in closed form for each algorithm."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from comet_sim.machine.layout import Joining
+from comet_sim.spec.mapping import Collective
+from comet_sim.spec.plan.model import Member
+
+_TWO_PHASE = ("row-column", "hierarchical")
+
+
+class Volume(NamedTuple):
+    """Elements, over all the participants."""
+
+    sent: int
+    received: int
+    # Those of `received` that are then combined with the receiver's own.
+    combined: int = 0
+
+
+def least_elements(kind: str, members: Sequence[Member]) -> Iterator[tuple[int, int]]:
+    """What each participant has to send and to receive, whatever the algorithm."""
+    shards = _shards(kind, members)
+    whole = sum(shards)
+    for rank, (member, shard) in enumerate(zip(members, shards, strict=True)):
+        own = prod(member.size)
+        if len(members) == 1:
+            yield 0, 0
+        elif kind == "allreduce":
+            yield own, own
+        elif kind == "alltoall":
+            yield own + own // -len(members), 0
+        else:
+            if kind in ("broadcast", "reduction"):
+                spreading = (0, own) if rank else (own, 0)
+            elif kind in ("scatter", "gather"):
+                spreading = (0, shard) if rank else (whole - shard, 0)
+            else:
+                spreading = (shard, whole - shard)
+            mirrored = kind in ("reduction", "gather", "reducescatter")
+            yield spreading[::-1] if mirrored else spreading
+
+
+def volume(node: Collective, algorithm: str, members: Sequence[Member], seats: Joining) -> Volume:
+    """Of one execution by two or more `members`."""
+    count, kind = len(members), node.type
+    shards = _shards(kind, members)
+    if kind == "alltoall":
+        moved = _alltoall(algorithm, shards, seats)
+        return Volume(moved, moved)
+    if kind in ("scatter", "gather"):
+        moved = sum(map(int.__mul__, shards, _relays(algorithm, count, seats)))
+        return Volume(moved, moved)
+    if kind == "allreduce":
+        return _allreduce(algorithm, count, shards[0], seats)
+    # The rest spread a whole to everyone, or are the mirror image of that.
+    is_tile = kind in ("broadcast", "reduction")
+    whole = shards[0] if is_tile else sum(shards)
+    many = (count - 1) * whole
+    few = whole if algorithm == "in-network" else many
+    # Some algorithms first scatter or gather the whole, along a binomial tree.
+    extra = 0
+    if algorithm == ("halving-doubling" if is_tile else "tree"):
+        parts = _even_shards(whole, node.chunks, count) if is_tile else shards
+        extra = sum(part * rank.bit_count() for rank, part in enumerate(parts))
+    if kind in ("broadcast", "allgather"):
+        return Volume(few + extra, many + extra)
+    if kind == "reducescatter":
+        extra += sum(prod(member.size) for member in members) - whole
+    return Volume(many + extra, few + extra, few)
+
+
+def _shards(kind: str, members: Sequence[Member]) -> list[int]:
+    """Each participant's own elements. Of several with the same shard, the first stands for all."""
+    sizes = [prod(member.size) for member in members]
+    if kind not in ("gather", "allgather", "reducescatter"):
+        return sizes
+    first = {member[1:]: rank for rank, member in reversed(list(enumerate(members)))}
+    return [size if first[members[rank][1:]] == rank else 0 for rank, size in enumerate(sizes)]
+
+
+def _part(elements: int, parts: int, index: int) -> int:
+    return -(-elements * (index + 1) // parts) + (-elements * index // parts)
+
+
+def _even_shards(elements: int, chunks: int, count: int) -> list[int]:
+    """Each chunk of a tile is shared out on its own."""
+    chunks = max(1, min(chunks, elements))
+    sizes = Counter(_part(elements, chunks, chunk) for chunk in range(chunks))
+    return [sum(n * _part(size, count, rank) for size, n in sizes.items()) for rank in range(count)]
+
+
+def _allreduce(algorithm: str, count: int, tile: int, seats: Joining) -> Volume:
+    if algorithm == "recursive-doubling":
+        steps = count.bit_length() - 1
+        exchanged, spare = (steps << steps) * tile, (count - (1 << steps)) * tile
+        return Volume(exchanged + 2 * spare, exchanged + 2 * spare, exchanged + spare)
+    many = (count - 1) * tile
+    collected = tile if algorithm == "in-network" and seats.reduces else many
+    spread = tile if algorithm == "in-network" and seats.multicasts else many
+    return Volume(many + spread, collected + many, collected)
+
+
+def _relays(algorithm: str, count: int, seats: Joining) -> list[int]:
+    """How many transfers it takes to bring a shard from the root to each participant."""
+    if algorithm in _TWO_PHASE:
+        rows = _rows(algorithm, seats)
+        across = "bidirectional-ring" if seats.wraps else "line"
+        within = "tree" if algorithm == "hierarchical" else across
+        found = {
+            rank: to_row + in_row
+            for row, to_row in zip(rows, _relays(across, len(rows), seats), strict=True)
+            for rank, in_row in zip(row, _relays(within, len(row), seats), strict=True)
+        }
+        return [found[rank] for rank in range(count)]
+    if algorithm == "direct":
+        return [min(rank, 1) for rank in range(count)]
+    if algorithm == "tree":
+        return [rank.bit_count() for rank in range(count)]
+    if algorithm == "bidirectional-ring":
+        return [min(rank, count - rank) for rank in range(count)]
+    return list(range(count))
+
+
+def _rows(algorithm: str, seats: Joining) -> list[list[int]]:
+    """The participants by chip or cluster, or else by row, counted round from the root's seat."""
+    places = seats.coordinates
+    rows: dict[object, list[int]] = {}
+    if algorithm == "hierarchical":
+        for rank, place in enumerate(places):
+            rows.setdefault(place, []).append(rank)
+    else:
+        left, top = places[0]
+        seated = sorted((y < top, y, x < left, x, rank) for rank, (x, y) in enumerate(places))
+        for _, y, _, _, rank in seated:
+            rows.setdefault(y, []).append(rank)
+    return list(rows.values())
+
+
+def _alltoall(algorithm: str, held: Sequence[int], seats: Joining) -> int:
+    count = len(held)
+    rows = _rows(algorithm, seats) if algorithm in _TWO_PHASE else []
+    seat = {rank: (row, column) for row in rows for column, rank in enumerate(row)}
+
+    def relays(source: int, target: int) -> int:
+        if algorithm == "recursive-doubling":
+            return ((target - source) % count).bit_count()
+        if not rows:
+            return source != target
+        row, (other_row, column) = seat[source][0], seat[target]
+        return (row[column % len(row)] != source) + (row is not other_row)
+
+    return sum(
+        _part(elements, count, target) * relays(source, target)
+        for source, elements in enumerate(held)
+        for target in range(count)
+    )

@@ -1,0 +1,22 @@
+"""COMET's time for each transfer, leaf and collective, for `--network formula`."""
+
+from comet_sim.analytic.comet.costs import CollectiveCost
+from comet_sim.analytic.comet.transfer import stream_of
+from comet_sim.analytic.estimate import price
+from comet_sim.program.timings import Timings
+from comet_sim.spec.job import Job
+
+
+def comet_timings(job: Job) -> Timings:
+    """A transfer takes COMET's time for a fresh one: its memory time and its network time."""
+    transfers: dict[tuple[int, int], float] = {}
+    nodes: dict[int, float] = {}
+    for cost, *_ in price(job):
+        if isinstance(cost, CollectiveCost) or cost.primitive:
+            nodes[cost.node.number] = cost.cycles
+        elif cost.moves_data:
+            # Every entry, since the simulator also runs the children that COMET drops.
+            for index, figures in enumerate(cost.figures):
+                stream = stream_of(job.hardware, figures, 1, ragged=False)
+                transfers[cost.node.number, index] = stream.memory_cycles + stream.crossing.cycles
+    return Timings(transfers, nodes)

@@ -1,0 +1,57 @@
+"""The bytes that a mapping reads from each level and writes into it, without simulating."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from comet_sim.analytic.counts import Port, flows, works
+from comet_sim.analytic.exchanges import volume
+from comet_sim.machine.layout import joining
+from comet_sim.machine.model import Machine
+from comet_sim.spec.job import Workload
+from comet_sim.spec.mapping import Collective
+from comet_sim.spec.plan.build import plan
+from comet_sim.spec.plan.model import Site
+
+
+def traffic_bytes(
+    machine: Machine, workload: Workload, algorithms: Mapping[int, str]
+) -> dict[str, dict[str, float]]:
+    """`algorithms` names that of each collective, by node number: `auto` is no algorithm."""
+    hardware = machine.hardware
+    bits: Counter[Port] = Counter()
+    for site in plan(hardware, workload).sites:
+        if site.kind == "compute":
+            for _, work in works(hardware, site):
+                bits.update(work.streamed_bits)
+        elif site.kind == "collective":
+            bits.update(_collective_bits(machine, site, algorithms))
+        else:
+            for children, times in flows(hardware, site):
+                bits[site.reads[0].level, False] += times * site.tile_bits
+                bits[site.writes.level, True] += times * site.tile_bits * len(children)
+    return {
+        name: {"read": bits[name, False] / 8, "write": bits[name, True] / 8}
+        for name, level in hardware.levels.items()
+        if not level.is_compute
+    }
+
+
+def _collective_bits(machine: Machine, site: Site, algorithms: Mapping[int, str]) -> Counter[Port]:
+    node, hardware = site.node, machine.hardware
+    assert isinstance(node, Collective)
+    # A level's own vector unit reads two operands and writes one. Others reduce in place.
+    has_vector_unit = any(
+        hardware.levels[child].is_compute and hardware.unit(child).model == "VSIMD"
+        for parent, child in hardware.connections
+        if parent == node.level
+    )
+    bits: Counter[Port] = Counter()
+    element_bits = site.runs() * node.precision_bits
+    for members in site.groups:
+        if len(members) > 1:
+            seats = joining(machine, [machine.at(node.level, m.position) for m in members])
+            sent, received, combined = volume(node, algorithms[node.number], members, seats)
+            streamed = combined if has_vector_unit else 0
+            bits[node.level, False] += element_bits * (sent + 2 * streamed)
+            bits[node.level, True] += element_bits * (received + streamed)
+    return bits
