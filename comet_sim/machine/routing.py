@@ -54,6 +54,14 @@ def route(
     return found
 
 
+def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], via: str) -> float:
+    """The time to reserve the tree of a multicast: to its farthest target and back."""
+    if len(targets) < 2:
+        return 0
+    farthest = max(route(machine, (source,), targets, via).latency_cycles)
+    return 2 * (farthest - machine.home(source)[0].connection.endpoint_latency)
+
+
 def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: _Choice
 ) -> Route:

@@ -1,7 +1,8 @@
 """Networks: those of a hardware file, the one between chips, and a scenario's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from math import prod
 
 from comet_sim.errors import NOWHERE, InputError
@@ -13,6 +14,7 @@ from comet_sim.readers.wiring import (
     read_grid,
     read_links,
     read_planes,
+    read_routers,
     read_shape,
     read_wiring,
     router_finder,
@@ -47,20 +49,22 @@ def read_connection_keys(table: Table, connection: Connection, warnings: list[st
         topology=topology,
         endpoint_latency=table.number("endpoint_latency", 0),
         issue_cycles=table.number("issue_cycles", 0),
+        packet_bytes=table.integer("packet_bytes", 0),
     )
     return _placed(table, connection, "routers", "parent_routers")
 
 
 def _placed(table: Table, connection: Connection, children: str, ports: str) -> Connection:
     """Adds the routers listed under the keys `children` and `ports`, and the degraded links."""
-    if not any([key in table for key in (children, ports, "degraded") if key]):
+    listed = [key for key in (children, ports, "degraded") if key and key in table]
+    if not listed:
         return connection
     find = router_finder(connection)
     topology = replace(
         connection.topology,
         degraded=tuple(read_links(table, "degraded", find)),
-        child_routers=tuple(map(find, table.items(children))) if children else (),
-        port_routers=tuple(map(find, table.items(ports))),
+        child_routers=read_routers(table, children, find) if children else (),
+        port_routers=read_routers(table, ports, find),
     )
     connection = replace(connection, topology=topology)
     if topology.degraded:
@@ -98,11 +102,11 @@ def read_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> 
         count = prod(read_shape(shape)) if shape else 1
         network = _link_figures(table, _usual_chip_network(hardware))
         tops = [joined[0] for joined in networks_below(hardware, hardware.root).values()]
-        routers = table.items("routers") if tops else ()
+        placed = tops and "routers" in table
         topology = replace(
             read_wiring(table, numbered(count), "ring"),
             degraded=tuple(read_links(table, "degraded", lambda chip: chip.integer())),
-            port_routers=tuple(map(router_finder(tops[0]), routers)) if routers else (),
+            port_routers=read_routers(table, "routers", router_finder(tops[0])) if placed else (),
         )
     network = replace(network, topology=topology, mesh_x=count)
     return _shaped(replace(hardware, chip_network=network), shape, None)
@@ -174,6 +178,48 @@ def _shaped(hardware: Hardware, value: Value | None, kind: Kind | None) -> Hardw
             f"The limit is {MOST_ROUTERS:,}. Use fewer chips.",
         )
     return hardware
+
+
+def with_grid(hardware: Hardware, columns: int, rows: int, ports: int) -> Hardware:
+    """The same chip with another grid of cores beneath its root, which has `ports` ports.
+
+    Cores and ports keep their places. A grid that outgrows those gets new routers beside them.
+    """
+    root = hardware.levels[hardware.root]
+    old = next(c for c in hardware.connections.values() if c.parent == root.name)
+    topology, (width, height) = old.topology, old.topology.shape or (old.mesh_x, old.mesh_y)
+    seats = topology.child_routers or range(old.fanout)
+    xs = [*dict.fromkeys(seat % width for seat in seats), *range(width, width + columns)][:columns]
+    ys = [*dict.fromkeys(seat // width for seat in seats), *range(height, height + rows)][:rows]
+    shape = max(width, max(xs) + 1), max(height, max(ys) + 1)
+
+    def moved(routers: Iterable[int]) -> tuple[int, ...]:
+        return tuple(router // width * shape[0] + router % width for router in routers)
+
+    topology = replace(
+        topology,
+        shape=shape,
+        child_routers=tuple(y * shape[0] + x for y in ys for x in xs),
+        port_routers=moved(islice(cycle(topology.port_routers), ports)),
+    )
+    new = replace(old, mesh_x=columns, mesh_y=rows, count=None, topology=topology)
+    memory = hardware.memory(root.name)
+    memory = replace(
+        memory,
+        ports=ports,
+        child_read_bw=memory.child_read_bw / memory.ports * ports,
+        child_write_bw=memory.child_write_bw / memory.ports * ports,
+    )
+    between = hardware.chip_network
+    if between:
+        wiring = replace(between.topology, port_routers=moved(between.topology.port_routers))
+        between = replace(between, topology=wiring)
+    return replace(
+        hardware,
+        levels={**hardware.levels, root.name: replace(root, type=memory)},
+        connections={**hardware.connections, (old.parent, old.child): new},
+        chip_network=between,
+    )
 
 
 def hardware_for_network(value: Value, warnings: list[str]) -> Hardware:

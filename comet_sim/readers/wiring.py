@@ -150,5 +150,16 @@ def _at(value: Value, graph: Graph) -> int:
     return point[1] * columns + point[0]
 
 
+def read_routers(table: Table, key: str, find: Finder) -> tuple[int, ...]:
+    """A list of routers, or `{x: [...], y: [...]}` for all their crossings, row by row."""
+    if key not in table or not table[key].is_map:
+        return tuple(map(find, table.items(key)))
+    with table.table(key) as axes:
+        xs, ys = axes["x"].items(), axes["y"].items()
+    if len(xs) * len(ys) > MOST_ROUTERS:
+        raise table[key].error(f"{key} must hold at most {MOST_ROUTERS:,} routers")
+    return tuple(find(table[key].holding((x, y))) for y in ys for x in xs)
+
+
 def numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))

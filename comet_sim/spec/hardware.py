@@ -99,6 +99,8 @@ class Connection:
     endpoint_latency: float = 0
     # How long a memory's sender is busy with each transfer, however small.
     issue_cycles: float = 0
+    # Where set, a recorded multicast reserves its tree anew for each packet of this size.
+    packet_bytes: int = 0
     place: Place = NOWHERE
 
     @property
@@ -136,6 +138,8 @@ class Hardware:
     connections: Mapping[tuple[str, str], Connection]
     frequency_ghz: float = 1
     static_power_mw: float | None = None
+    # From the start of a program to its first instruction.
+    launch_cycles: float = 0
     chips: int = 1
     # The network between chips. Its `mesh_x` and `mesh_y` are the columns and rows of `--chips`,
     # and its `port_routers` are where a chip's links leave the network beneath the root.

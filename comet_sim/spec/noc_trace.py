@@ -1,0 +1,41 @@
+"""A recording of the calls that cores made to their network, with the answers taken out."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Peer(NamedTuple):
+    """Instance `number` of a level, and which of its ports."""
+
+    level: str
+    number: int
+    port: int = 0
+
+
+class Call(NamedTuple):
+    """A read or write does not wait for its data; a barrier waits for all of that kind."""
+
+    kind: Literal["read", "write", "read barrier", "write barrier", "mark"]
+    # The core's own time since the call before it returned.
+    gap_cycles: float
+    # A write to several peers is a multicast.
+    peers: tuple[Peer, ...] = ()
+    size_bytes: int = 0
+    plane: str = ""
+    # A linked multicast keeps the tree of the one before it.
+    linked: bool = False
+
+
+class Processor(NamedTuple):
+    """Makes its calls in order. The first gap counts from the start of the recording."""
+
+    name: str
+    core: Peer
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class NocTrace:
+    processors: tuple[Processor, ...]
+    # What the profiler makes a barrier cost, even with nothing to wait for.
+    barrier_cycles: float = 0

@@ -1,0 +1,91 @@
+# Tenstorrent Wormhole: 64 cores and 12 DRAM channels on two one-way tori, checked against silicon.
+#
+# Sources, all by Tenstorrent, under github.com/tenstorrent:
+#   [isa] tt-isa-documentation   [npe] tt-npe   [metal] tt-metal   [mlir] tt-mlir
+#   [fitted] fitted on the measurements that docs/accuracy.md lists
+# No energy is published. The energies are those of the edge model, for each byte, and are not
+# validated; nor is the vector unit.
+
+frequency_ghz: 1              # [metal]
+launch_cycles: 3500           # [fitted] starting a program on the cores
+
+ComputeTiles:
+  - name: SystolicArray
+    attributes:
+      # A product of two 32 x 32 tiles takes 32 cycles at HiFi2 [metal]. The unit adds in trees
+      # and has no wavefront to fill, so it is written as 1,024 arrays of one multiplier.
+      array_rows: 1
+      array_cols: 1
+      num_sa_rows: 32
+      num_sa_cols: 32
+  - name: VSIMD
+    attributes:
+      computeWidth: 32        # an assumption
+
+MemoryTypes:
+  - name: DRAM
+    attributes:
+      width: 8
+      depth: 1610612736       # 12 channels of 1 GiB [mlir]
+      ports: 12
+      bw: 265                 # 92% of 288 GB/s is attainable [isa]
+      half_duplex: true
+      access_latency: 110     # [fitted]
+      parent_read_energy: 800
+      parent_write_energy: 800
+      child_read_energy: 800
+      child_write_energy: 800
+  - name: L1
+    attributes:
+      width: 1024
+      depth: 1463             # 1,499,136 B, less 1,024 reserved [mlir]
+      bw: 512                 # never the limit: the ports to the networks and units are
+      parent_read_energy: 18
+      parent_write_energy: 32
+      child_read_energy: 18
+      child_write_energy: 32
+
+Hierarchy:
+  - name: DRAM
+    type: DRAM
+    connects:
+      - name: L1
+        type: L1
+        attributes:
+          meshX: 8            # [mlir]
+          meshY: 8
+          topology: torus     # [isa]
+          shape: [10, 12]
+          planes:
+            - {name: NOC_0, routing: xy, direction: increasing}
+            - {name: NOC_1, routing: yx, direction: decreasing}
+          # Two rows of workers are switched off; these are the rows of the traced chip [npe].
+          routers: {x: [1, 2, 3, 4, 6, 7, 8, 9], y: [1, 2, 3, 4, 5, 7, 8, 9]}
+          # One port for each channel, in the order in which a tensor is interleaved [npe].
+          parent_routers: [[0, 11], [0, 1], [0, 5], [0, 7], [5, 1], [5, 11],
+                           [5, 2], [5, 9], [5, 8], [5, 3], [5, 5], [5, 7]]
+          link_bw: 30         # of 32 raw [npe]
+          bw: 30              # [npe]
+          hop_latency: 9      # [isa]
+          endpoint_latency: 40  # [npe]
+          issue_cycles: 23.3  # a stream of 128 B packets moves 5.5 B a cycle [npe]
+          packet_bytes: 8192  # [isa]
+          broadcast_support: true
+          link_transfers: true
+        connects:
+          - name: Matrix
+            type: SystolicArray
+            is_compute: true
+            attributes:
+              bw: 140         # [fitted] unpacking operands and packing results
+          - name: Vector
+            type: VSIMD
+            is_compute: true
+            attributes:
+              bw: 64          # an assumption: one vector of 16-bit values a cycle
+
+Chips:
+  topology: ring
+  link_bw: 12                 # 12.5 GB/s each way, less framing [metal]
+  hop_latency: 711            # [metal]
+  routers: {x: [1, 2, 3, 4, 6, 7, 8, 9], y: [0, 6]}  # the 16 Ethernet ports [npe]
