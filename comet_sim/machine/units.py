@@ -59,7 +59,7 @@ def energy_pj(unit: UnitType, op_type: str, count: float) -> float:
 def block_cost(
     unit: UnitType, step: Step, operation: Operation, block: Mapping[str, int]
 ) -> tuple[float, int]:
-    """All the primitives that cover `block`, which has an extent for each of the operation's dims."""
+    """All the primitives that cover `block`, which has an extent in each dimension."""
     primitive = {dim: step.primitive.get(dim, 1) for dim in operation.dims}
     primitives = prod(-(-block[dim] // extent) for dim, extent in primitive.items())
     volume = prod(primitive.values())

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from comet_sim.program.data import Evaluate, Move
 
 Role = Literal["compute", "fill", "drain", "readback", "collective", "traffic", "overhead"]
-Reason = Literal["data", "collective", "space"]
+# What a wait is put down to in the report.
+Reason = Literal["data", "collective", "space", "idle"]
 Comparison = Literal["eq", "ne", "gt", "ge", "lt", "le"]
 
 
@@ -49,6 +50,8 @@ class Compute(NamedTuple):
     streams: tuple[Stream, ...] = ()
     # An operation of the problem, or moves inside the memory of the first stream.
     effect: Evaluate | tuple[Move, ...] = ()
+    # Takes exactly `cycles`, whatever the ports can carry.
+    fixed: bool = False
 
 
 class Transfer(NamedTuple):
@@ -160,6 +163,8 @@ class Loop(NamedTuple):
     count: int
     body: Body
     bound: Bound | None = None
+    # Ends the loop after the first iteration at whose end it holds.
+    until: Test | None = None
 
 
 class Occupy(NamedTuple):

@@ -16,12 +16,13 @@ from comet_sim.spec.plan.space import allocate
 def plan(hardware: Hardware, workload: Workload) -> Plan:
     root = frames(hardware, workload.problem, workload.mapping)
     cut = layouts(hardware, workload, root)
-    check_fit(hardware, root, cut)
+    if not workload.mapping.fit_live:
+        check_fit(hardware, root, cut)
     walk = Walk(hardware, workload.problem, cut)
     walk.visit(root, ())
     walk.check_outputs(workload.mapping.place)
     sites = schedule(walk.sites)
     bound_loops(workload.problem, sites)
     assign_lanes(hardware, sites)
-    buffers = allocate(hardware, sites, walk.warnings)
+    buffers = allocate(hardware, workload.mapping, sites, walk.warnings)
     return Plan(tuple(sites), buffers, tuple(dict.fromkeys(walk.warnings)))

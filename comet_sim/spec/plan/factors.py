@@ -1,7 +1,8 @@
 """Each operation's factors at a tile, from entries that are given tensor by tensor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import prod
+from operator import methodcaller
 
 from comet_sim.errors import InputError
 from comet_sim.spec.hardware import CHIPS, Hardware
@@ -97,8 +98,7 @@ def _listed(tile: Tile, operation: Operation, entries: list[Entry]) -> Factors:
                 tile.place,
                 f"Tensors of one operation that have {dim} need the same factor on it.",
             )
-        by_factor: Callable[[Entry], int] = lambda entry: entry.factor(dim)  # noqa: B023, E731
-        chosen = max(relevant or entries, key=by_factor)
+        chosen = max(relevant or entries, key=methodcaller("factor", dim))
         for string, given in zip(strings, chosen.factors, strict=True):
             if given.get(dim, 1) > 1:
                 string[dim] = given[dim]

@@ -1,4 +1,4 @@
-"""The tree that is simulated: the written one, with missing spatial tiles put in and loops split."""
+"""The tree that is simulated: the written one, with spatial tiles put in and loops split."""
 
 from collections.abc import Iterator
 from dataclasses import replace

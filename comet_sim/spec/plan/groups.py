@@ -68,6 +68,29 @@ def arrange(
     return groups, _leaders(at, held, at.dims)
 
 
+def sharded_input(at: Setting, reader: Layout) -> Groups:
+    """An allgather of an input: those that need the same tile each start with a slice of it."""
+    node = at.node
+    if node.type != "allgather" or node.dimension not in at.dims:
+        raise InputError(
+            f"this {node.type} comes before anything has written {node.tensor} in {node.level}",
+            node.place,
+            "An input can only be all-gathered, along one of its own dimensions.",
+        )
+    axis = at.dims.index(node.dimension)
+
+    def shard(member: Member, rank: int, ranks: int) -> Member:
+        base, size = list(member.base), list(member.size)
+        start, end = (size[axis] * n // ranks for n in (rank, rank + 1))
+        base[axis], size[axis] = base[axis] + start, end - start
+        return Member(member.position, tuple(base), tuple(size))
+
+    return tuple(
+        tuple(shard(member, rank, len(group)) for rank, member in enumerate(group))
+        for group in _grouped(at, reader, at.dims)
+    )
+
+
 def _grouped(at: Setting, layout: Layout, same: tuple[str, ...]) -> Groups:
     """Groups of the instances whose tiles agree in the dimensions `same`."""
     axes = [at.dims.index(dim) for dim in same]

@@ -17,7 +17,9 @@ def sequential(a: Site, b: Site) -> bool:
 def reach(hardware: Hardware, site: Site) -> int:
     """How much of a position tells the instances of a computation or collective apart."""
     node = site.node
-    fanouts = hardware.fanouts[node.level if isinstance(node, Collective) else node.entries[0].child]
+    fanouts = hardware.fanouts[
+        node.level if isinstance(node, Collective) else node.entries[0].child
+    ]
     return max((slot + 1 for slot, fanout in enumerate(fanouts) if fanout > 1), default=0)
 
 

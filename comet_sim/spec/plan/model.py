@@ -1,4 +1,4 @@
-"""The parts of a plan. `build.plan` fills in sites and buffers pass by pass; then they are final."""
+"""The parts of a plan. `build.plan` fills in its sites and buffers pass by pass."""
 
 from __future__ import annotations
 
@@ -126,7 +126,7 @@ class Site:
     """A place in the loop nest where tasks of one kind run.
 
     It runs in every iteration of `loops`, but only in the first of those in `first` and the last
-    of those in `last`. A readback runs only where `Plan.warm_loops` says.
+    of those in `last`. A readback runs only where `Plan.readback_loops` says.
     """
 
     kind: Kind
@@ -198,14 +198,22 @@ class Plan:
     @staticmethod
     def warm_loops(buffer: Buffer, layout: Layout, position: Position) -> tuple[Loop, ...]:
         """Past the first iteration of any of these, the buffer already holds a partial sum."""
-        loops = [lp for lp in layout.strides if lp.dim not in buffer.dims and lp not in buffer.loops]
+        loops = [
+            lp for lp in layout.strides if lp.dim not in buffer.dims and lp not in buffer.loops
+        ]
         back = buffer.sites[0]
-        if back.kind == "readback":
-            cell = next(c for c in layout.cells[back.slot] if c.child == position[back.slot])
-            if cell.leads(buffer.dims):
-                above = Plan.warm_loops(back.reads[0], layout, position)
-                loops += [loop for loop in back.revisits if loop in above]
+        if back.kind == "readback" and back.writes is buffer:
+            loops += Plan.readback_loops(back, layout, position)
         return tuple(loops)
+
+    @staticmethod
+    def readback_loops(back: Site, layout: Layout, position: Position) -> tuple[Loop, ...]:
+        """Past the first iteration of any of these, a readback has something to bring."""
+        cell = next(c for c in layout.cells[back.slot] if c.child == position[back.slot])
+        if not cell.leads(back.writes.dims):
+            return ()
+        above = Plan.warm_loops(back.reads[0], layout, position)
+        return tuple(loop for loop in back.revisits if loop in above)
 
 
 def shared_depth(a: tuple[object, ...], b: tuple[object, ...]) -> int:

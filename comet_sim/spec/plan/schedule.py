@@ -96,7 +96,9 @@ def _choose_iterations(
             site.first += (loop,)
     for site in (site for site in others if site.kind != "compute"):
         compute = computes.get(site.layout.operation.name)
-        if compute and loop in compute.first:
+        # An input that has been gathered stays gathered.
+        gathers_input = site.kind == "collective" and not before[site]
+        if gathers_input or (compute and loop in compute.first):
             site.first += (loop,)
         elif compute and (loop in compute.last or loop not in compute.loops):
             site.last += (loop,)

@@ -7,7 +7,7 @@ from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Collective, Entry, walk
 from comet_sim.spec.plan.factors import span
 from comet_sim.spec.plan.frames import operations_under
-from comet_sim.spec.plan.groups import Setting, arrange
+from comet_sim.spec.plan.groups import Setting, arrange, sharded_input
 from comet_sim.spec.plan.model import Buffer, Frame, Kind, Layout, Site
 from comet_sim.spec.problem import Problem
 
@@ -23,11 +23,6 @@ class Walk:
         self.layouts = layouts
         self.sites: list[Site] = []
         self.warnings: list[str] = []
-        self.dims = {
-            name: tensor.dims
-            for operation in problem.operations.values()
-            for name, tensor in operation.tensors.items()
-        }
         self.makers = {layout.operation.output: layout for layout in layouts.values()}
         # The buffer that a tensor is in, at each level.
         self.current: dict[tuple[str, str], Buffer] = {}
@@ -83,17 +78,25 @@ class Walk:
                     moves[at] = layout.operation.name
         return moves
 
-    def _buffer(self, tensor: str, level: str, *, new: bool = False) -> Buffer:
+    def _buffer(self, tensor: str, level: str, user: Layout, *, new: bool = False) -> Buffer:
         if new or (tensor, level) not in self.current:
-            self.current[tensor, level] = Buffer(tensor, self.dims[tensor], level)
+            self.current[tensor, level] = Buffer(tensor, user.operation.tensors[tensor].dims, level)
         return self.current[tensor, level]
 
-    def _source(self, tensor: str, level: str, reader: str, place: Place) -> Buffer:
+    def _source(self, tensor: str, level: str, user: Layout, reader: str, place: Place) -> Buffer:
         maker = self.makers.get(tensor)
         is_input = maker is None and level == self.hardware.root
         is_state = maker is not None and maker.operation.carry and tensor not in self.ran
         if is_input or is_state or self.current.get((tensor, level)) in self.held:
-            return self._buffer(tensor, level)
+            buffer, dims = self._buffer(tensor, level, user), user.operation.tensors[tensor].dims
+            if buffer.dims != dims and level != self.hardware.root:
+                raise InputError(
+                    f"{reader} sees {tensor} as [{', '.join(dims)}], but it is in {level} as "
+                    f"[{', '.join(buffer.dims)}]",
+                    place,
+                    f"Give it one projection, or pass it through {self.hardware.root}.",
+                )
+            return buffer
         remedy = f"List {tensor} in the spatial tiles that lead to {level}."
         if maker and tensor not in self.ran:
             remedy = f"Put {maker.operation.name}, which makes it, first."
@@ -104,12 +107,14 @@ class Walk:
         entry: Entry = frame.tile.entries[at]
         tensor, place = entry.tensor, frame.tile.place
         if kind == "fill":
-            source = self._source(tensor, entry.target, layout.operation.name, place)
+            source = self._source(tensor, entry.target, layout, layout.operation.name, place)
             self._warn_if_partial(source, layout, place)
-            target = self._buffer(tensor, entry.child, new=True)
+            target = self._buffer(tensor, entry.child, layout, new=True)
             self.held[target] = layout
         else:
-            source, target = self._buffer(tensor, entry.target), self._buffer(tensor, entry.child)
+            source, target = (
+                self._buffer(tensor, lv, layout) for lv in (entry.target, entry.child)
+            )
         if kind == "drain":
             source, target = target, source
             self.held[target] = layout
@@ -122,11 +127,11 @@ class Walk:
     def _drain(self, path: Path, at: int) -> None:
         frame = path[-1][0]
         entry = frame.tile.entries[at]
-        reader = f"the drain to {entry.target}"
-        layout = self.held[self._source(entry.tensor, entry.child, reader, frame.tile.place)]
+        maker, reader = self.makers[entry.tensor], f"the drain to {entry.target}"
+        layout = self.held[self._source(entry.tensor, entry.child, maker, reader, frame.tile.place)]
         # Of children that repeat one another's work, one writes the result.
         cells = list(layout.cells)
-        dims = self.makers[entry.tensor].operation.dims
+        dims = maker.operation.dims
         cells[frame.slot] = tuple(cell for cell in cells[frame.slot] if cell.leads(dims))
         self._transfer("drain", path, at, replace(layout, cells=tuple(cells)))
 
@@ -146,10 +151,12 @@ class Walk:
                 cause = f"the leaf of {operation.name} does not list its tensor {name}"
                 raise InputError(cause, tile.place, "List every tensor of the operation.")
         inputs = [name for name in operation.inputs if name != operation.output or operation.carry]
-        reads = tuple(self._source(n, levels[n], operation.name, tile.place) for n in inputs)
+        reads = tuple(
+            self._source(n, levels[n], layout, operation.name, tile.place) for n in inputs
+        )
         for buffer in reads:
             self._warn_if_partial(buffer, layout, tile.place)
-        output = self._buffer(operation.output, levels[operation.output])
+        output = self._buffer(operation.output, levels[operation.output], layout)
         self.held[output] = layout
         self.ran.add(operation.output)
         slot = self.hardware.depth(tile.entries[0].child)
@@ -157,18 +164,24 @@ class Walk:
         self.sites.append(Site("compute", tile, path, layout, slot, extents, reads, output))
 
     def _collective(self, node: Collective, path: Path) -> None:
-        buffer = self._source(node.tensor, node.level, f"the {node.type}", node.place)
+        users = [found for found in self.layouts.values() if node.tensor in found.operation.tensors]
+        readers = [
+            found
+            for found in users
+            if node.tensor in found.operation.inputs and found.operation.output not in self.ran
+        ]
+        maker = self.makers.get(node.tensor)
+        user = maker or (readers or users)[0]
+        buffer = self._source(node.tensor, node.level, user, f"the {node.type}", node.place)
         slot = self.hardware.depth(node.level)
         at = Setting(node, tuple(f for f, _ in path), slot, span(self.hardware, node), buffer.dims)
-        readers = (
-            layout
-            for layout in self.layouts.values()
-            if node.tensor in layout.operation.inputs and layout.operation.output not in self.ran
-        )
-        held = self.held[buffer]
-        made = self.makers.get(node.tensor, held)
-        groups, self.held[buffer] = arrange(at, held, made, next(readers, None), self.warnings)
-        extents = at.extents(self.held[buffer] if "gather" in node.type else held)
+        if buffer in self.held:
+            held = self.held[buffer]
+            wanted = readers[0] if readers else None
+            groups, self.held[buffer] = arrange(at, held, maker or held, wanted, self.warnings)
+            extents = at.extents(self.held[buffer] if "gather" in node.type else held)
+        else:
+            held, groups, extents = user, sharded_input(at, user), at.extents(user)
         self.sites.append(
             Site("collective", node, path, held, slot, extents, (buffer,), buffer, groups=groups)
         )

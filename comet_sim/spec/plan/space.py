@@ -4,12 +4,16 @@ from collections.abc import Callable
 from functools import cache
 from math import prod
 
+from comet_sim.errors import InputError
 from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.mapping import Tile
 from comet_sim.spec.plan.fit import size_text
 from comet_sim.spec.plan.model import Buffer, Loop, Site, shared_depth
 
 
-def allocate(hardware: Hardware, sites: list[Site], warnings: list[str]) -> tuple[Buffer, ...]:
+def allocate(
+    hardware: Hardware, mapping: Tile, sites: list[Site], warnings: list[str]
+) -> tuple[Buffer, ...]:
     buffers = tuple(dict.fromkeys(buffer for site in sites for buffer in site.buffers))
     for site in sites:
         for buffer in site.buffers:
@@ -23,7 +27,7 @@ def allocate(hardware: Hardware, sites: list[Site], warnings: list[str]) -> tupl
     order = {site: index for index, site in enumerate(sites)}
     for level in dict.fromkeys(buffer.level for buffer in on_chip):
         here = [buffer for buffer in on_chip if buffer.level == level]
-        _place(here, hardware.memory(level).capacity_bytes * 8, order, warnings)
+        _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping, warnings)
     return buffers
 
 
@@ -68,19 +72,24 @@ def _elements(buffer: Buffer, site: Site, slot: int) -> int:
 
 
 def _place(
-    buffers: list[Buffer], room_bits: int, order: dict[Site, int], warnings: list[str]
+    buffers: list[Buffer],
+    room_bits: int,
+    order: dict[Site, int],
+    mapping: Tile,
+    warnings: list[str],
 ) -> None:
-    """Buffers that are never in use together share space, but only if they have to."""
+    """Buffers that are never in use together share space; inside a loop, only if they have to."""
     level = buffers[0].level
-    tight = sum(buffer.slot_bits for buffer in buffers) > room_bits
+    tight = False
 
     @cache
+    def common_loops(early: Buffer, late: Buffer) -> int:
+        return max(shared_depth(a.loops, b.loops) for a in early.sites for b in late.sites)
+
     def may_share(early: Buffer, late: Buffer) -> bool:
-        common = max(shared_depth(a.loops, b.loops) for a in early.sites for b in late.sites)
+        deepest = min(len(early.loops), len(late.loops)) if tight else 0
         return (
-            order[early.sites[-1]] < order[late.sites[0]]
-            and common <= min(len(early.loops), len(late.loops))
-            and (tight or common == 0)
+            order[early.sites[-1]] < order[late.sites[0]] and common_loops(early, late) <= deepest
         )
 
     def height() -> int:
@@ -89,11 +98,17 @@ def _place(
             return whole
         return max(end for _, end in _addresses(buffers, may_share).values())
 
+    tight = height() > room_bits
     if height() > room_bits:
-        warnings.append(
+        cause = (
             f"the tiles that are in use together need {size_text(height() / 8)} of {level}, which "
-            f"holds {size_text(room_bits / 8)}. COMET's check accepts that, and the run goes on as "
-            "if they fitted."
+            f"holds {size_text(room_bits / 8)}"
+        )
+        if mapping.fit_live:
+            remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
+            raise InputError(cause, mapping.place, remedy)
+        warnings.append(
+            f"{cause}. COMET's check accepts that, and the run goes on as if they fitted."
         )
     single = []
     overlapping = [b for b in buffers if b.loops and len({site.lane for site in b.sites}) > 1]

@@ -1,0 +1,1 @@
+"""A mapping, as threads of fills, computations, collectives and drains."""

@@ -1,0 +1,78 @@
+"""The instructions of a thread: its actors' work and hooks, inside their loops."""
+
+from itertools import groupby
+
+from comet_sim.lowering.mapping.model import Actor, Context, Hooks
+from comet_sim.program import instructions
+from comet_sim.program.instructions import (
+    Body,
+    Bound,
+    Branch,
+    Flush,
+    Give,
+    Instruction,
+    Take,
+    Transfer,
+)
+from comet_sim.spec.plan.model import Loop
+
+# A wait for several things at once is put down to the first of these.
+_BLAME = {"collective": 0, "data": 1, "space": 2}
+
+
+def nest(context: Context, actors: list[Actor], depth: int = 0) -> Body:
+    body: list[Instruction] = []
+    for loops, run in groupby(actors, key=lambda actor: actor.site.loops[depth : depth + 1]):
+        if loops:
+            inside = list(run)
+            hooks = [actor.hooks[depth] for actor in inside if depth in actor.hooks]
+            loop = looped(context, loops[0], nest(context, inside, depth + 1))
+            body += _around(hooks, (loop,), _landed(hooks))
+            continue
+        for actor in run:
+            hooks = [actor.hooks[depth]] if depth in actor.hooks else []
+            body += _around(hooks, _work(context, actor, hooks), ())
+    return tuple(body)
+
+
+def looped(context: Context, loop: Loop, body: Body) -> instructions.Loop:
+    bound = None
+    if loop.bound:
+        offset, terms, divisor = loop.bound
+        bound = Bound(offset, tuple((context.loop_ids[o], stride) for o, stride in terms), divisor)
+    return instructions.Loop(context.loop_ids[loop], loop.count, body, bound)
+
+
+def _around(hooks: list[Hooks], work: Body, last: Body) -> list[Instruction]:
+    takes = [Take(tuple(signals), *why) for hook in hooks for why, signals in hook.takes.items()]
+    takes.sort(key=lambda take: _BLAME[take.reason])
+    body: list[Instruction] = [*takes, *(claim for hook in hooks for claim in hook.claims), *work]
+    body += [free for hook in hooks for free in hook.frees]
+    if gives := tuple(signal for hook in hooks for signal in hook.gives):
+        body.append(Give(gives))
+    return [*body, *last]
+
+
+def _landed(hooks: list[Hooks]) -> Body:
+    """Gives the signals of arrival where no one transfer can carry them."""
+    signals = tuple(signal for hook in hooks for _, signal in hook.arrivals)
+    return (Flush(), Give(signals)) if signals else ()
+
+
+def _work(context: Context, actor: Actor, hooks: list[Hooks]) -> Body:
+    site, work = actor.site, actor.work
+    if isinstance(work, Transfer):
+        arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}
+        for memory, signal in (arrival for hook in hooks for arrival in hook.arrivals):
+            arrived.get(memory, arrived[work.targets[0]]).append(signal)
+        work = (work._replace(arrived=tuple(map(tuple, arrived.values()))),)
+    if not (actor.warm or site.first or site.last):
+        return work
+    instead = _landed(hooks)
+    if actor.warm:
+        work = (Branch(context.edge(actor.warm), instead, work),)
+    if site.first:
+        work = (Branch(context.edge(site.first), work, instead),)
+    if site.last:
+        work = (Branch(context.edge(site.last, last=True), work, instead),)
+    return work

@@ -1,0 +1,77 @@
+"""A leaf loop as one task: first fill, the longer of computing and streaming, last drain."""
+
+from math import prod
+from typing import NamedTuple
+
+from comet_sim.machine.ports import stream_bytes_per_cycle
+from comet_sim.machine.units import block_cost
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.mapping import Tile
+from comet_sim.spec.plan.model import Buffer, Site
+
+
+class Traffic(NamedTuple):
+    """The tiles of one tensor that go one way between a buffer and the unit."""
+
+    buffer: Buffer
+    written: bool
+    tile_bits: int
+    tiles: int
+    # Whether one of them moves before the first step or after the last, and so cannot overlap.
+    exposed: bool = True
+
+
+class LeafCost(NamedTuple):
+    cycles: float
+    active_cycles: float
+    # What the unit's energy is priced by.
+    count: int
+    traffic: tuple[Traffic, ...]
+
+
+def leaf_cost(hardware: Hardware, site: Site, *, warm: bool) -> LeafCost:
+    """`warm` means that the output buffer holds a partial result already."""
+    leaf, layout = site.node, site.layout
+    assert isinstance(leaf, Tile)
+    assert leaf.step is not None
+    unit_level, operation = leaf.entries[0].child, layout.operation
+    factors = {d: f for d, f in layout.factors[-1].items() if d in operation.dims}
+    steps = prod(factors.values())
+    step_cycles, count = block_cost(hardware.unit(unit_level), leaf.step, operation, layout.block)
+    order = [d for d in dict.fromkeys((*leaf.permutation, *factors)) if d in factors]
+
+    def moved(buffer: Buffer, written: bool) -> Traffic:
+        tiles = steps
+        for dim in order:
+            if dim in buffer.dims:
+                break
+            tiles //= factors[dim]
+        elements = prod(layout.block[dim] for dim in buffer.dims)
+        return Traffic(buffer, written, elements * site.precision_bits(buffer.tensor), tiles)
+
+    traffic = [moved(buffer, False) for buffer in dict.fromkeys(site.reads)]
+    output = moved(site.writes, True)
+    distinct = prod(factor for dim, factor in factors.items() if dim in site.writes.dims)
+    revisits = output.tiles - (0 if warm else distinct)
+    if revisits:
+        traffic.append(output._replace(written=False, tiles=revisits, exposed=warm))
+    traffic.append(output)
+    active_cycles = steps * step_cycles
+    cycles = _cycles(hardware, unit_level, traffic, active_cycles)
+    return LeafCost(cycles, active_cycles, steps * count, tuple(traffic))
+
+
+def _cycles(
+    hardware: Hardware, unit_level: str, traffic: list[Traffic], active_cycles: float
+) -> float:
+    # Cycles, by level and direction.
+    exposed: dict[tuple[str, bool], float] = {}
+    hidden: dict[tuple[str, bool], float] = {}
+    for buffer, written, tile_bits, tiles, shows in traffic:
+        each = tile_bits / 8 / stream_bytes_per_cycle(hardware, buffer.level, unit_level, written)
+        port = (buffer.level, written)
+        exposed[port] = exposed.get(port, 0) + each * shows
+        hidden[port] = hidden.get(port, 0) + each * (tiles - shows)
+    fill = max((cycles for (_, written), cycles in exposed.items() if not written), default=0)
+    drain = max(cycles for (_, written), cycles in exposed.items() if written)
+    return fill + max(active_cycles, *hidden.values()) + drain

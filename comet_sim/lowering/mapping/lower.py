@@ -1,0 +1,90 @@
+"""Adds the threads of mapped workloads to a draft."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from comet_sim.lowering.mapping.bodies import looped, nest
+from comet_sim.lowering.mapping.computes import compute_actors, points_done
+from comet_sim.lowering.mapping.model import Actor, Context
+from comet_sim.lowering.mapping.signals import Threads, Wiring
+from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
+from comet_sim.machine.model import Machine
+from comet_sim.program.data import Store
+from comet_sim.program.instructions import Body, Flush, Give, Take
+from comet_sim.program.program import Draft, Thread
+from comet_sim.program.timings import Timings
+from comet_sim.spec.job import Workload
+from comet_sim.spec.plan.build import plan
+
+_ACTORS = {"compute": compute_actors, "collective": collective_actors}
+
+
+def lower_workloads(
+    draft: Draft, machine: Machine, workloads: Sequence[Workload], timings: Timings | None = None
+) -> None:
+    ended = {
+        (name, index): draft.signal()
+        for index, workload in enumerate(workloads)
+        for name in workload.after
+    }
+    for index, workload in enumerate(workloads):
+        threads = _threads(draft, machine, workload, timings or Timings({}, {}))
+        if workload.after:
+            signals = tuple(ended[name, index] for name in dict.fromkeys(workload.after))
+            wait = Take(signals, what=f"the end of {', '.join(workload.after)}")
+            threads = _started_by(draft, threads, wait, workload.name)
+        if followers := tuple(s for (name, _), s in ended.items() if name == workload.name):
+            threads = _ending_with(draft, threads, Give(followers), workload.name)
+        draft.threads += threads
+
+
+def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timings) -> list[Thread]:
+    planned = plan(machine.hardware, workload)
+    draft.warnings += planned.warnings
+    loops = dict.fromkeys(loop for site in planned.sites for loop in site.loops)
+    loop_ids = {loop: draft.loop(loop.name) for loop in loops}
+    store_ids = {}
+    for buffer in planned.buffers:
+        scope, home = tuple(map(loop_ids.__getitem__, buffer.loops)), machine.hardware.root
+        store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
+        store_ids[buffer] = draft.store(store)
+    context = Context(draft, machine, workload.name, timings, loop_ids, store_ids)
+    actors: list[Actor] = []
+    for site in planned.sites:
+        actors += _ACTORS.get(site.kind, transfer_actors)(context, site)
+        if site.kind == "compute":
+            operation = site.layout.operation
+            useful = Fraction(workload.problem.points(operation), points_done(site))
+            if useful < 1:
+                draft.useful[workload.name, operation.name] = useful
+    by_thread: Threads = {}
+    for actor in actors:
+        by_thread.setdefault(actor.thread, []).append(actor)
+    wiring = Wiring(context)
+    wiring.connect_buffers(actors)
+    wiring.connect_lanes(planned, by_thread)
+    threads = [Thread(found[0].name, nest(context, found)) for found in by_thread.values()]
+    for relay in wiring.relays:
+        body: Body = (relay.take, relay.give)
+        for loop in reversed(relay.loops):
+            body = (looped(context, loop, body),)
+        threads.append(Thread(f"barrier on {relay.take.what}", body))
+    return threads
+
+
+def _started_by(draft: Draft, threads: list[Thread], wait: Take, name: str) -> list[Thread]:
+    signals = tuple(draft.signal() for _ in threads)
+    held = [
+        thread._replace(body=(Take((signal,), "idle", wait.what), *thread.body))
+        for thread, signal in zip(threads, signals, strict=True)
+    ]
+    return [Thread(f"start of {name}", (wait, Give(signals))), *held]
+
+
+def _ending_with(draft: Draft, threads: list[Thread], tell: Give, name: str) -> list[Thread]:
+    signals = tuple(draft.signal() for _ in threads)
+    telling = [
+        thread._replace(body=(*thread.body, Flush(), Give((signal,))))
+        for thread, signal in zip(threads, signals, strict=True)
+    ]
+    return [*telling, Thread(f"end of {name}", (Take(signals, what="its last tile"), tell))]

@@ -1,0 +1,122 @@
+"""Turns the hazards between sites into signals between their actors."""
+
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+from comet_sim.lowering.mapping.hazards import Hazard, buffer_hazards, order_hazards, reuse_hazards
+from comet_sim.lowering.mapping.model import Actor, Context
+from comet_sim.program.instructions import Give, Occupy, Take
+from comet_sim.spec.plan.lanes import sequential
+from comet_sim.spec.plan.model import Buffer, Loop, Plan, Site
+
+# The actors that use one instance of a buffer, by site in the order of the plan.
+Users = dict[Site, list[Actor]]
+Threads = dict[tuple[int, ...], list[Actor]]
+
+
+class Relay(NamedTuple):
+    """A thread that passes word from many actors to many, with one signal for each."""
+
+    loops: tuple[Loop, ...]
+    take: Take
+    give: Give
+
+
+class Wiring:
+    def __init__(self, context: Context) -> None:
+        self.draft = context.draft
+        self.relays: list[Relay] = []
+        self._joined: set[tuple[Actor, Actor, int, int, int]] = set()
+
+    def connect_buffers(self, actors: list[Actor]) -> None:
+        users: dict[tuple[Buffer, int], Users] = {}
+        for actor in actors:
+            for use in actor.uses:
+                users.setdefault(use, {}).setdefault(actor.site, []).append(actor)
+        hazards = cache(buffer_hazards)
+        for (buffer, memory), here in users.items():
+            what = f"{buffer.tensor} in {buffer.level}"
+            sites = tuple(here)
+            for hazard in hazards(buffer, sites):
+                for givers, waiters in _matched(hazard, here[hazard.giver], here[hazard.waiter]):
+                    self._connect(hazard, givers, waiters, memory, what)
+            for early in buffer.reuses:
+                if before := users.get((early, memory)):
+                    both = before | here
+                    for hazard in reuse_hazards(early, tuple(before), buffer, sites):
+                        self._connect(hazard, both[hazard.giver], both[hazard.waiter], memory, what)
+            if buffer.slot_bits:
+                depth = len(buffer.loops)
+                here[sites[0]][0].at(depth).claims.append(Occupy(memory, buffer.slot_bits))
+                here[sites[-1]][0].at(depth).frees.append(Occupy(memory, -buffer.slot_bits))
+
+    def connect_lanes(self, plan: Plan, threads: Threads) -> None:
+        """Sequential bindings hold between an instance and those above and beneath it."""
+        working = [site for site in plan.sites if site.entry < 0]
+        lanes = {
+            (a.lane, b.lane)
+            for a, b in combinations(working, 2)
+            if a.lane != b.lane and sequential(a, b)
+        }
+        reach = {key[0]: len(key) for key in threads}
+        hazards = cache(lambda sites: order_hazards(sorted(sites, key=working.index)))
+        for upper, lower in sorted({tuple(sorted(p, key=lambda n: (reach[n], n))) for p in lanes}):
+            for key in (key for key in threads if key[0] == lower):
+                above = threads.get((upper, *key[1 : reach[upper]]), [])
+                actor = {actor.site: actor for actor in (*above, *threads[key])}
+                for hazard in hazards(tuple(actor)):
+                    givers, waiters = [actor[hazard.giver]], [actor[hazard.waiter]]
+                    self._connect(hazard, givers, waiters, -1, "its turn")
+
+    def _connect(
+        self, hazard: Hazard, givers: list[Actor], waiters: list[Actor], memory: int, what: str
+    ) -> None:
+        lands_in = memory if hazard.arrival and hazard.giver.entry >= 0 else -1
+        depth, lead = hazard.depth, hazard.lead
+
+        def give(giver: Actor, signal: int) -> int:
+            if lands_in >= 0:
+                giver.at(depth).arrivals.append((lands_in, signal))
+            else:
+                giver.at(depth).gives.append(signal)
+            return signal
+
+        def take(waiter: Actor) -> int:
+            signal = self.draft.signal(lead)
+            waiter.at(depth).takes.setdefault((hazard.reason, what), []).append(signal)
+            return signal
+
+        if len(givers) * len(waiters) > 2 * (len(givers) + len(waiters)):
+            taken = Take(tuple(give(giver, self.draft.signal()) for giver in givers), what=what)
+            given = Give(tuple(map(take, waiters)))
+            self.relays.append(Relay(hazard.giver.loops[:depth], taken, given))
+            return
+        for giver in givers:
+            for waiter in waiters:
+                key = (giver, waiter, depth, lead, lands_in)
+                if giver.thread != waiter.thread and key not in self._joined:
+                    self._joined.add(key)
+                    give(giver, take(waiter))
+
+
+def _matched(
+    hazard: Hazard, givers: list[Actor], waiters: list[Actor]
+) -> list[tuple[list[Actor], list[Actor]]]:
+    """Where two transfers cut a tensor into the same tiles, only those of one tile are joined."""
+    a, b = hazard.giver, hazard.waiter
+    if len(givers) > 1 and hazard.by_tile and min(a.entry, b.entry) >= 0 and _cut(a) == _cut(b):
+        tiles: dict[tuple[int, ...], tuple[list[Actor], list[Actor]]] = {}
+        for side, actors in enumerate((givers, waiters)):
+            for actor in actors:
+                tiles.setdefault(actor.base, ([], []))[side].append(actor)
+        if all(map(all, tiles.values())):
+            return list(tiles.values())
+    return [(givers, waiters)]
+
+
+def _cut(site: Site) -> object:
+    dims, strides = site.writes.dims, site.layout.strides
+    moving = [loop for loop in site.loops if loop in strides and loop.dim in dims]
+    loops = [(dims.index(loop.dim), loop.count, strides[loop]) for loop in moving]
+    return [site.extents[dim] for dim in dims], loops

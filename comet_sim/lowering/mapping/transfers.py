@@ -1,0 +1,89 @@
+"""The actors of fills, drains, readbacks and collectives."""
+
+from comet_sim.lowering.collectives.lower import Request, lower_collective
+from comet_sim.lowering.mapping.model import Actor, Context, combining, loop_steps
+from comet_sim.program.data import Move, Piece, Region
+from comet_sim.program.instructions import Label, Transfer
+from comet_sim.spec.mapping import Collective
+from comet_sim.spec.plan.lanes import reach
+from comet_sim.spec.plan.model import Loop, Plan, Position, Site
+
+
+def transfer_actors(context: Context, site: Site) -> list[Actor]:
+    machine, (source,), target = context.machine, site.reads, site.writes
+    name = f"{target.tensor} {source.level}->{target.level}"
+    label = Label(name, site.kind, target.tensor, site.node.number, context.group)
+    size = tuple(site.extents[dim] for dim in target.dims)
+    steps, bits = loop_steps(context, site, target.dims), site.tile_bits
+    fixed_cycles = context.timings.transfers.get((site.node.number, site.entry))
+    combine = combining(site) if site.kind == "drain" and _in_parts(site) else ""
+    actors: list[Actor] = []
+    for base, positions in _flows(context, site):
+        warm: tuple[Loop, ...] = ()
+        if site.kind == "readback":
+            warm = Plan.readback_loops(site, site.layout, positions[0])
+            if not warm:
+                continue
+        origin = machine.at(source.level, positions[0])
+        targets = tuple(machine.at(target.level, position) for position in positions)
+        region = Region(base, size, steps)
+        pieces = Piece(context.store_ids[source], region), Piece(context.store_ids[target], region)
+        moves = (Move(*pieces, combine, empties=site.kind == "readback"),)
+        work = Transfer(label, (origin,), targets, bits, fixed_cycles=fixed_cycles, moves=moves)
+        uses = ((source, origin), *((target, memory) for memory in targets))
+        child = machine.memories[origin if site.kind == "drain" else targets[0]].name
+        queue = f"{site.kind} of {target.tensor}, {child}"
+        actors.append(Actor(site, (site.lane, len(actors)), queue, uses, work, base, warm))
+    return actors
+
+
+def collective_actors(context: Context, site: Site) -> list[Actor]:
+    machine, node, buffer = context.machine, site.node, site.writes
+    assert isinstance(node, Collective)
+    label = Label(
+        f"{node.type} {node.tensor}", "collective", node.tensor, node.number, context.group
+    )
+    steps, depth = loop_steps(context, site, buffer.dims), reach(machine.hardware, site)
+    store = context.store_ids[buffer]
+    reduces = node.type in ("reduction", "allreduce", "reducescatter")
+    actors = []
+    for members in site.groups:
+        memories = tuple(machine.at(node.level, member.position) for member in members)
+        request = Request(
+            label,
+            node.type,
+            memories,
+            tuple(Piece(store, Region(member.base, member.size, steps)) for member in members),
+            node.precision_bits,
+            combine=(node.reduction_op or "add") if reduces else "",
+            algorithm=node.algorithm,
+            chunks=node.chunks,
+            place=node.place,
+            fixed_cycles=context.timings.nodes.get(node.number),
+        )
+        bodies = lower_collective(context.draft, machine, request)
+        for member, memory, body in zip(members, memories, bodies, strict=True):
+            thread = (site.lane, *member.position[:depth])
+            name = f"{label.name}, {machine.memories[memory].name}"
+            actors.append(Actor(site, thread, name, ((buffer, memory),), body))
+    return actors
+
+
+def _flows(context: Context, site: Site) -> list[tuple[tuple[int, ...], list[Position]]]:
+    """The base of each tile that moves, with the children that it moves to or from."""
+    instances = site.layout.instances(site.slot, site.writes.dims)
+    link = context.machine.hardware.connections.get((site.reads[0].level, site.writes.level))
+    if site.kind != "fill" or link is None or not (link.broadcast_support or link.crossbar):
+        return [(base, [position]) for position, base in instances]
+    alike: dict[tuple[Position, tuple[int, ...]], list[Position]] = {}
+    for position, base in instances:
+        alike.setdefault((position[:-1], base), []).append(position)
+    return [(base, positions) for (_, base), positions in alike.items()]
+
+
+def _in_parts(drain: Site) -> bool:
+    """Whether a tile of the result arrives from several children, or several times."""
+    layout, dims = drain.layout, drain.writes.dims
+    return any(not cell.leads(dims) for cell in layout.cells[drain.slot]) or any(
+        loop in layout.strides and loop.dim not in dims for loop in drain.loops
+    )

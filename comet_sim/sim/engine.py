@@ -1,0 +1,89 @@
+"""Runs a program on a machine."""
+
+from collections.abc import Callable
+from time import monotonic
+
+from simpy.core import Infinity
+
+from comet_sim.machine.model import Machine
+from comet_sim.program.program import Program
+from comet_sim.sim.code import Assembler
+from comet_sim.sim.contention import make_domains
+from comet_sim.sim.deadlock import deadlock
+from comet_sim.sim.kernel import Kernel
+from comet_sim.sim.progress import fraction_done
+from comet_sim.sim.recording import Recorder
+from comet_sim.sim.state import ENDS, LEAVES, Runner
+from comet_sim.sim.threads import run_ready
+from comet_sim.trace.model import Trace
+
+# Called now and then with the fraction of the work that is done and the seconds expected to remain.
+Progress = Callable[[float, float], None]
+_ROWS_AT_A_TIME = 20_000
+
+
+def run(
+    program: Program,
+    machine: Machine,
+    *,
+    ideal_links: bool = False,
+    exact: bool = False,
+    progress: Progress | None = None,
+) -> Trace:
+    """`exact` simulates every iteration; `ideal_links` gives each flow the links to itself."""
+    kernel = Kernel(program.signals)
+    assembler = Assembler(machine, kernel.unit)
+    runners = [assembler.runner(number, thread) for number, thread in enumerate(program.threads)]
+    for signal in assembler.watched:
+        kernel.waiting[signal] = []
+    env = kernel.env
+    kernel.domains = make_domains(env, kernel.finish, machine, runners, ideal_links=ideal_links)
+    for domain in kernel.domains:
+        domain.changed = kernel.changed
+    recorder = Recorder(kernel, machine)
+    while env.peek() == 0:
+        env.step()
+    kernel.ready += runners
+    kernel.working = sum(not runner.background for runner in runners)
+    started = monotonic()
+    while not _advance(
+        kernel, runners, kernel.row_count + _ROWS_AT_A_TIME, bool(assembler.watched)
+    ):
+        recorder.collect()
+        if progress and (done := fraction_done(runners)):
+            progress(done, (monotonic() - started) * (1 - done) / done)
+    _forget_unfinished(kernel)
+    return recorder.trace(program, runners, assembler.tasks)
+
+
+def _advance(kernel: Kernel, runners: list[Runner], row_count: int, races: bool) -> bool:
+    """Goes from instant to instant until there are that many rows; says whether the run is over."""
+    peek, step, changed = kernel.env.peek, kernel.env.step, kernel.changed
+    while kernel.row_count < row_count:
+        if kernel.ready:
+            if races:
+                kernel.ready.sort(key=lambda runner: runner.name)
+            run_ready(kernel)
+        if not kernel.working:
+            return True
+        if kernel.contested:
+            kernel.grant_units()
+        if changed:
+            for domain in changed:
+                domain.settle(kernel.now)
+            changed.clear()
+        now = peek()
+        if now == Infinity:
+            raise deadlock(kernel, runners)
+        kernel.now = int(now)
+        step()
+        while peek() == now:
+            step()
+    return False
+
+
+def _forget_unfinished(kernel: Kernel) -> None:
+    """Background tasks that the end of the run cuts off do not count."""
+    for job in kernel.jobs():
+        if job.phase in (ENDS, LEAVES):
+            job.runner.counters[job.step.slot] -= 1

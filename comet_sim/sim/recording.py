@@ -1,0 +1,106 @@
+"""Keeps the rows of a run within a bounded memory, and makes the trace of it."""
+
+import numpy as np
+
+from comet_sim.errors import InputError
+from comet_sim.machine.model import Machine
+from comet_sim.program.program import Program
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.sim.kernel import Kernel
+from comet_sim.sim.state import COUNTERS_PER_TASK, Runner
+from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Task, Totals, Trace
+from comet_sim.trace.weights import row_weights
+
+MAX_ROWS = 1_000_000
+_MAX_INTEGER = 2**63 - 1
+_ROW_FIELDS, _OCCUPANCY_FIELDS, _REPEAT_FIELDS = 8, 3, 12
+
+
+class Recorder:
+    def __init__(self, kernel: Kernel, machine: Machine) -> None:
+        self.kernel = kernel
+        self.units = len(machine.units)
+        self.rows: list[Column] = []
+        self.occupancy: list[Column] = []
+        # The columns of `Repeats`, entry after entry.
+        self.repeats: list[int] = []
+        self.kept = 0
+        self.traced_ticks = 0
+        self.held_bits = np.zeros(len(machine.memories), np.int64)
+        self.peak_bits = self.held_bits.copy()
+
+    def collect(self) -> None:
+        """Takes over the rows that the kernel has noted since the last call."""
+        kernel = self.kernel
+        _check_size(kernel.now)
+        occupancy = _table(kernel.occupancy, _OCCUPANCY_FIELDS)
+        self._raise_peaks(occupancy)
+        if self.kept < MAX_ROWS:
+            self.rows.append(_table(kernel.rows, _ROW_FIELDS))
+            self.occupancy.append(occupancy)
+            self.kept, self.traced_ticks = kernel.row_count, kernel.now
+        kernel.rows.clear()
+        kernel.occupancy.clear()
+
+    def trace(self, program: Program, runners: list[Runner], tasks: list[Task]) -> Trace:
+        self.collect()
+        kernel = self.kernel
+        repeats = Repeats(*_table(self.repeats, _REPEAT_FIELDS).T.copy())
+        columns = list(np.concatenate(self.rows).T.copy())
+        self.rows.clear()
+        threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
+        return Trace(
+            kernel.now,
+            kernel.last_row if kernel.last_row < self.kept else -1,
+            self.traced_ticks,
+            tuple(tasks),
+            tuple(runner.name for runner in runners),
+            program.loops,
+            Rows(*columns, row_weights(threads, repeats)),
+            repeats,
+            Occupancy(*np.concatenate(self.occupancy).T.copy()),
+            self._totals(runners, tasks),
+        )
+
+    def _raise_peaks(self, changes: Column) -> None:
+        if not len(changes):
+            return
+        _, memory, bits = changes[np.argsort(changes[:, 1], kind="stable")].T
+        memories, starts = np.unique(memory, return_index=True)
+        running = np.cumsum(bits)
+        before = self.held_bits[memories] - (running - bits)[starts]
+        peaks = before + np.maximum.reduceat(running, starts)
+        self.peak_bits[memories] = np.maximum(self.peak_bits[memories], peaks)
+        self.held_bits[memories] += np.add.reduceat(bits, starts)
+
+    def _totals(self, runners: list[Runner], tasks: list[Task]) -> Totals:
+        steps = [step for runner in runners for step in runner.steps]
+        counters = [value for runner in runners for value in runner.counters]
+        _check_size(max(counters[::COUNTERS_PER_TASK], default=0))
+        table = np.array(counters, np.float64).reshape(-1, COUNTERS_PER_TASK)
+        units = np.array([task.unit for task in tasks], np.int64)
+        on_units = np.zeros((self.units, COUNTERS_PER_TASK))
+        np.add.at(on_units, units[units >= 0], table[units >= 0])
+        # What is credited for a skipped span is measured, and may overshoot by a little.
+        waits, unused = on_units[:, 2:], np.maximum(0, self.kernel.now - on_units[:, 1])
+        waits *= np.minimum(1, unused / np.maximum(1, waits.sum(axis=1)))[:, None]
+        return Totals(
+            np.array(counters[::COUNTERS_PER_TASK], np.int64),
+            table[:, 1].copy(),
+            np.array([max(0, step.first_start) for step in steps], np.int64),
+            np.array([step.last_end for step in steps], np.int64),
+            waits,
+            self.peak_bits,
+        )
+
+
+def _table(values: list[int], fields: int) -> Column:
+    return np.array(values, np.int64).reshape(-1, fields)
+
+
+def _check_size(count: int) -> None:
+    if count > _MAX_INTEGER:
+        raise InputError(
+            f"the run is longer than the limit of {_MAX_INTEGER / TICKS_PER_CYCLE:.0e} cycles",
+            remedy="Check the sizes and the bandwidths, or simulate a part of the work.",
+        )

@@ -1,0 +1,199 @@
+"""The simpy processes: compute units, and the memory ports and links that flows share."""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
+from itertools import count
+from math import ceil
+
+from simpy import Environment, Event, Timeout
+
+from comet_sim.sim.sharing import Demand, fair_rates
+from comet_sim.sim.state import Job
+
+# Called with a job that has ended, and the resource that cost it most time or -1.
+Finish = Callable[[Job, int], None]
+# How many rates the solutions that are remembered may hold in all.
+_REMEMBERED_RATES = 400_000
+_NEVER = 1 << 200
+_arrival_order = count()
+
+
+class Station:
+    """A process that sleeps until its alarm, which may be set again while it sleeps."""
+
+    def __init__(self, env: Environment, finish: Finish) -> None:
+        self.env = env
+        self.finish = finish
+        self.alarm: Event = env.event()
+        env.process(self._process(self.alarm))
+
+    def set_alarm(self, delay_ticks: int) -> None:
+        # Handing the sleeper over costs one event, where an interrupt would cost three.
+        old, new = self.alarm, Timeout(self.env, delay_ticks)
+        old.callbacks, new.callbacks = new.callbacks, old.callbacks
+        self.alarm = new
+
+    def wake(self) -> None:
+        raise NotImplementedError
+
+    def _process(self, unset: Event) -> Generator[Event, None, None]:
+        while True:
+            yield unset
+            self.alarm = unset
+            self.wake()
+
+
+class Unit(Station):
+    """A compute unit, which does one thing at a time."""
+
+    def __init__(self, env: Environment, finish: Finish, number: int) -> None:
+        super().__init__(env, finish)
+        self.number = number
+        self.threads: set[int] = set()
+        self.job: Job | None = None
+        # (when it asked, its thread's name and number, job)
+        self.queue: list[tuple[int, str, int, Job]] = []
+        self.free_since = 0
+        self.last_row = -1
+
+    def wake(self) -> None:
+        assert self.job is not None
+        self.finish(self.job, -1)
+
+
+@dataclass(slots=True, eq=False)
+class Flows:
+    """The flows in flight that cross the same shared resources, and so have the same rate."""
+
+    domain: "Domain"
+    # Equal in domains that are built alike.
+    kind: int
+    # A random number, so that a sum of them names a set of flows.
+    token: int
+    loads: tuple[tuple[int, float], ...]
+    ceiling: float
+    # (the value of `served` at which it ends, order of arrival, job)
+    queue: list[tuple[float, int, Job]] = field(default_factory=list)
+    # Bytes that each flow has moved, up to `since`; then `rate` bytes a tick.
+    served: float = 0
+    since: int = 0
+    rate: float = 0
+    limit: int = -1
+    # When the first of them ends, or -1 until that is worked out.
+    due: int = -1
+    # Ticks lost to each resource since the queue was last empty.
+    lost: dict[int, float] = field(default_factory=dict)
+
+    def catch_up(self, now: int) -> None:
+        elapsed = now - self.since
+        if elapsed:
+            self.served += elapsed * self.rate
+            self.since = now
+            if self.limit >= 0:
+                loss = elapsed * (1 - self.rate / self.ceiling)
+                self.lost[self.limit] = self.lost.get(self.limit, 0) + loss
+
+
+class Solutions(dict[int, dict[int, tuple[float, int]]]):
+    """For each set of flows that has been solved: the rate and limit of each kind."""
+
+    rates = 0
+
+
+class Domain(Station):
+    """Ports and links that flows tie together, shared max-min fairly."""
+
+    def __init__(
+        self,
+        env: Environment,
+        finish: Finish,
+        resources: list[int],
+        bytes_per_tick: list[float],
+        solutions: Solutions,
+    ) -> None:
+        super().__init__(env, finish)
+        # Flows and capacities number the resources by their place in this list.
+        self.resources = resources
+        self.bytes_per_tick = bytes_per_tick
+        self.solutions = solutions
+        self.active: dict[Flows, None] = {}
+        self.key = 0
+        self.due = -1
+        # The engine's list of domains to settle at the end of the instant.
+        self.changed: dict[Domain, None] = {}
+
+    def add(self, flows: Flows, job: Job, size: float, now: int) -> None:
+        if flows.queue:
+            flows.catch_up(now)
+        else:
+            flows.served, flows.since, flows.rate, flows.lost = 0, now, 0, {}
+            self.active[flows] = None
+        heappush(flows.queue, (flows.served + size, next(_arrival_order), job))
+        flows.due = -1
+        self.key += flows.token
+        self.changed[self] = None
+
+    def jobs(self, now: int) -> Iterator[tuple[Job, float]]:
+        """Each flow in flight, with the bytes that it has yet to move."""
+        for flows in self.active:
+            flows.catch_up(now)
+            for goal, _, job in flows.queue:
+                yield job, goal - flows.served
+
+    def remove(self, job: Job) -> None:
+        flows = job.step.flows
+        assert flows is not None
+        flows.queue = [entry for entry in flows.queue if entry[2] is not job]
+        heapify(flows.queue)
+        if not flows.queue:
+            del self.active[flows]
+        flows.due = -1
+        self.key -= flows.token
+        self.changed[self] = None
+
+    def settle(self, now: int) -> None:
+        """Gives every flow its rate, and sets the alarm for the first to end."""
+        if not self.active:
+            return
+        solution = self.solutions.get(self.key) or self._solve()
+        first = _NEVER
+        for flows in self.active:
+            rate, limit = solution[flows.kind]
+            if rate != flows.rate or flows.due < 0:
+                flows.catch_up(now)
+                flows.rate, flows.limit = rate, limit
+                flows.due = now + max(0, ceil((flows.queue[0][0] - flows.served) / rate - 1e-3))
+            if flows.due < first:
+                first = flows.due
+        if first != self.due:
+            self.due = first
+            self.set_alarm(first - now)
+
+    def wake(self) -> None:
+        now, self.due = self.due, -1
+        self.changed[self] = None
+        for flows in [flows for flows in self.active if flows.due == now]:
+            flows.catch_up(now)
+            queue, lost = flows.queue, flows.lost
+            limit = self.resources[max(lost, key=lost.__getitem__)] if lost else -1
+            reached = max(flows.served, queue[0][0]) + flows.rate * 1e-3
+            while queue and queue[0][0] <= reached:
+                self.key -= flows.token
+                self.finish(heappop(queue)[2], limit)
+            flows.due = -1
+            if not queue:
+                del self.active[flows]
+
+    def _solve(self) -> dict[int, tuple[float, int]]:
+        active = sorted(self.active, key=lambda flows: flows.kind)
+        demands = [Demand(flows.loads, flows.ceiling, len(flows.queue)) for flows in active]
+        rates, limits = fair_rates(self.bytes_per_tick, demands)
+        solutions = self.solutions
+        solutions.rates += len(active)
+        if solutions.rates > _REMEMBERED_RATES:
+            solutions.clear()
+            solutions.rates = 0
+        solution = {f.kind: (r, limit) for f, r, limit in zip(active, rates, limits, strict=True)}
+        solutions[self.key] = solution
+        return solution
