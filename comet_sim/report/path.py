@@ -1,0 +1,164 @@
+"""The critical path: the chain of tasks, each started by the one before, that ends the run."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.tasks import Floats, Tasks, add_up
+from comet_sim.trace.model import Column, Trace
+
+PARTS = ("compute", "transfer", "latency", "contention")
+COMPUTE, TRANSFER, LATENCY, CONTENTION = range(len(PARTS))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Time on a path, with one entry for each task and the port or link that slowed it."""
+
+    task: Column
+    limit: Column
+    # By entry and part.
+    ticks: Floats
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    # The simulated rows on the path in time order, and each one's own ticks by part.
+    rows: Column
+    row_ticks: Floats
+    # The whole path, skipped spans included.
+    shares: Shares
+    # Before the first task, and after the last row that was kept.
+    lead_ticks: int
+    untraced_ticks: int
+
+    def parts(self, cycles: int) -> dict[str, float]:
+        """Cycles by part. What rounding the run up to whole `cycles` adds counts as latency."""
+        sums = (self.shares.ticks.sum(axis=0) / TICKS_PER_CYCLE).tolist()
+        found = dict(zip(PARTS, sums, strict=True))
+        found["latency"] += self.lead_ticks / TICKS_PER_CYCLE
+        if self.untraced_ticks:
+            found["untraced"] = self.untraced_ticks / TICKS_PER_CYCLE
+        found["latency"] += max(0.0, round(cycles - sum(found.values()), 4))
+        return found
+
+
+def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
+    rows, last, end = trace.rows, trace.last_row, trace.end_ticks
+    if last < 0 and len(rows.task):
+        last = len(rows.task) - 1
+        end = min(end, int(rows.end[last]))
+    walker = _Walker(trace, tasks)
+    chain = walker.chain(last, -1)
+    shares = walker.shares(chain, end)
+    if not len(chain):
+        lead = 0 if trace.traced_ticks < end else end
+        return CriticalPath(chain, walker.own(chain), shares, lead, end - lead)
+    lead = int(rows.start[chain[0]])
+    return CriticalPath(chain, walker.own(chain), shares, lead, trace.end_ticks - end)
+
+
+@dataclass
+class _Walker:
+    trace: Trace
+    tasks: Tasks
+    # By the rows and the length of a period: how a tick of it divides.
+    periods: dict[tuple[int, int], Shares] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.causes: list[int] = self.trace.rows.cause.tolist()
+        self.row_thread = self.tasks.thread[self.trace.rows.task]
+
+    def chain(self, row: int, after_ticks: int) -> Column:
+        """`row` and its causes in time order, back to the first that starts by `after_ticks`."""
+        found, starts = [], self.trace.rows.start
+        while row >= 0:
+            found.append(row)
+            if after_ticks >= 0 and starts[row] <= after_ticks:
+                break
+            row = self.causes[row]
+        return np.array(found[::-1], np.int64)
+
+    def own(self, chain: Column) -> Floats:
+        """The ticks of each row itself, by part."""
+        rows, tasks = self.trace.rows, self.tasks
+        task = rows.task[chain]
+        length = rows.end[chain] - rows.start[chain] - rows.paused[chain]
+        alone = np.minimum(tasks.alone_ticks[task], length)
+        ticks = np.zeros((len(chain), len(PARTS)))
+        moves = tasks.is_compute[task] | tasks.is_transfer[task]
+        ticks[:, COMPUTE] = np.minimum(tasks.active_ticks[task], alone)
+        ticks[:, LATENCY] = np.where(moves, np.minimum(tasks.delay_ticks[task], alone), length)
+        ticks[:, CONTENTION] = np.where(moves, length - alone, 0)
+        ticks[:, TRANSFER] = length - ticks.sum(axis=1)
+        return ticks
+
+    def shares(self, chain: Column, end_ticks: int) -> Shares:
+        """Divides the time from the start of `chain` to `end_ticks`."""
+        rows = self.trace.rows
+        ticks = self.own(chain)
+        # What is left before the next row is flight time, or a skipped span.
+        left = np.diff(rows.start[chain], append=end_ticks) - ticks.sum(axis=1)
+        found = []
+        for position, entry in self._spans(chain, left):
+            length = int(self.trace.repeats.end[entry] - self.trace.repeats.start[entry])
+            period = self._period(entry)
+            if length <= left[position] and period.ticks.any():
+                left[position] -= length
+                found.append(Shares(period.task, period.limit, period.ticks * length))
+        ticks[:, LATENCY] += np.maximum(left, 0)
+        return _merged([Shares(rows.task[chain], rows.limit[chain], ticks), *found])
+
+    def _spans(self, chain: Column, left: Floats) -> list[tuple[int, int]]:
+        """(position in `chain`, entry of `repeats`) for each skipped span that it may cross."""
+        repeats, starts = self.trace.repeats, self.trace.rows.start[chain]
+        if not len(chain):
+            return []
+        # A row that starts just as a span ends comes after it.
+        position = np.searchsorted(starts, repeats.start, side="right") - 1
+        entries = np.flatnonzero((position >= 0) & (left[position] >= repeats.end - repeats.start))
+        position = position[entries]
+        following = np.minimum(position + 1, len(chain) - 1)
+        threads = self.row_thread[chain]
+        # Of the threads of one span, the best guide is one that the path runs on there.
+        rank = 2 * (repeats.thread[entries] == threads[position])
+        rank += repeats.thread[entries] == threads[following]
+        best = np.lexsort((-rank, repeats.span[entries]))
+        best = best[np.unique(repeats.span[entries][best], return_index=True)[1]]
+        best = best[rank[best] > 0]
+        return list(zip(position[best].tolist(), entries[best].tolist(), strict=True))
+
+    def _period(self, entry: int) -> Shares:
+        """The path through the original of a skipped span, scaled to one tick."""
+        repeats, rows = self.trace.repeats, self.trace.rows
+        first, last = int(repeats.first_row[entry]), int(repeats.last_row[entry])
+        own = np.flatnonzero(self.row_thread[first:last] == repeats.thread[entry])
+        length = int((repeats.end[entry] - repeats.start[entry]) // repeats.times[entry])
+        row = first + int(own[-1]) if len(own) else -1
+        if (row, length) not in self.periods:
+            self.periods[row, length] = _merged([])
+            if row >= 0:
+                # From the start of one row to that of its copy is a whole period.
+                end = int(rows.start[row])
+                chain = self.chain(row, max(end - length, 0))
+                through = self.shares(chain[:-1], end) if len(chain) > 1 else self._alone(row)
+                scale = max(through.ticks.sum(), 1)
+                self.periods[row, length] = Shares(
+                    through.task, through.limit, through.ticks / scale
+                )
+        return self.periods[row, length]
+
+    def _alone(self, row: int) -> Shares:
+        return self.shares(np.array([row]), int(self.trace.rows.end[row]))
+
+
+def _merged(found: list[Shares]) -> Shares:
+    if not found:
+        return Shares(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, len(PARTS))))
+    task = np.concatenate([shares.task for shares in found])
+    limit = np.concatenate([shares.limit for shares in found])
+    ticks = np.concatenate([shares.ticks for shares in found])
+    _, first, entry = np.unique((task << 32) + limit, return_index=True, return_inverse=True)
+    sums = [add_up(entry, ticks[:, part], len(first)) for part in range(len(PARTS))]
+    return Shares(task[first], limit[first], np.column_stack(sums))

@@ -1,0 +1,57 @@
+"""Every figure of a run. Each is worked out when it is first read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from comet_sim.program.time import whole_cycles
+from comet_sim.report.bottleneck import Bottleneck, find_bottleneck
+from comet_sim.report.counts import Counts, count
+from comet_sim.report.energy import Energy, price
+from comet_sim.report.path import CriticalPath, critical_path
+from comet_sim.report.slowdown import Slowdown, slowdowns
+from comet_sim.report.tasks import Tasks, tabulate
+from comet_sim.report.usage import Usage, measure
+from comet_sim.trace.model import Trace
+from comet_sim.trace.setting import Setting
+
+
+@dataclass(frozen=True)
+class Report:
+    trace: Trace
+    setting: Setting
+
+    @property
+    def cycles(self) -> int:
+        return whole_cycles(self.trace.end_cycles)
+
+    @property
+    def time_us(self) -> float:
+        return self.cycles / self.setting.frequency_ghz / 1e3
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return tabulate(self.trace.tasks)
+
+    @cached_property
+    def counts(self) -> Counts:
+        return count(self.trace, self.setting)
+
+    @cached_property
+    def energy(self) -> Energy:
+        return price(self.trace, self.setting, self.tasks, self.counts, self.time_us)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return measure(self.trace, self.setting, self.tasks, self.cycles)
+
+    @cached_property
+    def path(self) -> CriticalPath:
+        return critical_path(self.trace, self.tasks)
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck | None:
+        return find_bottleneck(self.setting, self.tasks, self.usage, self.path)
+
+    @cached_property
+    def slowdowns(self) -> list[Slowdown]:
+        return slowdowns(self.trace, self.tasks)

@@ -1,0 +1,68 @@
+"""How much of the run each unit, port and link was in use, and how full the buffers got."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.counts import to_bytes
+from comet_sim.report.tasks import Floats, Tasks, add_up
+from comet_sim.trace.model import REASONS, Trace
+from comet_sim.trace.setting import Setting
+
+STATES = ("busy", *(f"waiting_for_{reason}" for reason in REASONS), "idle")
+
+
+@dataclass(frozen=True)
+class Usage:
+    # By unit and state. Each row adds up to the run's cycles.
+    unit_cycles: Floats
+    # By unit: the share of the run that it was busy.
+    unit_share: Floats
+    # By port or link.
+    resource_bytes: Floats
+    resource_share: Floats
+
+
+def measure(trace: Trace, setting: Setting, tasks: Tasks, cycles: int) -> Usage:
+    totals, units = trace.totals, len(setting.units)
+    ran = tasks.unit >= 0
+    active = np.minimum(tasks.active_ticks * totals.executions.astype(float), totals.busy_ticks)
+    busy = add_up(tasks.unit[ran], active[ran], units)
+    waits = totals.unit_waits.reshape(units, len(REASONS)).astype(np.float64)
+    # A unit that is held by a task but does no arithmetic waits for its operand streams.
+    stalled = totals.busy_ticks - active
+    waits[:, REASONS.index("data")] += add_up(tasks.unit[ran], stalled[ran], units)
+    spent = np.column_stack([busy, waits]) / TICKS_PER_CYCLE
+    idle = np.maximum(cycles - spent.sum(axis=1), 0)
+
+    loads = tasks.load_bytes * totals.executions[tasks.load_task]
+    moved = add_up(tasks.load_resource, loads, len(setting.resources))
+    length = max(trace.end_ticks, 1)
+    capacity = rates(setting) * length / TICKS_PER_CYCLE
+    share = np.divide(moved, capacity, out=np.zeros_like(moved), where=capacity > 0)
+    return Usage(np.column_stack([spent, idle]), busy / length, moved, share)
+
+
+def rates(setting: Setting) -> Floats:
+    """The bytes a cycle of each port and link."""
+    return np.array([resource.bytes_per_cycle for resource in setting.resources], np.float64)
+
+
+def members(keys: Iterable[str]) -> dict[str, list[int]]:
+    """The positions at which each key stands."""
+    found: dict[str, list[int]] = {}
+    for index, key in enumerate(keys):
+        found.setdefault(key, []).append(index)
+    return found
+
+
+def peak_buffers(trace: Trace, setting: Setting) -> dict[str, dict[str, float]]:
+    """For each level that held tiles, the most that any one instance held, and its size."""
+    found = {}
+    for level, indices in members(memory.level for memory in setting.memories).items():
+        if peak := int(trace.totals.peak_bits[indices].max()):
+            capacity = setting.memories[indices[0]].capacity_bytes
+            found[level] = {"peak_bytes": to_bytes(peak), "capacity_bytes": capacity}
+    return found

@@ -1,0 +1,1 @@
+"""A job taken through lowering and simulation to its result."""

@@ -1,0 +1,68 @@
+"""Gathers what reports need to know of a job and its machine."""
+
+from comet_sim.machine.model import Machine
+from comet_sim.machine.units import energy_pj, peak_macs_per_cycle
+from comet_sim.program.program import Program
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job
+from comet_sim.trace.model import Trace
+from comet_sim.trace.setting import Drawing, Instance, Setting, Tariff
+
+
+def describe(job: Job, machine: Machine, program: Program, trace: Trace, network: str) -> Setting:
+    hardware = machine.hardware
+    units = [name for name, level in hardware.levels.items() if level.is_compute]
+    work = {(level, op_type) for task in trace.tasks for level, op_type, _ in task.work}
+    static_mw = hardware.static_power_mw
+    unpriced = {n.group for n in machine.networks if n.connection.link_energy_pj is None}
+    return Setting(
+        hardware=hardware.name + (f" x {hardware.chips}" if hardware.chips > 1 else ""),
+        resources=machine.resources,
+        memories=tuple(Instance(m.name, m.level, m.capacity_bytes) for m in machine.memories),
+        units=tuple(Instance(unit.name, unit.level) for unit in machine.units),
+        tariffs={name: _tariff(hardware, name) for name in hardware.levels if name not in units},
+        work_pj={key: energy_pj(hardware.unit(key[0]), key[1], 1) for key in sorted(work)},
+        peak_macs_per_cycle={name: peak_macs_per_cycle(hardware.unit(name)) for name in units},
+        frequency_ghz=hardware.frequency_ghz,
+        static_power_mw=None if static_mw is None else static_mw * hardware.chips,
+        unpriced=tuple(sorted(unpriced)),
+        drawings=_drawings(machine),
+        network=network,
+        useful=program.useful,
+        picks=program.picks,
+        warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
+        notes=job.notes,
+        inputs=job.inputs,
+    )
+
+
+def _tariff(hardware: Hardware, level: str) -> Tariff:
+    memory = hardware.memory(level)
+    return Tariff(
+        depth=hardware.depth(level),
+        parent_read=memory.parent_read_energy_pj / memory.word_bytes,
+        parent_write=memory.parent_write_energy_pj / memory.word_bytes,
+        child_read=memory.child_read_energy_pj / memory.word_bytes,
+        child_write=memory.child_write_energy_pj / memory.word_bytes,
+    )
+
+
+def _drawings(machine: Machine) -> tuple[Drawing, ...]:
+    found = []
+    for index, network in enumerate(machine.networks):
+        graph = network.graph
+        above = machine.memories[network.parent].attachments if network.parent >= 0 else ()
+        found.append(
+            Drawing(
+                name=network.name,
+                family=network.group,
+                kind=graph.kind,
+                routers=graph.names,
+                coordinates=graph.coordinates,
+                links=tuple(link[:2] for link in graph.links),
+                first_link=network.first_link,
+                parent=network.parent,
+                ports=next((at.routers for at in above if at.network == index), ()),
+            )
+        )
+    return tuple(found)

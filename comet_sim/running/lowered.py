@@ -1,0 +1,27 @@
+"""Every kind of work in a job, lowered into one program, so that all of it contends."""
+
+from comet_sim.machine.model import Machine
+from comet_sim.program.program import Draft, Program
+from comet_sim.program.timings import Timings
+from comet_sim.spec.job import Job
+
+
+def lower(job: Job, machine: Machine, timings: Timings | None = None) -> Program:
+    draft = Draft()
+    if job.workloads:
+        from comet_sim.lowering.mapping.lower import lower_workloads
+
+        lower_workloads(draft, machine, job.workloads, timings)
+    if job.kernel:
+        from comet_sim.lowering.kernel.lower import lower_kernel
+
+        lower_kernel(draft, machine, job.kernel)
+    if job.replay:
+        from comet_sim.lowering.replay import lower_replay
+
+        lower_replay(draft, machine, job.replay)
+    if job.scenario:
+        from comet_sim.lowering.scenario import lower_scenario
+
+        lower_scenario(draft, machine, job.scenario, background=bool(draft.threads))
+    return draft.finish()

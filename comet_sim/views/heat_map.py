@@ -1,0 +1,168 @@
+"""Every link as an arrow on its network's topology, coloured by how busy it was."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import EllipseCollection, PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from comet_sim.report.report import Report
+from comet_sim.report.tasks import Floats
+from comet_sim.trace.model import Column
+from comet_sim.trace.setting import Drawing
+from comet_sim.views import canvas, text
+from comet_sim.views.canvas import FAINT, INK, WIDTH, write
+
+_HEAT = LinearSegmentedColormap.from_list(
+    "heat", ["#fbe9a8", "#f7b04a", "#e8632c", "#b81f2d", "#5c0a2e"]
+)
+_UNUSED = (0.89, 0.9, 0.92, 1)
+_TOP, _HEAD, _MARGIN = 70, 48, 16
+_MOST_PANELS, _MOST_INSTANCES, _MOST_ROUTER_NAMES = 8, 64, 128
+# In units of the distance between neighbouring routers.
+_ROUTER_RADIUS, _ARROW_WIDTH, _STUB = 0.19, 0.12, 0.62
+_WIDEST_PITCH = 120
+
+
+def heat_map(report: Report) -> Figure:
+    families = _families(report)
+    across = len(families) if len(families) <= 3 else 2 if len(families) == 4 else 3
+    width = (WIDTH - _MARGIN) / max(across, 1) - _MARGIN
+    tiled = [_tiled(drawings) for drawings in families]
+    pitches = [min(width / size[0], 620 / size[1], _WIDEST_PITCH) for _, size in tiled]
+    height = max((size[1] * p for (_, size), p in zip(tiled, pitches, strict=True)), default=0)
+    down = math.ceil(len(families) / max(across, 1))
+    figure = canvas.sheet(
+        _TOP + down * (_HEAD + height + _MARGIN),
+        "Link utilization",
+        "Share of the run that each directed link was busy. Grey: unused. Dark routers: ports of"
+        " the memory above."
+        if families
+        else "No link carried anything.",
+    )
+    shares = [_shares(report, drawing) for drawings in families for drawing in drawings]
+    most = max((float(share.max()) for share in shares), default=0)
+    for index, (drawings, (places, size), pitch) in enumerate(
+        zip(families, tiled, pitches, strict=True)
+    ):
+        left = _MARGIN + index % across * (width + _MARGIN)
+        top = _TOP + index // across * (_HEAD + height + _MARGIN)
+        _head(figure, report, drawings, left + width / 2, top, width)
+        corner = left + (width - size[0] * pitch) / 2, top + _HEAD
+        axes = canvas.panel(figure, *corner, size[0] * pitch, size[1] * pitch)
+        _draw(axes, report, drawings, places, most, pitch)
+        axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
+    if families:
+        scale = canvas.panel(figure, WIDTH - 330, 16, 260, 12)
+        scale.imshow(_HEAT(np.linspace(0, 1, 130))[None], aspect="auto")
+        write(figure, WIDTH - 336, 22, "0%", ha="right")
+        write(figure, WIDTH - 64, 22, text.percent(most))
+    return figure
+
+
+def _shares(report: Report, drawing: Drawing) -> Floats:
+    return report.usage.resource_share[drawing.first_link : drawing.first_link + len(drawing.links)]
+
+
+def _families(report: Report) -> list[list[Drawing]]:
+    """The networks that carried anything, with their busiest instances, in the machine's order."""
+    found: dict[str, list[Drawing]] = {}
+    for drawing in report.setting.drawings:
+        if drawing.links:
+            found.setdefault(drawing.family, []).append(drawing)
+
+    def heat(drawing: Drawing) -> float:
+        return float(_shares(report, drawing).max())
+
+    used = [drawings for drawings in found.values() if max(map(heat, drawings)) > 0]
+    used = sorted(used, key=lambda drawings: -max(map(heat, drawings)))[:_MOST_PANELS]
+    kept = [sorted(drawings, key=heat, reverse=True)[:_MOST_INSTANCES] for drawings in used]
+    kept = [sorted(drawings, key=lambda drawing: drawing.first_link) for drawings in kept]
+    return sorted(kept, key=lambda drawings: drawings[0].first_link)
+
+
+def _tiled(drawings: list[Drawing]) -> tuple[Floats, Floats]:
+    """The place of each router of each instance, and the size of the whole."""
+    points = np.array(drawings[0].coordinates, float)
+    ends = points[np.array(drawings[0].links)]
+    lengths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
+    nearest = np.linalg.norm(np.diff(np.unique(points, axis=0), axis=0), axis=1)
+    apart = np.concatenate([lengths[lengths > 0], nearest])
+    points = (points - points.min(axis=0)) / (apart.min() if len(apart) else 1)
+    margin = _STUB + 0.1 if drawings[0].kind == "torus" else 0.5
+    cell = points.max(axis=0) + 2 * margin + 0.4 * (len(drawings) > 1)
+    across = min(len(drawings), math.ceil(math.sqrt(len(drawings) * cell[1] / cell[0]) - 1e-9))
+    down, right = np.divmod(np.arange(len(drawings)), across)
+    corners = np.column_stack([right, down]) * cell + (cell - points.max(axis=0)) / 2
+    return corners[:, None] + points, cell * [across, down[-1] + 1]
+
+
+def _head(
+    figure: Figure, report: Report, drawings: list[Drawing], x: float, top: float, width: float
+) -> None:
+    links = np.concatenate([one.first_link + np.arange(len(one.links)) for one in drawings])
+    busiest = links[report.usage.resource_share[links].argmax()]
+    share = text.percent(report.usage.resource_share[busiest])
+    first = drawings[0]
+    name = f"{first.family} ({first.kind}" + (
+        f", {len(drawings)} of them)" if drawings[1:] else ")"
+    )
+    write(
+        figure, x, top + 10, text.plain(name, int(width / 9)), ha="center", weight="bold", size=10
+    )
+    worst = text.plain(report.setting.resources[busiest].name, int(width / 8) - 16)
+    write(figure, x, top + 30, f"busiest: {worst}, {share}", ha="center", color=FAINT)
+
+
+def _draw(
+    axes: Axes, report: Report, drawings: list[Drawing], places: Floats, most: float, pitch: float
+) -> None:
+    first = drawings[0]
+    arrows, link = _arrows(places[0], first)
+    share = np.concatenate([_shares(report, drawing)[link] for drawing in drawings])
+    shapes = np.concatenate([arrows + (own[0] - places[0, 0]) for own in places])
+    shades = np.where(share[:, None] > 0, _HEAT(share / most), _UNUSED)
+    order = np.argsort(share, kind="stable")
+    axes.add_collection(PolyCollection(list(shapes[order]), facecolors=shades[order], linewidths=0))
+    is_port = np.tile(np.isin(np.arange(len(first.routers)), first.ports), len(drawings))
+    routers = EllipseCollection(
+        2 * _ROUTER_RADIUS,
+        2 * _ROUTER_RADIUS,
+        0,
+        units="xy",
+        offsets=places.reshape(-1, 2),
+        offset_transform=axes.transData,
+        facecolors=np.where(is_port, INK, "white"),
+        edgecolors=FAINT,
+        linewidths=min(0.8, pitch / 60),
+    )
+    axes.add_collection(routers)
+    if len(is_port) <= _MOST_ROUTER_NAMES and pitch >= 44:
+        names = first.routers * len(drawings)
+        for (x, y), name, dark in zip(places.reshape(-1, 2), names, is_port, strict=True):
+            name = text.plain(name, 8)
+            size = min(9, pitch * 0.4 / max(len(name), 2.5))
+            style = {"color": "white" if dark else INK, "ha": "center", "va": "center_baseline"}
+            axes.text(x, y, name, size=size, parse_math=False, **style)  # type: ignore[arg-type]
+
+
+def _arrows(points: Floats, drawing: Drawing) -> tuple[Floats, Column]:
+    """The corners of each arrow, and its link. A link that wraps round is two stubs."""
+    links = np.array(drawing.links)
+    tail, head = points[links[:, 0]], points[links[:, 1]]
+    length = np.maximum(np.linalg.norm(head - tail, axis=1, keepdims=True), 1e-9)
+    along = (head - tail) / length
+    wraps = (length[:, 0] > 1.5) & (drawing.kind == "torus")
+    along[wraps] *= -1
+    leave, enter = tail + along * _ROUTER_RADIUS, head - along * _ROUTER_RADIUS
+    starts = np.concatenate([leave, (head - along * _STUB)[wraps]])
+    ends = np.concatenate([np.where(wraps[:, None], tail + along * _STUB, enter), enter[wraps]])
+    link = np.concatenate([np.arange(len(links)), np.flatnonzero(wraps)])
+    along = along[link]
+    # Each keeps to its right, so that the two directions lie side by side.
+    aside = np.column_stack([-along[:, 1], along[:, 0]]) * _ARROW_WIDTH
+    neck = ends - along * _ARROW_WIDTH
+    corners = [(starts, 0.1), (neck, 0.1), (ends, 0.6), (neck, 1.1), (starts, 1.1)]
+    return np.stack([point + aside * offset for point, offset in corners], axis=1), link

@@ -1,0 +1,164 @@
+"""Sorts the tasks of a run into bands, with a lane in each for every unit or memory in use."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from comet_sim.errors import InputError
+from comet_sim.program.instructions import Label
+from comet_sim.report.report import Report
+from comet_sim.report.tasks import column, title
+from comet_sim.report.usage import members
+from comet_sim.trace.model import Column, Task
+from comet_sim.trace.setting import Instance, Setting
+
+MOST_NAMED_BANDS = 16
+MOST_NAMED_LANES = 64
+MOST_COLOURS = 18
+_STAGES = {"fill": 0, "readback": 0, "compute": 1, "collective": 2, "drain": 3}
+_MOVES = ("fill", "drain", "readback")
+_INSTANCES = re.compile(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?")
+
+
+class Band(NamedTuple):
+    title: str
+    of_units: bool
+    lanes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    bands: list[Band]
+    # For each task, how many lanes show it; and those lanes, numbered through all the bands.
+    counts: Column
+    lane: Column
+
+    @property
+    def band_of_lane(self) -> Column:
+        sizes = column(len(band.lanes) for band in self.bands)
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+
+class Selection(NamedTuple):
+    units: set[int]
+    memories: set[int]
+
+
+def arrange(report: Report, shown: Column, chosen: Selection | None = None) -> Lanes:
+    """Lanes for the tasks that occur in `shown`. Data flows from the top band to the bottom one."""
+    trace, setting = report.trace, report.setting
+    numbers = np.flatnonzero(np.bincount(shown)).tolist()
+    labels = {trace.tasks[n].label for n in numbers if trace.tasks[n].unit < 0}
+    by_name = len({label.name for label in labels}) <= MOST_NAMED_BANDS
+    by_label = not by_name and sum(x.role == "traffic" for x in labels) <= MOST_NAMED_LANES
+    depth = [setting.tariffs[memory.level].depth for memory in setting.memories]
+    starts = trace.totals.first_start.tolist()
+    ranks: dict[tuple[str, bool], tuple[int, int, int]] = {}
+    placed: list[tuple[int, tuple[str, bool], tuple[int, str]]] = []
+    for number in numbers:
+        task = trace.tasks[number]
+        stage, level = _STAGES.get(task.label.role, 4), 0
+        if task.unit >= 0:
+            unit = setting.units[task.unit]
+            band, stage = (unit.level, True), _STAGES["compute"]
+            lanes = [(task.unit, unit.name)] if not chosen or task.unit in chosen.units else []
+        else:
+            band = task.label.name if by_name else _kind(task, setting), False
+            ends = _ends(task, depth, chosen)
+            lanes = [(memory, setting.memories[memory].name) for memory in ends]
+            level = depth[ends[0]] * {0: 1, 3: -1}.get(stage, 0) if ends else 0
+            if by_label and task.label.role == "traffic" and ends:
+                lanes = [(int(report.tasks.label[number]), title(task.label))]
+            elif not (task.sources or task.streams or chosen):
+                lanes = [(task.thread, trace.threads[task.thread])]
+        if lanes:
+            rank = stage, level, starts[number]
+            ranks[band] = min(rank, ranks.get(band, rank))
+            placed += [(number, band, lane) for lane in lanes]
+    found: dict[tuple[str, bool], set[tuple[int, str]]] = {
+        band: set() for band in sorted(ranks, key=lambda band: (ranks[band], band))
+    }
+    for _, band, lane in placed:
+        found[band].add(lane)
+    order = [(band, lane) for band, held in found.items() for lane in sorted(held)]
+    index = {key: position for position, key in enumerate(order)}
+    return Lanes(
+        [Band(*band, tuple(name for _, name in sorted(held))) for band, held in found.items()],
+        np.bincount(column(number for number, _, _ in placed), minlength=len(trace.tasks)),
+        column(index[band, lane] for _, band, lane in placed),
+    )
+
+
+def _kind(task: Task, setting: Setting) -> str:
+    if not task.sources or task.label.role not in _MOVES:
+        return task.label.role
+    ends = (setting.memories[side[0]].level for side in (task.sources, task.targets))
+    return " -> ".join(ends)
+
+
+def _ends(task: Task, depth: list[int], chosen: Selection | None) -> Sequence[int]:
+    """The memories whose lanes show a task: a transfer's lower end, or between peers the sender."""
+    if not task.sources:
+        lower, other = [stream.memory for stream in task.streams[:1]], ()
+    elif depth[task.targets[0]] > depth[task.sources[0]]:
+        lower, other = list(task.targets), task.sources
+    else:
+        lower, other = list(task.sources), task.targets
+    if chosen is None or chosen.memories.intersection(other):
+        return lower
+    return [memory for memory in lower if memory in chosen.memories]
+
+
+def colour_keys(labels: Sequence[Label]) -> list[str]:
+    """What each label is coloured by: the finest division that the eye can tell apart."""
+
+    def subject(label: Label) -> str:
+        return label.tensor if label.tensor and label.role in _MOVES else label.name
+
+    ways: tuple[Callable[[Label], str], ...] = (
+        lambda label: title(label._replace(name=subject(label))),
+        subject,
+        lambda label: label.group or label.role,
+        lambda label: label.name if label.role == "compute" else label.role,
+    )
+    for way in ways:
+        keys = [way(label) for label in labels]
+        if len(set(keys)) <= MOST_COLOURS:
+            return keys
+    return [label.role for label in labels]
+
+
+def select(setting: Setting, patterns: Sequence[str]) -> Selection | None:
+    """Reads patterns such as `SE`, `GB[2]` and `SE[0-3,8],DRAM`, in any letter case."""
+    if not patterns:
+        return None
+    chosen = Selection(set(), set())
+    for pattern in re.split(r",(?![^\[]*\])", ",".join(patterns)):
+        name, bracket, rest = pattern.partition("[")
+        sides = (setting.units, chosen.units), (setting.memories, chosen.memories)
+        matches = [(level, into) for side, into in sides if (level := _level(side, name.strip()))]
+        if not matches:
+            known = dict.fromkeys(one.level for one in (*setting.units, *setting.memories))
+            cause = f"this run has no unit or memory called {name.strip()!r}"
+            raise InputError(cause, remedy=f"It has {', '.join(known)}.")
+        level, into = matches[0]
+        into.update(_instances(level, name.strip(), rest) if bracket else level)
+    return chosen
+
+
+def _level(instances: Sequence[Instance], name: str) -> list[int]:
+    return members(one.level.casefold() for one in instances).get(name.casefold(), [])
+
+
+def _instances(level: list[int], name: str, listed: str) -> list[int]:
+    found = []
+    for item in listed.replace(" ", "").removesuffix("]").split(","):
+        match = _INSTANCES.fullmatch(item)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < len(level):
+            remedy = f"Give numbers or ranges within {name}[0-{len(level) - 1}]."
+            raise InputError(f"{item!r} names no instance of {name}", remedy=remedy)
+        found += level[int(match[1]) : int(match[2] or match[1]) + 1]
+    return found

@@ -1,0 +1,32 @@
+"""The files of `--out`."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+from comet_sim.files import replacing
+from comet_sim.report.figures import figures
+from comet_sim.report.report import Report
+from comet_sim.trace import store
+from comet_sim.views.canvas import rendered
+from comet_sim.views.gantt import gantt
+from comet_sim.views.page import page
+from comet_sim.views.perfetto import perfetto
+
+
+def write_all(report: Report, directory: Path, picture: str = "png") -> list[Path]:
+    """No file replaces an earlier one until all are written, so two runs are not mixed."""
+    found, chart = figures(report), gantt(report)
+    pictures = {f"gantt.{kind}": rendered(chart, kind) for kind in {"png": 0, picture.lower(): 0}}
+    contents = {
+        "report.json": (json.dumps(found, indent=1, allow_nan=False) + "\n").encode(),
+        "report.html": page(report, found, pictures["gantt.png"]).encode(),
+        **pictures,
+        "trace.json": perfetto(report).encode(),
+    }
+    with ExitStack() as stack:
+        for name, content in contents.items():
+            stack.enter_context(replacing(directory / name)).write_bytes(content)
+        saved = stack.enter_context(replacing(directory / "trace.npz"))
+        store.save(saved, report.trace, report.setting)
+    return [directory / name for name in (*contents, "trace.npz")]

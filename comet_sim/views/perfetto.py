@@ -1,0 +1,180 @@
+"""A run as a JSON trace for ui.perfetto.dev.
+
+Perfetto drops a slice that partly overlaps another of its track, and rounds starts and lengths to
+nanoseconds separately. So times are rounded first, and tasks that overlap get tracks of their own.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.columns import where
+from comet_sim.report.load import (
+    busiest_resources,
+    fullest_memories,
+    load_over_time,
+    occupancy_over_time,
+)
+from comet_sim.report.report import Report
+from comet_sim.report.tasks import Floats, add_up, title
+from comet_sim.trace.model import Column
+from comet_sim.views.lanes import arrange
+from comet_sim.views.text import repeated
+from comet_sim.views.timeline import skipped_spans, timeline
+
+MOST_SLICES = 50_000
+MOST_ARROWS = 10_000
+_MOST_COUNTERS, _BINS = 12, 500
+_OVERVIEW, _LOAD, _BUFFERS, _FIRST_BAND = 1, 2, 3, 4
+
+Event = dict[str, Any]
+
+
+def perfetto(report: Report) -> str:
+    tracks = _Tracks()
+    events = [*_overview(report, tracks), *_tasks(report, tracks), *_counters(report)]
+    events = tracks.names + events
+    return json.dumps({"format": 1, "traceEvents": events}, separators=(",", ":"))
+
+
+def _ns(report: Report, ticks: Column | Floats) -> list[int]:
+    found: list[int] = (
+        np.rint(ticks / (TICKS_PER_CYCLE * report.setting.frequency_ghz)).astype(np.int64).tolist()
+    )
+    return found
+
+
+def _slice(name: str, track: tuple[int, int], start_ns: int, end_ns: int, **args: Any) -> Event:
+    times = {"ts": start_ns / 1e3, "dur": (end_ns - start_ns) / 1e3}
+    return {"ph": "X", "name": name, "pid": track[0], "tid": track[1], **times, "args": args}
+
+
+def _named(kind: str, pid: int, tid: int, name: str, order: int) -> Iterator[Event]:
+    place = {"ph": "M", "pid": pid, "tid": tid}
+    yield place | {"name": f"{kind}_name", "args": {"name": name}}
+    yield place | {"name": f"{kind}_sort_index", "args": {"sort_index": order}}
+
+
+class _Tracks:
+    """Gives each slice the first track of its lane that is free. Slices come in order of start."""
+
+    def __init__(self) -> None:
+        # By lane: [tid, the end of its last slice] for each track.
+        self.tracks: dict[tuple[int, int], list[list[int]]] = {}
+        self.names: list[Event] = []
+        # Perfetto takes a thread whose tid is a pid for that process's main thread.
+        self.next_tid = 1000
+
+    def take(self, pid: int, lane: int, name: str, start_ns: int, end_ns: int) -> tuple[int, int]:
+        tracks = self.tracks.setdefault((pid, lane), [])
+        for track in tracks:
+            if track[1] <= start_ns:
+                track[1] = end_ns
+                return pid, track[0]
+        tid = self.next_tid
+        self.next_tid += 1
+        self.names += _named("thread", pid, tid, name, lane)
+        tracks.append([tid, end_ns])
+        return pid, tid
+
+
+def _overview(report: Report, tracks: _Tracks) -> Iterator[Event]:
+    """The critical path, the skipped spans, and where the file stops if it must."""
+    trace = report.trace
+    rows, path = trace.rows, report.path.rows[:MOST_ARROWS]
+    yield from _named("process", _OVERVIEW, 1, "Overview", _OVERVIEW)
+    slices = [
+        (0, "critical path", title(trace.tasks[task].label), start, end, {})
+        for task, start, end in zip(
+            rows.task[path].tolist(),
+            (rows.start + rows.paused)[path].tolist(),
+            rows.end[path].tolist(),
+            strict=True,
+        )
+    ]
+    slices += [
+        (1, "skipped", repeated(span.times), span.start, span.end, {"loop": span.loop})
+        for span in sorted(skipped_spans(trace), key=lambda span: span.start)[:MOST_ARROWS]
+    ]
+    cut = int(rows.end[MOST_SLICES]) if len(rows.end) > MOST_SLICES else trace.traced_ticks
+    if cut < trace.end_ticks:
+        note = "tasks that end from here on are left out, to bound the size of this file"
+        slices.append((2, "left out", note, cut, trace.end_ticks, {}))
+    for lane, lane_name, name, start, end, args in slices:
+        times = _ns(report, np.array([start, end]))
+        yield _slice(name, tracks.take(_OVERVIEW, lane, lane_name, *times), *times, **args)
+
+
+def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
+    trace, setting = report.trace, report.setting
+    rows = trace.rows
+    kept = min(len(rows.task), MOST_SLICES)
+    lanes = arrange(report, rows.task[:kept])
+    for number, band in enumerate(lanes.bands, _FIRST_BAND):
+        yield from _named("process", number, 1, band.title, number)
+    lane_names = [name for band in lanes.bands for name in band.lanes]
+    lane_of = lanes.lane[(np.cumsum(lanes.counts) - lanes.counts)[rows.task[:kept]]]
+    pids, lane_list = (lanes.band_of_lane[lane_of] + _FIRST_BAND).tolist(), lane_of.tolist()
+    # Of a row that a skipped span interrupts, this is the copy that ends after the span.
+    begun = (rows.start + rows.paused)[:kept]
+    starts, ends = _ns(report, begun), _ns(report, rows.end[:kept])
+    numbers, limits, weights = (c[:kept].tolist() for c in (rows.task, rows.limit, rows.weight))
+    cycles = ((rows.end[:kept] - begun) / TICKS_PER_CYCLE).tolist()
+    placed = {}
+    for row in np.argsort(begun, kind="stable").tolist():
+        task, lane = trace.tasks[numbers[row]], lane_list[row]
+        args: dict[str, Any] = {"cycles": cycles[row]}
+        if task.sources:
+            args |= {"bytes": task.bits / 8, "route": where(task, setting)}
+        if limits[row] >= 0:
+            args["cycles_alone"] = task.alone_ticks / TICKS_PER_CYCLE
+            args["slowed_at"] = setting.resources[limits[row]].name
+        if weights[row] > 1:
+            args["stands_for"] = weights[row]
+        placed[row] = tracks.take(pids[row], lane, lane_names[lane], starts[row], ends[row])
+        yield _slice(title(task.label), placed[row], starts[row], ends[row], **args)
+    caused = np.flatnonzero(rows.cause[:kept] >= 0)
+    caused = caused[np.argsort(~np.isin(caused, report.path.rows), kind="stable")]
+    arrows = [
+        (cause, row)
+        for cause, row in zip(rows.cause[caused].tolist(), caused.tolist(), strict=True)
+        if placed[cause] != placed[row]
+    ]
+    for cause, row in arrows[:MOST_ARROWS]:
+        for phase, at in (("s", cause), ("f", row)):
+            place = {"pid": placed[at][0], "tid": placed[at][1], "ts": starts[at] / 1e3}
+            yield {"ph": phase, "bp": "e", "id": row, "cat": "cause", "name": "cause", **place}
+
+
+def _counters(report: Report) -> Iterator[Event]:
+    shown = timeline(report.trace)
+    edges = shown.edges(_BINS)
+    times = _ns(report, edges)
+    middles = (edges[:-1] + edges[1:]) / 2
+    begun = np.searchsorted(np.sort([span.start for span in shown.spans]), middles)
+    skipped = begun > np.searchsorted(np.sort([span.end for span in shown.spans]), middles)
+    yield from _named("process", _LOAD, 1, "Load (%)", _LOAD)
+    for resource in busiest_resources(report)[:_MOST_COUNTERS]:
+        load = load_over_time(report, shown.rows, resource, edges)
+        percent = 100 * add_up(load.bin, load.share, len(middles))
+        if skipped.any():
+            # What the simulated stretches leave of the run's total fell in the skipped ones.
+            whole = 100 * report.usage.resource_share[resource] * report.trace.end_ticks
+            rest = whole - (percent * np.diff(edges))[~skipped].sum()
+            percent[skipped] = max(rest, 0) / np.diff(edges)[skipped].sum()
+        yield from _counter(_LOAD, report.setting.resources[resource].name, times, percent.round(1))
+    yield from _named("process", _BUFFERS, 1, "Buffer occupancy (bytes)", _BUFFERS)
+    for memory in fullest_memories(report)[:_MOST_COUNTERS]:
+        held = occupancy_over_time(report.trace, memory, edges)
+        yield from _counter(_BUFFERS, report.setting.memories[memory].name, times, held)
+
+
+def _counter(pid: int, name: str, times_ns: list[int], values: Floats) -> Iterator[Event]:
+    before = None
+    for time, value in zip(times_ns, [*values.tolist(), 0], strict=True):
+        if value != before:
+            yield {"ph": "C", "name": name, "pid": pid, "ts": time / 1e3, "args": {"value": value}}
+        before = value

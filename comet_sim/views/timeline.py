@@ -1,0 +1,105 @@
+"""The stretch of a run that a chart shows, and the axis on which skipped spans are folded up."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comet_sim.errors import InputError
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.tasks import Floats
+from comet_sim.trace.model import Rows, Trace
+
+MOST_ROWS = 1_000_000
+# The width of one fold and of all together, as shares of what is not folded.
+_FOLD, _ALL_FOLDS = 0.07, 0.35
+
+
+class Span(NamedTuple):
+    number: int
+    start: int
+    end: int
+    times: int
+    loop: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    rows: Rows
+    spans: list[Span]
+    # Whether `rows` has the skipped spans written out.
+    unfolded: bool
+    # Where the scale changes: in ticks, and from 0 to 1 across the chart.
+    knots: Floats
+    places: Floats
+
+    def x(self, ticks: ArrayLike) -> Floats:
+        return np.asarray(np.interp(np.asarray(ticks, np.float64), self.knots, self.places))
+
+    def edges(self, bins: int) -> Floats:
+        """In ticks: the edges of about `bins` bins of one width, none of which crosses a knot."""
+        even = np.interp(np.linspace(0, 1, bins + 1), self.places, self.knots)
+        return np.unique(np.concatenate([even, self.knots]))
+
+    @property
+    def is_folded(self) -> bool:
+        return len(self.knots) > 2
+
+
+def skipped_spans(trace: Trace) -> list[Span]:
+    repeats = trace.repeats
+    first = np.unique(repeats.span, return_index=True)[1]
+    columns = (repeats.span, repeats.start, repeats.end, repeats.times, repeats.loop)
+    return [
+        Span(number, start, end, times, trace.loops[loop])
+        for number, start, end, times, loop in zip(
+            *(column[first].tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def timeline(trace: Trace, start: float | None = None, end: float | None = None) -> Timeline:
+    """The whole run with its skipped spans folded, or a window (cycles) with them written out."""
+    spans = skipped_spans(trace)
+    if start is None and end is None:
+        return Timeline(trace.rows, spans, False, *_folded(trace, spans))
+    from comet_sim.trace.window import window
+
+    first, last = _window_ticks(trace, start or 0, trace.end_cycles if end is None else end)
+    rows = window(trace, first, last, limit=MOST_ROWS)
+    shown = [span for span in spans if span.start < last and span.end > first]
+    return Timeline(rows, shown, True, np.array([first, last], float), np.array([0.0, 1.0]))
+
+
+def _window_ticks(trace: Trace, start: float, end: float) -> tuple[int, int]:
+    length = min(trace.end_ticks, trace.traced_ticks)
+    if math.isfinite(start) and not math.isnan(end):
+        first, last = round(start * TICKS_PER_CYCLE), round(min(end * TICKS_PER_CYCLE, length))
+        if 0 <= first < last:
+            return first, last
+    raise InputError(
+        f"the timeline holds nothing from cycle {start:,.10g} to cycle {end:,.10g}",
+        remedy=f"Choose a start before the end, within 0 to {length // TICKS_PER_CYCLE:,}.",
+    )
+
+
+def _folded(trace: Trace, spans: list[Span]) -> tuple[Floats, Floats]:
+    """Shortens each long stretch of a skipped span in which no row starts or ends."""
+    length = max(min(trace.end_ticks, trace.traced_ticks), 1)
+    starts = np.sort([span.start for span in spans])
+    ends = np.sort([span.end for span in spans])
+    rows = (trace.rows.start, trace.rows.end) if spans else ()
+    events = np.unique(np.concatenate([[0, length], starts, ends, *rows]).clip(0, length))
+    begun, over = (np.searchsorted(side, events[:-1], side="right") for side in (starts, ends))
+    gaps, skipped = np.diff(events), begun > over
+    # Folding one stretch makes the others look longer, so the width takes a few rounds to settle.
+    folds = skipped & (gaps > length * 1e-3)
+    for _ in range(6):
+        rest = max(gaps[~folds].sum(), 1)
+        width = rest * min(_FOLD, _ALL_FOLDS / max(folds.sum(), 1))
+        folds = skipped & (gaps > max(width, rest / 500))
+    places = np.concatenate([[0], np.cumsum(np.where(folds, np.minimum(width, gaps), gaps))])
+    kept = np.concatenate([[True], folds[:-1] | folds[1:], [True]])
+    return events[kept].astype(np.float64), places[kept] / places[-1]
