@@ -49,7 +49,7 @@ def figures(report: Report) -> Json:
         "bottleneck": report.bottleneck._asdict() if report.bottleneck else None,
         "critical_path": report.path.parts(report.cycles),
         "critical_path_by_operation": _path_by_operation(report),
-        "ends": {name: group["end"] for name, group in groups.items()},
+        "ends": {name: group["end"] for name, group in groups.items() if group["end"] is not None},
         "groups": groups,
         "collectives": [
             {"name": name, "group": group, "algorithm": algorithm}
@@ -97,11 +97,11 @@ def _groups(report: Report) -> dict[str, Json]:
         if label.group and end >= 0:
             before = spans.get(label.group, (start, end))
             spans[label.group] = min(start, before[0]), max(end, before[1])
-    energy = report.energy.by_group
+    energy, cut_off = report.energy.by_group, set(report.setting.unfinished)
     return {
         name: {
             "start": whole_cycles(start / TICKS_PER_CYCLE),
-            "end": whole_cycles(end / TICKS_PER_CYCLE),
+            "end": None if name in cut_off else whole_cycles(end / TICKS_PER_CYCLE),
             "macs": report.counts.macs[name],
             "energy_pj": energy.get(name, 0.0),
         }

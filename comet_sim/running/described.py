@@ -2,6 +2,7 @@
 
 from comet_sim.machine.model import Machine
 from comet_sim.machine.units import energy_pj, peak_macs_per_cycle
+from comet_sim.program.instructions import Body, Compute, Delay, Loop, Transfer
 from comet_sim.program.program import Program
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
@@ -29,10 +30,32 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         drawings=_drawings(machine),
         network=network,
         useful=program.useful,
+        unfinished=_unfinished(program, trace),
         picks=program.picks,
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
         notes=job.notes,
         inputs=job.inputs,
+    )
+
+
+def _unfinished(program: Program, trace: Trace) -> tuple[str, ...]:
+    threads = enumerate(program.threads)
+    owed = {number: _executions(thread.body) for number, thread in threads if thread.background}
+    for task, times in zip(trace.tasks, trace.totals.executions.tolist(), strict=True):
+        if task.thread in owed:
+            owed[task.thread] -= times
+    in_flight = (trace.totals.last_end > trace.end_ticks).tolist()
+    tasks = zip(trace.tasks, in_flight, strict=True)
+    return tuple({task.label.group: 0 for task, late in tasks if late or owed.get(task.thread)})
+
+
+def _executions(body: Body) -> int:
+    """How many tasks a body without branches runs, as those of a scenario are."""
+    return sum(
+        step.count * _executions(step.body)
+        if isinstance(step, Loop)
+        else isinstance(step, Compute | Transfer | Delay) and step.label is not None
+        for step in body
     )
 
 

@@ -66,6 +66,8 @@ class Setting:
     drawings: tuple[Drawing, ...] = ()
     network: str = "shared"
     useful: Mapping[tuple[str, str], Fraction] = field(default_factory=dict)
+    # The groups of background work that the end of the run cut off.
+    unfinished: tuple[str, ...] = ()
     picks: tuple[Pick, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

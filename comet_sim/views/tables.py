@@ -110,8 +110,8 @@ def groups(found: Json) -> Table:
         (
             name,
             f"{group['start']:,}",
-            f"{group['end']:,}",
-            f"{group['end'] - group['start']:,}",
+            "running" if group["end"] is None else f"{group['end']:,}",
+            "-" if group["end"] is None else f"{group['end'] - group['start']:,}",
             text.count(group["macs"]),
             text.energy(group["energy_pj"]),
         )
