@@ -39,12 +39,16 @@ class Tasks:
 
 def tabulate(tasks: Sequence[Task]) -> Tasks:
     numbers: dict[Label, int] = {}
-    label = column(numbers.setdefault(task.label, len(numbers)) for task in tasks)
+    # Readers cannot tell apart two mapping nodes of one name, so these count as one.
+    known = {
+        label: numbers.setdefault(label._replace(node=-1), len(numbers))
+        for label in dict.fromkeys(task.label for task in tasks)
+    }
     pairs = chain.from_iterable(chain.from_iterable(task.loads for task in tasks))
     loads = np.fromiter(pairs, np.float64).reshape(-1, 2)
     return Tasks(
         labels=tuple(numbers),
-        label=label,
+        label=column(known[task.label] for task in tasks),
         is_compute=np.array([task.kind == "compute" for task in tasks], bool),
         is_transfer=np.array([task.kind == "transfer" for task in tasks], bool),
         thread=column(task.thread for task in tasks),

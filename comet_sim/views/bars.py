@@ -63,7 +63,7 @@ def _shaded(bars: Bars, height: int) -> NDArray[np.uint8]:
         mean = covered(weight * bars.colour[:, channel]) / np.maximum(cover, 1e-9)
         strips[..., channel] = 255 * mean.clip(0, 1)
     # A lone short task would be too faint to see.
-    strips[..., 3] = 255 * np.where(cover > 1e-6, cover.clip(0.12, 1), 0)
+    strips[..., 3] = 255 * np.where(cover > 1e-6, cover.clip(0.3, 1), 0)
     tall = np.ones(len(rows), np.int64)
     tall[strip] = np.maximum(bars.height, 1)
     image = np.zeros((height, PLOT_WIDTH, 4), np.uint8)

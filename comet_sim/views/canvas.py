@@ -34,7 +34,7 @@ _PALETTE = (
     *("#a6733f", "#b5b52c", "#244a7c", "#b8561b", "#23683f", "#5f3d8a"),
     *("#8cb4e0", "#e8c547", "#93cf8e", "#c3a6dd", "#7d8794", "#8f3b62"),
 )
-_LEGEND_LINE, _LETTER = 20, 7.6
+_LEGEND_LINE, _LETTER = 20, 7.4
 
 
 def sheet(height: float, heading: str, subheading: str = "") -> Figure:
@@ -90,7 +90,7 @@ def legend(figure: Figure, top: float, entries: Sequence[tuple[str, str]]) -> No
 def _flowed(entries: Sequence[tuple[str, str]]) -> list[tuple[float, int]]:
     found, x, line = [], float(LEFT), 0
     for name, _ in entries:
-        width = 36 + _LETTER * min(len(name), 48)
+        width = 34 + sum(_LETTER + 2 * letter.isupper() for letter in name[:48])
         if x + width > WIDTH:
             x, line = LEFT, line + 1
         found.append((x, line))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from comet_sim.report.path import COMPUTE, CONTENTION, LATENCY, PARTS, TRANSFER
 from comet_sim.report.report import Report
-from comet_sim.report.tasks import Floats, join
+from comet_sim.report.tasks import Floats, add_up, join
 from comet_sim.views import canvas, tables, text
 from comet_sim.views.bars import Bars, draw_bars
 from comet_sim.views.canvas import FAINT, INK, LEFT, PAPER, PLOT_WIDTH, boxes, write
@@ -21,7 +21,7 @@ from comet_sim.views.timeline import Timeline, timeline
 
 PART_COLOURS = dict(zip(PARTS, ("#1c2430", "#7f93ad", "#e3c565", "#d63a3a"), strict=True))
 _TOP, _PATH_HEIGHT, _GAP = 88, 16, 7
-_HEIGHT_OF_BANDS, _TALLEST_LANE, _LOWEST_BAND = 760, 22, 16
+_HEIGHT_OF_BANDS, _TALLEST_LANE, _LOWEST_BAND = 660, 18, 16
 _MOST_PATH_LINKS, _MOST_PATH_BARS = 150, 3000
 _PALE = 0.38
 
@@ -42,7 +42,7 @@ def gantt(
     chosen = select(report.setting, units)
     shown = timeline(report.trace, start, end)
     lanes = arrange(report, shown.rows.task, chosen)
-    layout = _lay_out(lanes.bands)
+    layout = _lay_out(lanes.bands, _fill(shown, lanes))
     colour, entries = canvas.colours(report)
     in_use = [entries[index] for index in np.unique(colour[lanes.counts > 0])]
     bottom = _TOP + layout.height
@@ -66,8 +66,20 @@ def gantt(
     return figure
 
 
-def _lay_out(bands: list[Band]) -> _Layout:
-    wanted = [min(len(band.lanes), 32) * (1.6 if band.of_units else 1) for band in bands]
+def _fill(shown: Timeline, lanes: Lanes) -> Floats:
+    """For each band, the share of it that bars cover."""
+    rows, band_of = shown.rows, lanes.band_of_lane
+    by_task = add_up(rows.task, shown.x(rows.end) - shown.x(rows.start), len(lanes.counts))
+    covered = add_up(band_of[lanes.lane], np.repeat(by_task, lanes.counts), len(lanes.bands))
+    return covered / np.bincount(band_of)
+
+
+def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
+    """Units get most height, and bands of transfers that are nearly empty least."""
+    wanted = [
+        min(len(band.lanes), 32) * (2 if band.of_units else 1 if share > 0.02 else 0.5)
+        for band, share in zip(bands, fill, strict=True)
+    ]
     scale = _HEIGHT_OF_BANDS / max(sum(wanted), 1)
     top = _PATH_HEIGHT + 2 * _GAP
     tops, heights, lane_tops, lane_heights = [], [], [], []
@@ -80,7 +92,7 @@ def _lay_out(bands: list[Band]) -> _Layout:
         tops.append(top)
         heights.append(height)
         lane_tops += [top + lane * pitch for lane in range(count)]
-        lane_heights += [pitch - (pitch >= 3) - (pitch >= 12)] * count
+        lane_heights += [pitch - (pitch >= 4) - (pitch >= 12)] * count
         top += max(height, _LOWEST_BAND - 4) + _GAP
     columns = (np.array(values, float) for values in (tops, heights, lane_tops, lane_heights))
     return _Layout(*columns, top)  # type: ignore[call-arg]
@@ -89,17 +101,19 @@ def _lay_out(bands: list[Band]) -> _Layout:
 def _task_bars(
     report: Report, shown: Timeline, lanes: Lanes, layout: _Layout, colour: Floats
 ) -> Bars:
-    """Two bars for each row and lane: the time that it needs, and paler, the time that it lost."""
+    """Two bars for each row and lane: the time that it needs, and paler, what it lost or flew."""
     rows, tasks = shown.rows, report.tasks
     row, entry = join(rows.task, lanes.counts)
     task, lane = rows.task[row], lanes.lane[entry]
     start, end = rows.start[row], rows.end[row]
     needed = np.where(tasks.unit >= 0, tasks.active_ticks, tasks.alone_ticks)[task]
     lost = np.maximum(end - start - rows.paused[row] - needed, 0)
-    left, middle, right = (shown.x(ticks) * PLOT_WIDTH for ticks in (start, end - lost, end))
+    arrival = end + tasks.latency_ticks[task]
+    left, middle, right = (shown.x(ticks) * PLOT_WIDTH for ticks in (start, end - lost, arrival))
     # A hairline between tasks that follow one another.
+    middle = np.where(middle - left > 6, middle - 0.7, middle)
     right = right - 0.7 * (right - left > 6)
-    middle = np.minimum(middle, right)
+    middle = np.where(right - left < 2, right, np.minimum(middle, right))
     both = np.tile(lane, 2)
     bars = Bars(
         np.concatenate([middle, left]),
@@ -205,5 +219,5 @@ def _explain(figure: Figure, report: Report, top: float, entries: list[tuple[str
     top += canvas.legend_height(entries) + 2
     write(figure, LEFT - 10, top, "critical path", ha="right", color=FAINT)
     canvas.legend(figure, top, shares)
-    hint = "Black line: on the critical path.  Pale: time lost to sharing, or waiting for operands."
+    hint = "Black line: critical path.  Pale: lost to sharing, in flight, or awaiting operands."
     write(figure, LEFT + PLOT_WIDTH, top, hint, ha="right", size=8, color=FAINT)

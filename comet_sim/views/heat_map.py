@@ -23,21 +23,23 @@ _TOP, _HEAD, _MARGIN = 70, 48, 16
 _MOST_PANELS, _MOST_INSTANCES, _MOST_ROUTER_NAMES = 8, 64, 128
 # In units of the distance between neighbouring routers.
 _ROUTER_RADIUS, _ARROW_WIDTH, _STUB = 0.19, 0.12, 0.62
-_WIDEST_PITCH = 120
+_ROOMY_PITCH, _PITCH_FOR_FIGURES, _WIDEST_PITCH = 40, 100, 130
+_MOST_FIGURES = 64
 
 
 def heat_map(report: Report) -> Figure:
     families = _families(report)
-    across = len(families) if len(families) <= 3 else 2 if len(families) == 4 else 3
-    width = (WIDTH - _MARGIN) / max(across, 1) - _MARGIN
     tiled = [_tiled(drawings) for drawings in families]
+    widest = max((size[0] for _, size in tiled), default=1)
+    across = max(1, min(len(families), int(np.clip(WIDTH / widest / _ROOMY_PITCH, 2, 4))))
+    width = (WIDTH - _MARGIN) / across - _MARGIN
     pitches = [min(width / size[0], 620 / size[1], _WIDEST_PITCH) for _, size in tiled]
     height = max((size[1] * p for (_, size), p in zip(tiled, pitches, strict=True)), default=0)
-    down = math.ceil(len(families) / max(across, 1))
+    down = math.ceil(len(families) / across)
     figure = canvas.sheet(
         _TOP + down * (_HEAD + height + _MARGIN),
         "Link utilization",
-        "Share of the run that each directed link was busy. Grey: unused. Dark routers: ports of"
+        "Percent of the run that each directed link was busy. Grey: unused. Dark routers: ports of"
         " the memory above."
         if families
         else "No link carried anything.",
@@ -126,7 +128,11 @@ def _draw(
     shades = np.where(share[:, None] > 0, _HEAT(share / most), _UNUSED)
     order = np.argsort(share, kind="stable")
     axes.add_collection(PolyCollection(list(shapes[order]), facecolors=shades[order], linewidths=0))
-    is_port = np.tile(np.isin(np.arange(len(first.routers)), first.ports), len(drawings))
+    if pitch >= _PITCH_FOR_FIGURES and np.count_nonzero(share) <= _MOST_FIGURES:
+        _figures(axes, shapes[share > 0], share[share > 0])
+    above = report.setting.memories[first.parent].level
+    ports = first.ports if any(level == above for _, _, level, _ in report.counts.bits) else ()
+    is_port = np.tile(np.isin(np.arange(len(first.routers)), ports), len(drawings))
     routers = EllipseCollection(
         2 * _ROUTER_RADIUS,
         2 * _ROUTER_RADIUS,
@@ -146,6 +152,14 @@ def _draw(
             size = min(9, pitch * 0.4 / max(len(name), 2.5))
             style = {"color": "white" if dark else INK, "ha": "center", "va": "center_baseline"}
             axes.text(x, y, name, size=size, parse_math=False, **style)  # type: ignore[arg-type]
+
+
+def _figures(axes: Axes, arrows: Floats, shares: Floats) -> None:
+    """Each link's percentage, on the outer side of its arrow."""
+    aside = arrows[:, 4] - arrows[:, 0]
+    for (x, y), share in zip((arrows[:, 3] + arrows[:, 4]) / 2 + 0.75 * aside, shares, strict=True):
+        label = f"{100 * share:.0f}" if share >= 0.0095 else "<1"
+        axes.text(x, y, label, size=7.5, color=INK, ha="center", va="center_baseline")
 
 
 def _arrows(points: Floats, drawing: Drawing) -> tuple[Floats, Column]:

@@ -101,7 +101,9 @@ def networks(found: Json) -> Table:
         moved = text.size(sum(link["bytes"] for link in links.values()))
         busy = percent(links[name]["utilization"])
         rows.append((family, moved, name, busy, _energy(found, links_of(family))))
-    return Table("Networks", ("Network", "x hops", "busiest link", "busy", "energy"), rows, (0, 2))
+    return Table(
+        "Networks", ("Network", "bytes x hops", "busiest link", "busy", "energy"), rows, (0, 2)
+    )
 
 
 def groups(found: Json) -> Table:
