@@ -2,18 +2,22 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from comet_sim.errors import InputError
-from comet_sim.readers import shipped
+from comet_sim.errors import InputError, Place
+from comet_sim.readers import multicast_matmul, shipped
+from comet_sim.readers.descriptor import system
+from comet_sim.readers.descriptor.attribute import find_attribute
+from comet_sim.readers.descriptor.hardware import hardware_keys
 from comet_sim.readers.values import Value
 from comet_sim.readers.yamlfile import Source, from_data, parse, read_text
 
 # Inputs that are not YAML. Their readers open them, under limits of their own.
 MODEL, KERNEL = ".mlir", ".pto"
+_MAX_MLIR_MEGABYTES = 64
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,14 @@ class Document:
     top: Value | None
     text: str = ""
     shipped: str = ""
+    warnings: tuple[str, ...] = ()
 
     @property
     def suffix(self) -> str:
         return Path(self.name).suffix.lower()
+
+    def has(self, key: str) -> bool:
+        return self.top is not None and key in self.top.table([])
 
     def shown(self) -> str:
         """For the report page."""
@@ -39,26 +47,59 @@ class Document:
 def read_document(source: Source, name: str) -> Document:
     """`name` is what messages call a dictionary."""
     if isinstance(source, Mapping):
-        return Document(name, from_data(source, name))
-    if not isinstance(source, str | os.PathLike):
+        document = Document(name, from_data(source, name))
+    elif not isinstance(source, str | os.PathLike):
         cause = f"an input must be a path or a dictionary, not a {type(source).__name__}"
         raise InputError(cause, remedy="Pass each input as an argument of its own.")
-    path = os.fspath(source)
-    if Path(path).suffix.lower() in (MODEL, KERNEL):
-        return Document(path, None)
-    text = read_text(path)
+    elif Path(source).suffix.lower() in (MODEL, KERNEL):
+        return Document(os.fspath(source), None)
+    elif Path(source).suffix.lower() == ".ttsys":
+        remedy = "Convert it to JSON with flatc, or pass a .mlir file compiled for that system."
+        raise InputError("a binary descriptor cannot be read", Place(os.fspath(source)), remedy)
+    else:
+        document = _yaml(os.fspath(source))
+    if document.top and (document.has("system_desc") or document.has("chip_descs")):
+        return _described(document.top, system.from_json)
+    return document
+
+
+def read_arch(source: Source) -> Document:
+    """A shipped name, a dictionary, a YAML file or a system descriptor."""
+    if isinstance(source, str):
+        source = shipped.find(source, shipped.shipped("hw_models"), "hardware")
+    document = read_document(source, "<arch>")
+    if document.top is None:
+        text = read_text(document.name, _MAX_MLIR_MEGABYTES)
+        return _described(find_attribute(text, document.name), system.from_mlir)
+    return document
+
+
+def workload_names() -> dict[str, Path]:
+    """The shipped workloads with their files. One is code, and its path is only its name."""
+    return shipped.shipped("workloads") | {multicast_matmul.NAME: Path(multicast_matmul.NAME)}
+
+
+def read_workload(source: Source) -> Document:
+    """A shipped name, a dictionary or a file."""
+    if isinstance(source, str):
+        source = shipped.find(source, workload_names(), "workload")
+        if source == Path(name := multicast_matmul.NAME):
+            return Document(name, from_data({"const": multicast_matmul.DEFAULTS}, name), "", name)
+    return read_document(source, "<workload>")
+
+
+def _yaml(path: str) -> Document:
+    text, file = read_text(path), Path(path).resolve()
+    if file.parent in (shipped.folder("hw_models"), shipped.folder("workloads")):
+        # Where the package is installed means nothing to the reader of a message.
+        return Document(file.name, _parsed(text, file.name), text, file.stem)
     return Document(path, _parsed(text, path), text)
 
 
-def read_named(folder: shipped.Folder, source: Source, name: str) -> Document:
-    """As `read_document`, but a shipped name will also do."""
-    if not isinstance(source, str):
-        return read_document(source, name)
-    path = shipped.find(folder, source)
-    if path.parent != shipped.folder(folder) or path.suffix in (MODEL, KERNEL):
-        return read_document(path, name)
-    text = read_text(path)
-    return Document(path.name, _parsed(text, path.name), text, path.stem)
+def _described(value: Value, read: Callable[[Value, list[str]], system.System]) -> Document:
+    warnings: list[str] = []
+    top = hardware_keys(read(value, warnings), warnings)
+    return Document(value.place.file, top, warnings=tuple(warnings))
 
 
 # A study loads the same few files many times over, and values never change.

@@ -44,7 +44,7 @@ class Combined:
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
-        self.warnings: list[str] = []
+        self.warnings = [text for each in inputs.documents for text in each.warnings]
         self.set_constants = {
             name: _setting(name, value)
             for name, value in inputs.overrides.items()
@@ -52,46 +52,36 @@ class Combined:
         }
         own = [each.top for each in (inputs.arch, *inputs.files) if each and each.top]
         given = merge(map(_constants_of, own))
-        values = overlaid(dict(given.entries()), self.set_constants)
+        self.constants = Constants(overlaid(dict(given.entries()), self.set_constants))
         top = merge(without(each, ["const", "format"]) for each in own)
         if inputs.workload and inputs.workload.top:
-            top, values = self._with_workload(top, values, inputs.workload)
-        self.constants = Constants(values)
+            top = self._with_workload(top, inputs.workload)
         for name, value in inputs.overrides.items():
             if is_figure(name):
                 top = apply_setting(top, name, _setting(name, value), self.warnings)
         self.top = Table(top, self.warnings)
         self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
 
-    def _with_workload(
-        self, top: Value, values: dict[str, Value], workload: Document
-    ) -> tuple[Value, dict[str, Value]]:
+    def _with_workload(self, top: Value, workload: Document) -> Value:
         """A workload's constants and mapping are defaults, which other inputs may replace."""
         assert workload.top is not None
-        document = workload.top
         own = top.table([])
-        has_mapping = "mapping" in own
-        if workload.shipped:
-            from comet_sim.explore.builder import catalog
+        document, values = workload.top, dict(self.constants.values)
+        taken: dict[str, Value] = {}
+        if workload.shipped and workload.has("problem"):
+            from comet_sim.explore.builder.catalog import workload_document
+            from comet_sim.explore.builder.settings import SETTING_NAMES
 
-            if workload.shipped in catalog.WORKLOADS:
-                known = catalog.workload_document(workload.shipped, {})["const"]
-                chosen = {
-                    name: value.scalar()
-                    for name, value in values.items()
-                    if match(name, known) or not has_mapping
-                }
-                made = catalog.workload_document(workload.shipped, chosen)
-                document = from_data(made, workload.name)
-                # The catalog has checked these, and its values are final.
-                self.set_constants = {
-                    k: v for k, v in self.set_constants.items() if k not in chosen
-                }
-                values = {name: value for name, value in values.items() if name not in chosen}
-        values = overlaid(dict(_constants_of(document).entries()), values)
-        replaced = [key for key in ("problem", "mapping") if key in own and has_mapping]
-        document = without(document, ["const", *replaced])
-        return merge([document, top]), values
+            # The catalog refuses other names, which are right only if something else may use them.
+            known = workload_document(workload.shipped, {})["const"]
+            alone = "mapping" not in own and "scenario" not in own
+            given = {name: value for name, value in values.items() if alone or match(name, known)}
+            document = from_data(workload_document(workload.shipped, given), workload.name)
+            taken = {name: values.pop(name) for name in given if not match(name, SETTING_NAMES)}
+        self.constants = Constants(overlaid(dict(_constants_of(document).entries()), values))
+        self.constants.used.update(taken)
+        replaced = [key for key in ("problem", "mapping") if key in own and "mapping" in own]
+        return merge([without(document, ["const", "format", *replaced]), top])
 
     def slip_for(self, key: str) -> str:
         """For the message about a missing top-level key: the key that may have been meant as it."""
@@ -129,5 +119,7 @@ def _constants_of(top: Value) -> Value:
 def _setting(name: object, value: object) -> Setting:
     if not isinstance(name, str):
         raise InputError(f"the name of a constant must be a string, not {name!r}")
+    if isinstance(value, Value):
+        return Setting(value.content, value.place, name)
     where = f"--set {name}"
     return Setting(from_data(value, where).content, Place(where), name)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from comet_sim.api.documents import read_document, read_named
+from comet_sim.api.documents import read_arch, read_document, read_workload
 from comet_sim.api.inputs import Inputs
 from comet_sim.api.origin import Loaded
 from comet_sim.readers.yamlfile import Source
@@ -56,11 +56,15 @@ def read_origin(
 ) -> Loaded:
     """Read the files, but make no job yet: a template's constants may still be undefined."""
     files = tuple(read_document(source, f"<dict {n}>") for n, source in enumerate(sources, 1))
+    if workload is None and (named := [f for f in files if f.shipped and f.has("problem")]):
+        # A shipped workload is the same by its path as by its name.
+        files = tuple(each for each in files if each is not named[0])
+        options = replace(options, workload=named[0])
     return Loaded(
         replace(
             options,
             files=files,
-            arch=None if arch is None else read_named("hw_models", arch, "<arch>"),
-            workload=None if workload is None else read_named("workloads", workload, "<workload>"),
+            arch=None if arch is None else read_arch(arch),
+            workload=options.workload if workload is None else read_workload(workload),
         )
     )

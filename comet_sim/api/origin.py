@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from comet_sim.api.documents import Document, read_document, read_named
+from comet_sim.api.documents import Document, read_arch, read_document, read_workload
 from comet_sim.api.hardware import hardware_of
 from comet_sim.api.inputs import HARDWARE_KEYS, Combined, Inputs, overlaid, without
 from comet_sim.api.work import problem_of, work_of
@@ -75,13 +75,13 @@ class Loaded:
         )
         if arch is not None:
             inputs = _dropping(inputs, *HARDWARE_KEYS)
-            inputs = replace(inputs, arch=read_named("hw_models", arch, "<arch>"))
+            inputs = replace(inputs, arch=read_arch(arch))
         if workload is not None:
             inputs = _dropping(inputs, "problem", "mapping")
             inputs = replace(
                 inputs,
                 files=tuple(each for each in inputs.files if each.top),
-                workload=read_named("workloads", workload, "<workload>"),
+                workload=read_workload(workload),
             )
         for key, value in (("problem", problem), ("mapping", mapping)):
             if value is not None:

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from comet_sim.api.documents import KERNEL, MODEL, Document
+from comet_sim.api.documents import KERNEL, Document
 from comet_sim.api.inputs import Combined
 from comet_sim.errors import InputError, Place
 from comet_sim.readers.mapping.tree import read_mapping
+from comet_sim.readers.multicast_matmul import NAME as MULTICAST_MATMUL
+from comet_sim.readers.multicast_matmul import read_multicast_matmul
 from comet_sim.readers.problem import read_problem
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
@@ -21,8 +23,17 @@ def problem_of(given: Combined) -> Problem:
 
 def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
     """`room` is the part of the hardware that a mapping is built for, where none is given."""
-    if programs := [each for each in given.inputs.documents if each.top is None]:
-        return _program(given, room, programs)
+    whole = [d for d in given.inputs.documents if d.top is None or d.shipped == MULTICAST_MATMUL]
+    if len(whole) > 1 or (whole and ("problem" in given.top or "mapping" in given.top)):
+        cause = "this is a whole workload, but other work is given beside it"
+        raise InputError(cause, Place(whole[0].name), "Run them one at a time.")
+    if whole:
+        # Their readers report the constants that they have no use for.
+        given.constants.used.update(given.constants.values)
+        if whole[0].top is None:
+            return _program(given, room, whole[0])
+        matmul = read_multicast_matmul(given.constants.values, hardware, given.warnings)
+        return Job(hardware, multicast_matmul=matmul)
     if "mapping" in given.top:
         problem = problem_of(given)
         root = read_mapping(
@@ -39,19 +50,13 @@ def _built(given: Combined, hardware: Hardware) -> Job:
     problem = problem_of(given)
     for name in SETTING_NAMES:
         given.constants.name(name)
-    built = build(hardware, problem, read_settings(given.constants.scalars()), given.inputs.tuned)
+    built = build(hardware, problem, read_settings(given.constants.values), given.inputs.tuned)
     given.warnings.extend(built.warnings)
     return Job(hardware, (built.workload,), notes=(built.note,))
 
 
-def _program(given: Combined, hardware: Hardware, programs: list[Document]) -> Job:
-    """A compiler's file, whose reader reports the constants that it has no use for."""
-    inputs, program = given.inputs, programs[0]
-    if len(programs) > 1 or "problem" in given.top or "mapping" in given.top:
-        cause = f"a {MODEL} or {KERNEL} file is the whole workload, but other work is given too"
-        raise InputError(cause, Place(program.name), "Run them one at a time.")
-    constants = given.constants.scalars()
-    given.constants.used.update(constants)
+def _program(given: Combined, hardware: Hardware, program: Document) -> Job:
+    inputs, constants = given.inputs, given.constants.scalars()
     if program.suffix == KERNEL:
         from comet_sim.readers.mlir.pto import read_kernel
 

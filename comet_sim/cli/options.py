@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from comet_sim.errors import InputError
 
 if TYPE_CHECKING:
+    from comet_sim.api.inputs import Inputs
     from comet_sim.spec.job import Job, Origin
 
 
@@ -39,14 +40,13 @@ def add_inputs(parser: ArgumentParser) -> None:
     group.add_argument("--rank-arg", metavar="NAME", help="the argument that is a kernel's rank")
 
 
-def add_hardware(parser: ArgumentParser, arch: bool = True) -> None:
+def add_hardware(parser: ArgumentParser) -> None:
     """The part of `add_inputs` that a command without a workload needs."""
-    if arch:
-        parser.add_argument(
-            "--arch",
-            metavar="A",
-            help="shipped hardware (see `show`), a YAML file or a tt-mlir system descriptor",
-        )
+    parser.add_argument(
+        "--arch",
+        metavar="A",
+        help="shipped hardware (see `show`), a YAML file or a tt-mlir system descriptor",
+    )
     parser.add_argument(
         "--set",
         action="append",
@@ -63,24 +63,23 @@ def assignments(items: Iterable[str], flag: str = "--set") -> dict[str, int | st
     """`NAME=VALUE` arguments as a dictionary. A later one replaces an earlier."""
     found: dict[str, int | str] = {}
     for item in items:
-        name, _, value = (part.strip() for part in item.partition("="))
-        if not name or not value:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not name or not equals:
             raise InputError(f"cannot read {flag} {item!r}", remedy=f"Write {flag} NAME=VALUE.")
         found[name] = int(value) if value.isdecimal() and len(value) < 20 else value
     return found
 
 
-def load_origin(args: Namespace) -> Origin:
-    """Reads what `add_inputs` or `add_hardware` took, without making a job of it."""
+def inputs_of(args: Namespace) -> Inputs:
+    """What `add_inputs` or `add_hardware` took, but for the files."""
     from comet_sim.api.inputs import Inputs
-    from comet_sim.api.load import read_origin
 
     given = vars(args)
     ranks = assignments(given.get("bind", ()), "--bind")
     for pointer, rank in ranks.items():
         if not isinstance(rank, int):
             raise InputError(f"the rank {rank!r} of {pointer} is not a whole number from 0")
-    options = Inputs(
+    return Inputs(
         overrides=assignments(args.set),
         chips=args.chips,
         topology=args.topology,
@@ -91,7 +90,14 @@ def load_origin(args: Namespace) -> Origin:
         bind={pointer: int(rank) for pointer, rank in ranks.items()},
         rank_arg=given.get("rank_arg"),
     )
-    return read_origin(given.get("files", ()), args.arch, given.get("workload"), options)
+
+
+def load_origin(args: Namespace) -> Origin:
+    """Reads the files, without making a job of them."""
+    from comet_sim.api.load import read_origin
+
+    files, workload = vars(args).get("files", ()), vars(args).get("workload")
+    return read_origin(files, args.arch, workload, inputs_of(args))
 
 
 def load_job(args: Namespace) -> Job:

@@ -1,4 +1,4 @@
-"""Reads `ComputeTiles` and `MemoryTypes`: the kinds of unit and memory that a machine is made of."""
+"""Reads `ComputeTiles` and `MemoryTypes`: the kinds of unit and memory in a machine."""
 
 from collections.abc import Callable
 from typing import TypeVar, get_args

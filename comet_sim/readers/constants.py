@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from comet_sim.readers.values import Value, brief, nearest
+from comet_sim.readers.values import Setting, Value, brief, match, nearest
 
 _NAME = re.compile(r"[^\W\d]\w*")
 
@@ -26,6 +26,11 @@ class Constants:
             return None
         self.used.add(alike[0])
         return alike[0]
+
+    def is_set(self, token: str) -> bool:
+        """Whether `--set` gave this constant."""
+        name = match(token, self.values)
+        return name is not None and isinstance(self.values[name], Setting)
 
     def scalars(self) -> dict[str, int | str]:
         return {name: value.scalar() for name, value in self.values.items()}

@@ -25,6 +25,7 @@ def read_hardware(top: Table, name: str) -> Hardware:
         connections=walk.connections,
         frequency_ghz=top.rate("frequency_ghz", Hardware.frequency_ghz),
         static_power_mw=top.number("static_power_mw") if "static_power_mw" in top else None,
+        launch_cycles=top.number("launch_cycles", 0),
     )
     for level in walk.levels.values():
         if hardware.instances(level.name) > MAX_INSTANCES:

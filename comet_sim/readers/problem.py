@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from comet_sim.readers.constants import Constants
-from comet_sim.readers.values import Setting, Table, Value, brief
+from comet_sim.readers.values import Table, Value, brief
 from comet_sim.spec.formula import formula_of
 from comet_sim.spec.problem import Carry, Causal, Operation, Problem, Tensor
 
@@ -48,7 +48,7 @@ def _sizes(table: Table, constants: Constants) -> dict[str, int]:
         if dim in sizes:
             raise size.error(f"the size of {dim} is given twice", "Keep one of them.")
         # `--set M=...` is meant for the size of M, even where the file writes that size out.
-        overridden = isinstance(constants.values.get(dim), Setting) and size.text().isdigit()
+        overridden = size.text().isdigit() and constants.is_set(dim)
         sizes[dim] = constants.integer(dim if overridden else size.text(), size)
     for dim in dims:
         if dim not in sizes:

@@ -11,7 +11,7 @@ from comet_sim.readers.hardware import CHILD_LISTS, level_name
 from comet_sim.readers.values import Setting, Table, Value, brief, match, nearest, suggest
 
 # Hardware figures at the top of a file, which are set without a dot.
-TOP_FIGURES = ("frequency_ghz", "static_power_mw")
+TOP_FIGURES = ("frequency_ghz", "static_power_mw", "launch_cycles")
 _TYPE_LISTS = ("MemoryTypes", "ComputeTiles")
 
 

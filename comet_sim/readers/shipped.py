@@ -1,6 +1,7 @@
 """Finds the hardware models and workloads that come with comet-sim."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -23,19 +24,17 @@ def shipped(name: Folder) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder(name).glob("*")) if path.suffix in _SUFFIXES}
 
 
-def find(name: Folder, given: str | os.PathLike[str]) -> Path:
+def find(given: str, known: Mapping[str, Path], what: str) -> Path:
     """A shipped file by its name; otherwise `given` as a path.
 
     A bare name always means the shipped file, so that no stray file can stand in for it.
     """
-    text, known = os.fspath(given), shipped(name)
-    if isinstance(given, str) and (found := match(text.replace("_", "-"), known)):
+    if found := match(given.replace("_", "-"), known):
         return known[found]
-    path = Path(text)
-    if os.path.lexists(path) or path.parent != Path():
+    path = Path(given)
+    if os.path.lexists(given) or path.parent != Path():
         return path
-    what = "hardware" if name == "hw_models" else "workload"
-    cause = f"{brief(text)} is neither a file nor a shipped {what}"
+    cause = f"{brief(given)} is neither a file nor the name of a shipped {what}"
     raise InputError(cause, remedy=suggest(path.stem, known))
 
 

@@ -174,7 +174,7 @@ class Value(NamedTuple):
         try:
             return self.integer(-LARGEST)
         except InputError:
-            return self.text()
+            return "" if self.content is None else self.text()
 
     def plain(self) -> Any:
         """As dictionaries, lists and strings."""

@@ -58,9 +58,9 @@ def parse(text: str, file: str) -> Value:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
         context = error.context_mark
-        cause = f"this is not valid YAML: {error.problem}"
+        cause = f"this is not valid {'JSON' if file.endswith('.json') else 'YAML'}: {error.problem}"
         cause += f" ({error.context} from line {context.line + 1})" if context else ""
-        remedy = "Check the brackets, quotes and indentation (spaces, not tabs)."
+        remedy = "Check that the file is whole, and its brackets, quotes and indentation (no tabs)."
         raise InputError(cause, Place(file, line), remedy) from None
     except yaml.YAMLError:
         raise InputError("the file holds control characters, so is not YAML", Place(file)) from None
@@ -78,7 +78,7 @@ def from_data(data: object, name: str) -> Value:
     def convert(item: object, key: str, depth: int) -> Value:
         nonlocal nodes
         nodes += 1
-        _check_limits(nodes, depth, place)
+        check_limits(nodes, depth, place)
         content: Content
         if item is None or isinstance(item, str):
             content = item
@@ -98,7 +98,7 @@ def from_data(data: object, name: str) -> Value:
     return convert(data, "the input", 0)
 
 
-def _check_limits(nodes: int, depth: int, place: Place) -> None:
+def check_limits(nodes: int, depth: int, place: Place) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"the input is nested deeper than the limit of {MAX_DEPTH}", place)
     if nodes > MAX_NODES:
@@ -147,7 +147,7 @@ class _Composer:
             elif isinstance(event, yaml.CollectionStartEvent):
                 is_map = isinstance(event, yaml.MappingStartEvent)
                 place, name = self._slot(event)
-                _check_limits(self.nodes, len(self.stack), place)
+                check_limits(self.nodes, len(self.stack), place)
                 self.stack.append(_Open(is_map, place, name, event.anchor, self.nodes))
             elif isinstance(event, yaml.CollectionEndEvent):
                 self._close(self.stack.pop())
@@ -164,7 +164,7 @@ class _Composer:
 
     def _add(self, value: Value, anchor: str | None, nodes: int, height: int) -> None:
         self.nodes += nodes
-        _check_limits(self.nodes, len(self.stack) - 1 + height, value.place)
+        check_limits(self.nodes, len(self.stack) - 1 + height, value.place)
         top = self.stack[-1]
         top.items.append(value)
         top.height = max(top.height, height + 1)

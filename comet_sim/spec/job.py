@@ -12,6 +12,7 @@ from comet_sim.spec.problem import Problem
 
 if TYPE_CHECKING:
     from comet_sim.spec.kernel import Kernel
+    from comet_sim.spec.multicast_matmul import MulticastMatmul
     from comet_sim.spec.noc_trace import NocTrace
     from comet_sim.spec.scenario import Scenario
 
@@ -79,4 +80,5 @@ class Job:
     scenario: Scenario | None = None
     kernel: Kernel | None = None
     replay: NocTrace | None = None
+    multicast_matmul: MulticastMatmul | None = None
     origin: Origin | None = field(default=None, repr=False, compare=False)

@@ -5,11 +5,9 @@ from math import prod
 from comet_sim.errors import InputError
 from comet_sim.readers.mapping.context import MAX_PRECISION_BITS, Context
 from comet_sim.readers.values import Table
-from comet_sim.spec.collective import AUTO, algorithm_named, kind_named
+from comet_sim.spec.collective import AUTO, MOST_CHUNKS, algorithm_named, kind_named
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Collective
-
-MAX_CHUNKS = 4096
 
 _REDUCTION_OPS = {"add": "add", "sub": "add", "max": "max", "mult": "mult"}
 _REDUCING = ("reduction", "allreduce", "reducescatter")
@@ -56,7 +54,7 @@ def read_collective(table: Table, context: Context) -> Collective:
         spatial_factor=table.integer("spatial_factor", 0),
         wb_output=table.flag("wb_output", False),
         algorithm=algorithm_named(algorithm.text(), algorithm.place) if algorithm else AUTO,
-        chunks=table.integer("chunks", 1, least=1, most=MAX_CHUNKS),
+        chunks=table.integer("chunks", 1, least=1, most=MOST_CHUNKS),
         place=table.place,
     )
     _check_parties(collective, context.hardware)

@@ -219,7 +219,8 @@ def _check_levels(tile: Tile, hardware: Hardware) -> None:
             raise refuse(f"the target {target} is a compute unit", "Name the memory that feeds it.")
         elif (target, child) not in hardware.connections:
             # Any other temporal tile only supplies loop counts to its spatial children.
-            if not tile.temporal or tile.step or (child != target and child in below):
+            moves = not tile.temporal or tile.step or (child != target and child in below)
+            if moves:
                 linked = ", ".join(c for parent, c in hardware.connections if parent == target)
                 cause = (
                     f"{entry.tensor} moves between {target} and {child}, which are not connected"

@@ -1,0 +1,79 @@
+"""What `show` says: the shipped files, and the figures of one piece of hardware or workload."""
+
+from dataclasses import replace
+from typing import Any
+
+from comet_sim.api.documents import Document, read_arch, read_workload, workload_names
+from comet_sim.api.hardware import hardware_of
+from comet_sim.api.inputs import Combined, Inputs
+from comet_sim.api.work import problem_of
+from comet_sim.errors import InputError, Place
+from comet_sim.readers import multicast_matmul
+from comet_sim.readers.shipped import find, shipped, summary
+from comet_sim.spec.formula import is_contraction
+from comet_sim.spec.problem import Operation, Problem
+from comet_sim.views.hardware import hardware_figures
+
+Json = dict[str, Any]
+
+
+def listing() -> Json:
+    from comet_sim.explore.builder.catalog import WORKLOADS
+
+    stated = {**WORKLOADS, multicast_matmul.NAME: multicast_matmul.SUMMARY}
+    others = {name: summary(path) for name, path in workload_names().items() if name not in stated}
+    return {
+        "hardware": {name: summary(path) for name, path in shipped("hw_models").items()},
+        "workloads": stated | others,
+    }
+
+
+def describe(name: str, options: Inputs) -> Json:
+    """The figures of hardware where `name` holds any, and otherwise those of a workload."""
+    workloads = workload_names()
+    path = find(name, shipped("hw_models") | workloads, "hardware or workload")
+    document = read_workload(name) if path in workloads.values() else read_arch(path)
+    if document.has("Hierarchy") or (document.has("scenario") and not document.shipped):
+        given = Combined(replace(options, arch=document))
+        found = hardware_figures(hardware_of(given))
+    else:
+        given = Combined(replace(options, workload=document))
+        found = _workload(given, document)
+    given.warn_of_unused()
+    return found | {"warnings": list(dict.fromkeys(given.warnings))}
+
+
+def _workload(given: Combined, document: Document) -> Json:
+    if not document.shipped and document.top and "problem" not in given.top:
+        cause = f"this file holds no hardware and no problem{given.slip_for('Hierarchy')}"
+        raise InputError(cause, Place(document.name), "To check a mapping, use `estimate`.")
+    name = document.shipped or document.name
+    found: Json = {
+        "name": name,
+        "summary": listing()["workloads"].get(name, ""),
+        "constants": given.constants.scalars(),
+    }
+    if "problem" in given.top:
+        from comet_sim.explore.builder.settings import DATAFLOWS
+
+        problem = problem_of(given)
+        operations = problem.operations.values()
+        found |= {
+            "dimensions": dict(problem.sizes),
+            "macs": sum(problem.points(each) for each in operations if is_contraction(each)),
+            "operations": [_operation(problem, each) for each in operations],
+            "dataflows": [] if "mapping" in given.top else list(DATAFLOWS),
+        }
+    given.constants.used.update(found["constants"] if document.shipped else ())
+    return found
+
+
+def _operation(problem: Problem, operation: Operation) -> Json:
+    return {
+        "name": operation.name,
+        "inputs": {name: list(operation.tensors[name].dims) for name in operation.inputs},
+        "output": operation.output,
+        "output_dimensions": list(operation.tensors[operation.output].dims),
+        "computes": operation.computes,
+        "points": problem.points(operation),
+    }

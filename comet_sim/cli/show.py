@@ -1,0 +1,51 @@
+"""Lists what ships, or describes hardware as it will be simulated, or a workload."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+from comet_sim.cli.options import add_hardware, inputs_of, print_json, warn
+from comet_sim.errors import InputError
+
+Json = dict[str, Any]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "name",
+        nargs="?",
+        metavar="NAME|FILE",
+        help="shipped hardware or a shipped workload, a YAML file or a tt-mlir system descriptor",
+    )
+    add_hardware(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.name and args.arch:
+        raise InputError("show describes one thing at a time", remedy="Leave out --arch.")
+    found, as_text = _described(args) if args.name or args.arch else _listed(args)
+    warn(found.get("warnings", ()))
+    if args.json:
+        print_json(found)
+    else:
+        print(as_text(found))
+    return 0
+
+
+def _listed(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
+    from comet_sim.api.describe import listing
+    from comet_sim.views.catalog import listing_text
+
+    if args.set or args.chips or args.topology:
+        remedy = "Name hardware, as in `comet-sim show wormhole --chips 2x4`."
+        raise InputError("--set, --chips and --topology have nothing to change", remedy=remedy)
+    return listing(), listing_text
+
+
+def _described(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
+    from comet_sim.api.describe import describe
+    from comet_sim.views.catalog import workload_text
+    from comet_sim.views.hardware import hardware_text
+
+    found = describe(args.name or args.arch, inputs_of(args))
+    return found, hardware_text if "chips" in found else workload_text
