@@ -1,0 +1,63 @@
+"""A mapping for a problem: from a table of tuned ones if it is there, or else by the heuristic."""
+
+from os import PathLike
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.explore.builder.choice import Choice
+from comet_sim.explore.builder.kinds import guesses
+from comet_sim.explore.builder.settings import Settings
+from comet_sim.explore.builder.space import Space
+from comet_sim.explore.builder.tuned import find_entry, shipped_table
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Workload
+from comet_sim.spec.plan.build import plan
+from comet_sim.spec.problem import Problem
+
+
+class Built(NamedTuple):
+    workload: Workload
+    choice: Choice
+    # "table" or "heuristic".
+    source: str
+    note: str
+    warnings: tuple[str, ...]
+
+
+def build(
+    hardware: Hardware,
+    problem: Problem,
+    settings: Settings | None = None,
+    tuned: str | PathLike[str] | None = None,
+) -> Built:
+    return build_in(Space(hardware, problem, settings), tuned)
+
+
+def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
+    warnings = list(guesses(list(space.problem.operations.values())))
+    tables = [(tuned, f"the tuned table {tuned}")] if tuned else []
+    for path, name in (*tables, (shipped_table(), "the shipped tuned table")):
+        if found := find_entry(path, space, warnings):
+            choice, place = found
+            try:
+                workload = space.workload(choice)
+                plan(space.hardware, workload)
+            except InputError as error:
+                warnings.append(f"{place}: this entry is passed over, since {error.cause}")
+                continue
+            return Built(workload, choice, "table", _note(space, choice, name), tuple(warnings))
+    choice, workload = space.best(space.settings.dataflow)
+    note = _note(space, choice, "the heuristic")
+    return Built(workload, choice, "heuristic", note, tuple(warnings))
+
+
+def _note(space: Space, choice: Choice, source: str) -> str:
+    note = f"mapping from {source}, dataflow {choice.dataflow}"
+    if choice.stages[1:]:
+        note += f" in {len(choice.stages)} stages"
+    if space.hardware.chips == 1:
+        return note
+    splits = [" x ".join(f"{d}={f}" for d, f in split.items()) for split in space.sharding.splits]
+    if not any(splits):
+        return f"{note}, on one chip, since no dimension can be split over several"
+    return f"{note}, {space.sharding.parallel}-parallel over chips ({', '.join(splits[::-1])})"

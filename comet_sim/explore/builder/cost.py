@@ -1,0 +1,187 @@
+"""A quick estimate of a stage's time, good enough to rank tilings before any is simulated.
+
+A stage is a pipeline: fills, the matrix unit, the vector unit, collectives and drains. It takes as
+long as its busiest part, plus one tile's time in each of the others. A transfer whose buffer has no
+room for a second tile overlaps with nothing.
+"""
+
+from collections import defaultdict
+from math import inf, log2, prod
+from typing import NamedTuple
+
+from comet_sim.explore.builder.buffers import Fit, fit
+from comet_sim.explore.builder.choice import Stage
+from comet_sim.explore.builder.group import Group
+from comet_sim.explore.builder.leaves import leaf
+from comet_sim.explore.builder.tiles import Tiles
+from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
+
+
+class Cost(NamedTuple):
+    cycles: float
+    # The fullest buffer's need over its size. Above 1, the stage does not fit.
+    fullness: float
+    fullest: str
+    # What all parts are busy for, added up; the tasks of one core; and whether it is padded.
+    effort: float = 0
+    tasks: int = 1
+    padded: bool = False
+
+
+class _Part:
+    """One part of the pipeline: its cycles in all, for one tile, and before the first result."""
+
+    __slots__ = ("lead", "one", "total")
+
+    def __init__(self) -> None:
+        self.total = self.one = self.lead = 0.0
+
+    def add(self, cycles: float, times: float, early: float = 0) -> None:
+        self.total += cycles * times
+        self.one += cycles
+        self.lead += cycles * early
+
+
+# By (late, depth, name). The late parts are those that wait for a finished sum.
+_Parts = dict[tuple[bool, int, str], _Part]
+
+
+def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
+    """`share` is how much of each buffer may be used."""
+    tiles, moved = Tiles(group, stage), traffic(group, stage)
+    if not _sound(group, tiles):
+        return Cost(inf, inf, "")
+    room = fit(group, tiles, moved, share)
+    parts: _Parts = defaultdict(_Part)
+    visible = _visible(group, tiles)
+    exposed = sum(_add_move(parts, tiles, move, moved, room, visible) for move in moved.moves)
+    overlapped = stage.binding == "pipeline" and room.hands_over
+    core, tasks = len(stage.temporal), 0
+    for index, work in enumerate(group.works):
+        dims = work.operation.dims
+        tile = tiles.tile(work, core)
+        runs = prod(f for _, d, f in tiles.loops if d in dims or d in group.carried)
+        cycles = leaf(group, index, tuple(tile[dim] for dim in dims)).cycles
+        late = overlapped and work.type != "gemm"
+        parts[late, core, ""].add(cycles, runs * visible)
+        tasks += runs
+    for exchange in moved.exchanges:
+        cycles, times = _exchange(tiles, exchange)
+        if exchange.depth == 0 and not group.settings.overlap:
+            exposed += cycles * times
+        elif exchange.depth and not overlapped and exchange.before < len(group.works):
+            parts[False, core, ""].add(cycles, times)
+        else:
+            parts[exchange.before > 0, max(0, exchange.depth - 1), "links"].add(cycles, times)
+    effort = sum(part.total for part in parts.values())
+    cycles = _pipelined(parts, tiles, exposed)
+    return Cost(cycles, room.fullness, room.fullest, effort, tasks, bool(tiles.padded))
+
+
+def _sound(group: Group, tiles: Tiles) -> bool:
+    if group.carried:
+        inner = [dim in group.private for _, dim, _ in tiles.loops]
+        if inner != sorted(inner):
+            return False
+    return not any(dim in group.chips for dim in tiles.padded)
+
+
+def _visible(group: Group, tiles: Tiles) -> float:
+    """The share of the innermost loop on the keys that a causal mask leaves to run."""
+    mask = group.operations[-1].causal or group.operations[0].causal
+    if mask is None or any(mask.key in group.made[n].tensors[n].dims for n in group.kept):
+        return 1
+    keys = [i for i, (_, dim, _) in enumerate(tiles.loops) if dim == mask.key]
+    if not keys:
+        return 1
+    size = tiles.extents[0][mask.query] * group.chips.get(mask.query, 1)
+    last_query: float = size
+    for depth, dim, count in tiles.loops[: keys[-1]]:
+        if dim == mask.query:
+            last_query -= (count - 1) * tiles.extents[depth][dim] / count / 2
+    shift = group.problem.sizes[mask.key] - group.problem.sizes[mask.query]
+    share = min(1.0, (last_query + shift) / group.sizes[mask.key])
+    return share + (1 - share) / tiles.loops[keys[-1]][2]
+
+
+def _add_move(
+    parts: _Parts, tiles: Tiles, move: Move, moved: Traffic, room: Fit, visible: float
+) -> float:
+    """Returns the cycles of the move that nothing overlaps with."""
+    group, depth, dims = tiles.group, move.depth, move.dims
+    work = group.works[move.work]
+    ranged, tile = work.operation.dims, tiles.tile(work, depth + 1)
+    size_bytes = prod([tile[dim] for dim in dims]) * group.bits(move.tensor) / 8
+    spread = tiles.spread(work, depth)
+    distinct = prod([factor for dim, factor in spread.items() if dim in dims])
+    pipe = group.stack.pipe(move.target, move.child, move.drains)
+    combined = any(e.tensor == move.tensor and e.depth > depth for e in moved.exchanges)
+    copies = distinct if pipe.multicasts or combined else prod(spread.values())
+    cycles = size_bytes * max(copies * pipe.together, pipe.alone) + pipe.latency_cycles
+    times, different = tiles.changes(depth, ranged, dims)
+    if move.drains:
+        parts[True, depth, move.child].add(cycles, times)
+        if times > different:
+            back = parts[False, depth, move.child]
+            back.total += cycles * distinct / copies * (times - different)
+    else:
+        if group.carried and depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
+            cycles *= visible
+        result = group.operations[-1].tensors[group.operations[-1].output].dims
+        early = times // tiles.changes(depth, set(ranged).intersection(result), dims)[0]
+        parts[False, depth, move.child].add(cycles, times, max(early, 1))
+    return cycles * (times - 1) if (move.tensor, move.child) in room.single else 0
+
+
+def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, int]:
+    group, depth = tiles.group, exchange.depth
+    operation = group.operations[exchange.work]
+    inner = min(depth + 1, len(tiles.extents) - 1)
+    spread = [dict(factors) for factors in tiles.stage.spatial]
+    extents = tiles.extents[inner]
+    elements = prod(
+        extents[d] * (spread[depth].get(d, 1) if inner > depth else 1) for d in exchange.dims
+    )
+    parties = group.stack.hardware.chips
+    if depth:
+        slots = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
+        parties = prod(f for at in slots for d, f in spread[at].items() if d in group.summed)
+    pipe = group.stack.peers(group.spine[depth])
+    passes = {"gather": parties - 1, "allgather": 1}.get(exchange.kind, 2)
+    cycles = elements * group.bits(exchange.tensor) / 8 * pipe.alone * passes
+    cycles += 2 * log2(parties) * pipe.latency_cycles if depth else parties * pipe.latency_cycles
+    if exchange.reduction_op:
+        hardware = group.stack.hardware
+        cycles += elements / hardware.unit(group.stack.engine(False).unit).lanes
+    return cycles, tiles.changes(depth, operation.dims, exchange.dims)[1]
+
+
+def _pipelined(parts: _Parts, tiles: Tiles, exposed: float) -> float:
+    group = tiles.group
+    result = group.operations[-1].tensors[group.operations[-1].output].dims
+    outer = prod(count for depth, _, count in tiles.loops if depth == 0)
+    outer_results = prod(count for depth, d, count in tiles.loops if depth == 0 and d in result)
+    results = prod(count for _, dim, count in tiles.loops if dim in result)
+    # Parts at one depth work side by side, so only the slowest of them delays a tile.
+    ones: dict[tuple[bool, int, bool], float] = defaultdict(float)
+    tail = lead = first_sum = 0.0
+    for (late, depth, name), part in parts.items():
+        key = late, depth, name == "links"
+        ones[key] = max(ones[key], part.one)
+        if depth:
+            tail = max(tail, part.total / (outer_results if late else outer) - part.one)
+            lead = max(lead, part.total / outer_results - part.one)
+        if not late:
+            needed = part.total / results if depth else part.lead
+            first_sum = max(first_sum, needed - part.one)
+    longest = 0.0
+    for (late, depth, _), part in parts.items():
+        waits = (first_sum if late else 0) if depth else max(first_sum, lead) if late else tail
+        longest = max(longest, part.total - part.one + waits + (exposed if depth else 0))
+    for depth, levels in enumerate(group.levels[:-1]):
+        if group.stack.hardware.memory(levels[0]).half_duplex:
+            both = [
+                part for (_, at, name), part in parts.items() if at == depth and name != "links"
+            ]
+            longest = max(longest, sum(part.total - part.one for part in both))
+    return sum(ones.values()) + longest

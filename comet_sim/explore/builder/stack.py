@@ -1,0 +1,117 @@
+"""What the builder needs to know of hardware: its units, the way to them, and how fast that is."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.machine.build import build_machine
+from comet_sim.machine.model import Route
+from comet_sim.machine.routing import route
+from comet_sim.machine.units import peak_macs_per_cycle
+from comet_sim.spec.hardware import Hardware
+
+# Memory levels, from the root down.
+Path = tuple[str, ...]
+
+_MOST_SAMPLES = 64
+
+
+class Engine(NamedTuple):
+    """A compute unit, with the way to the memory of each of its operands."""
+
+    unit: str
+    first: Path
+    second: Path
+    output: Path
+
+
+class Pipe(NamedTuple):
+    """One direction between a memory and its children of one level."""
+
+    # Cycles a byte: when all children move different data, and for one child alone.
+    together: float
+    alone: float
+    latency_cycles: float
+    multicasts: bool
+
+
+class Stack:
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self._machine = build_machine(hardware)
+        self._pipes: dict[tuple[str, str, bool], Pipe] = {}
+        units = [name for name, level in hardware.levels.items() if level.is_compute]
+        self._vector = [name for name in units if hardware.unit(name).model == "VSIMD"]
+        self._matrix = [name for name in units if name not in self._vector]
+
+    def engine(self, matrix: bool) -> Engine:
+        """The quickest unit for a contraction, or for any other operation."""
+        hardware = self.hardware
+        if self._vector and not matrix:
+            unit = max(self._vector, key=lambda u: hardware.unit(u).lanes * hardware.instances(u))
+            path = self._path(self._output_memory(unit, self._matrix))
+            return Engine(unit, path, path, path)
+        if not self._matrix:
+            cause = f"{hardware.name} has no unit that can multiply matrices"
+            raise InputError(cause, remedy="Add a SystolicArray, GEMM, intmac or MAC unit.")
+        unit = max(
+            self._matrix,
+            key=lambda u: peak_macs_per_cycle(hardware.unit(u)) * hardware.instances(u),
+        )
+        output = self._output_memory(unit, self._vector)
+        others = [memory for memory in self._memories(unit) if memory != output]
+        first, second = [*others, output, output][:2] if matrix else (output, output)
+        return Engine(unit, self._path(first), self._path(second), self._path(output))
+
+    def pipe(self, parent: str, child: str, up: bool) -> Pipe:
+        if (parent, child, up) not in self._pipes:
+            machine, link = self._machine, self.hardware.connections[parent, child]
+            above = (machine.first[parent],)
+            seats = range(0, link.fanout, -(-link.fanout // _MOST_SAMPLES))
+            ends = [(above, (machine.first[child] + seat,)) for seat in seats]
+            routes = [route(machine, *(pair[::-1] if up else pair)) for pair in ends]
+            self._pipes[parent, child, up] = Pipe(
+                self._cycles_per_byte(routes) / len(routes),
+                self._cycles_per_byte(routes[-1:]),
+                self._latency_cycles(routes[-1]),
+                not up and (link.broadcast_support or link.crossbar),
+            )
+        return self._pipes[parent, child, up]
+
+    def peers(self, level: str) -> Pipe:
+        """Between two instances of a level; those of the root are on different chips."""
+        if (level, level, False) not in self._pipes:
+            first = self._machine.first[level]
+            way = route(self._machine, (first,), (first + 1,), "link")
+            pace = self._cycles_per_byte([way])
+            self._pipes[level, level, False] = Pipe(pace, pace, self._latency_cycles(way), False)
+        return self._pipes[level, level, False]
+
+    def _cycles_per_byte(self, routes: list[Route]) -> float:
+        busy: dict[int, float] = defaultdict(float)
+        for resource, load in (load for way in routes for load in way.loads):
+            busy[resource] += load / self._machine.resources[resource].bytes_per_cycle
+        return max(busy.values())
+
+    @staticmethod
+    def _latency_cycles(way: Route) -> float:
+        return way.latency_cycles[0] + sum(cycles for _, cycles in way.fixed_loads)
+
+    def _memories(self, unit: str) -> list[str]:
+        return [name for name in self.hardware.levels if (name, unit) in self.hardware.connections]
+
+    def _output_memory(self, unit: str, partners: list[str]) -> str:
+        """One that can be written and drained, and that the other kind of unit reads too."""
+
+        def merit(name: str) -> tuple[bool, bool, int]:
+            memory = self.hardware.memory(name)
+            shared = any(name in self._memories(partner) for partner in partners)
+            writable = bool(memory.child_write_bw and memory.parent_read_bw)
+            return writable, shared, self.hardware.depth(name)
+
+        # Of equals the last, since files list a unit's memories as inputs, weights, outputs.
+        return max(reversed(self._memories(unit)), key=merit)
+
+    def _path(self, level: str) -> Path:
+        parent = self.hardware.levels[level].parent
+        return (*self._path(parent), level) if parent else (level,)

@@ -1,0 +1,59 @@
+"""The tiles and loop counts that follow from a stage's factors."""
+
+from collections.abc import Container, Iterable
+from math import prod
+
+from comet_sim.explore.builder.choice import Stage
+from comet_sim.explore.builder.group import Group, Work
+
+
+class Tiles:
+    def __init__(self, group: Group, stage: Stage) -> None:
+        self.group = group
+        self.stage = stage
+        self.pieces = pieces = dict.fromkeys(group.sizes, 1)
+        for factors in (*stage.temporal, *stage.spatial):
+            for dim, factor in factors:
+                pieces[dim] *= factor
+        extents = {dim: -(-size // pieces[dim]) for dim, size in group.sizes.items()}
+        self.padded = [d for d, size in group.sizes.items() if extents[d] * pieces[d] != size]
+        # The tile of one memory at each depth, from the root's to a core's.
+        self.extents = [extents]
+        for temporal, spatial in zip(stage.temporal[::-1], stage.spatial[::-1], strict=True):
+            extents = dict(extents)
+            for dim, factor in (*temporal, *spatial):
+                extents[dim] *= factor
+            self.extents.insert(0, extents)
+        # (depth, dimension, count), outermost first.
+        self.loops = [(i, d, f) for i, factors in enumerate(stage.temporal) for d, f in factors]
+
+    def tile(self, work: Work, depth: int) -> dict[str, int]:
+        """What one instance at `depth` has of a work."""
+        if not work.gathered:
+            return self.extents[depth]
+        return {**self.extents[depth], **{dim: self.extents[0][dim] for dim in self.group.whole}}
+
+    def spread(self, work: Work, depth: int) -> dict[str, int]:
+        joined = self.group.whole if work.gathered else ()
+        return {dim: factor for dim, factor in self.stage.spatial[depth] if dim not in joined}
+
+    def changes(self, depth: int, ranged: Container[str], dims: Container[str]) -> tuple[int, int]:
+        """How often a tile with `dims` changes in the loops on `ranged` down to `depth`.
+
+        The second figure is the number of different tiles.
+        """
+        steps = changes = distinct = 1
+        for at, dim, count in self.loops:
+            if at > depth:
+                break
+            if dim in ranged:
+                steps *= count
+                if dim in dims:
+                    changes = steps
+                    distinct *= count
+        return changes, distinct
+
+    def held(self, dims: Iterable[str], across: Container[str]) -> int:
+        """How many tiles with `dims` wait in a buffer for the end of a loop on `across`."""
+        start = next((i for i, loop in enumerate(self.loops) if loop[1] in across), None)
+        return 1 if start is None else prod(f for _, d, f in self.loops[start:] if d in dims)
