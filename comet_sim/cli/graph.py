@@ -1,0 +1,56 @@
+"""Counts the operations of a .mlir model, and draws how they depend on each other and fuse."""
+
+import argparse
+from pathlib import Path
+
+from comet_sim.cli.options import assignments, print_json, warn
+from comet_sim.errors import InputError, Place, located
+from comet_sim.explore.graph.groups import group
+from comet_sim.files import replacing
+from comet_sim.readers.mlir.source import read_module
+from comet_sim.readers.mlir.tosa.read import read_model, skipped
+from comet_sim.views.graph import annotated, graph_dot, graph_json, graph_table
+from comet_sim.views.text import plain
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL.mlir")
+    add("--function", metavar="NAME", help="default: the one with the most work")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="give a dynamic size")
+    add("--no-fuse", action="store_true", help="make each operation a group of its own")
+    add("--skip-unknown", action="store_true", help="let unknown operations count as nothing")
+    add("--dot", type=Path, metavar="FILE", help="write the graph, for Graphviz")
+    add("--annotate", type=Path, metavar="FILE", help="write the MLIR with the counts in it")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.dot and args.dot.resolve() in (p.resolve() for p in (args.model, args.annotate) if p):
+        raise InputError("the graph would overwrite the MLIR", Place(str(args.dot)))
+    module = read_module(args.model)
+    graph, graphs, unused = read_model(module, assignments(args.set), args.function)
+    warnings = [*unused, *skipped(graph, args.skip_unknown)]
+    for node in graph.nodes:
+        if node.fault and node.understood:
+            warnings.append(located(f"{node.fault.cause}, so it cannot be run", node.place))
+    if graph.unsized:
+        warnings.append(f"dynamic sizes count as 1. {graph.how_to_size}")
+    warn(warnings)
+    groups = {found.name: found.nodes for found in group(graph, not args.no_fuse)}
+    if args.dot:
+        _write(args.dot, graph_dot(graph, groups))
+    if args.annotate:
+        _write(args.annotate, annotated(module.text, (*graphs, graph)))
+    if args.json:
+        print_json({**graph_json(graph, groups), "warnings": warnings})
+    else:
+        print(graph_table(graph, groups))
+        if others := [g.function for g in graphs if g is not graph]:
+            print(f"\nFor the other functions, give --function: {plain(', '.join(others))}")
+    return 0
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

@@ -1,0 +1,68 @@
+"""A model's file as workloads that run one after another."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.explore.builder.build import Built, build
+from comet_sim.explore.builder.settings import Settings
+from comet_sim.explore.graph.groups import Group, group
+from comet_sim.explore.graph.problem import Posed, pose
+from comet_sim.readers.mlir.source import read_module
+from comet_sim.readers.mlir.tosa.read import read_model, skipped
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Workload
+
+
+class Model(NamedTuple):
+    workloads: tuple[Workload, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def load_model(
+    path: Path,
+    hardware: Hardware,
+    constants: Mapping[str, object],
+    *,
+    function: str | None = None,
+    fuse: bool = True,
+    skip_unknown: bool = False,
+) -> Model:
+    graph, _, unused = read_model(read_module(path), constants, function)
+    warnings = [*unused, *skipped(graph, skip_unknown)]
+    if graph.unsized:
+        cause = f"function {graph.function} has dynamic sizes that are not given"
+        raise InputError(cause, graph.place, " ".join((graph.how_to_size, *unused)))
+    for node in graph.nodes:
+        if node.fault and node.understood:
+            raise node.fault
+    groups = group(graph, fuse)
+    if not groups:
+        raise InputError(f"function {graph.function} does no work to simulate", graph.place)
+    mapped: dict[str, Built] = {}
+    workloads: list[Workload] = []
+    for found in groups:
+        posed = pose(found)
+        if (key := repr(posed)) not in mapped:
+            mapped[key] = _built(hardware, found, posed)
+            warnings += [f"{found.name}: {warning}" for warning in mapped[key].warnings]
+        # Each is mapped onto all the cores and buffers, so no two can run at once.
+        after = tuple(workload.name for workload in workloads[-1:])
+        workloads.append(replace(mapped[key].workload, name=found.name, after=after))
+    tuned = sum(built.source == "table" for built in mapped.values())
+    note = (
+        f"Function {graph.function}: {len(groups)} groups, {len(mapped)} of them different; "
+        f"{tuned} mapped from the tuned table and {len(mapped) - tuned} by the heuristic."
+    )
+    return Model(tuple(workloads), tuple(warnings), (note,))
+
+
+def _built(hardware: Hardware, found: Group, posed: Posed) -> Built:
+    try:
+        return build(hardware, posed.problem, Settings(tensor_bits=posed.bits))
+    except InputError as error:
+        cause = f"cannot map {found.name}: {error.cause}"
+        raise InputError(cause, found.place, error.remedy) from None

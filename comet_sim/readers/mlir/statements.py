@@ -1,0 +1,117 @@
+"""MLIR as plain data, the same whichever syntax an operation was written in."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from comet_sim.errors import InputError, Place
+
+INDEX_BITS = 64
+
+
+@dataclass(frozen=True)
+class Type:
+    # "tensor", "memref", "vector", "scalar", or the name of a dialect's type, such as "pto.ptr".
+    kind: str
+    # None for a dynamic extent, and no shape at all where the rank is unknown.
+    shape: tuple[int | None, ...] | None = ()
+    element: str = ""
+    bits: int = 0
+    # What stands between the angle brackets of a dialect's type.
+    body: str = ""
+
+
+@dataclass(frozen=True)
+class Use:
+    """An operand, by the name of its value."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A tensor constant. `numbers` has one entry if all are equal, and none if they are many."""
+
+    numbers: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class IndexMap:
+    """An affine map. Each result is the loop that it equals, or else the loops that it uses."""
+
+    loops: int
+    results: tuple[int | frozenset[int], ...]
+
+
+class Region(NamedTuple):
+    arguments: tuple[tuple[str, Type | None], ...]
+    statements: tuple[Statement, ...]
+    # Whether it has several blocks, which only branches can reach.
+    branches: bool = False
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One operation."""
+
+    name: str
+    results: tuple[str, ...]
+    operands: tuple[str, ...]
+    # From dictionaries and from clauses such as `axis(2)`, `ins(%a, %b)` and `sizes = [%n, 4]`.
+    # Lists are tuples, and keywords, symbols and dialects' attributes are text.
+    attributes: Mapping[str, object]
+    # What stands bare after the name: keywords, symbols, numbers, constants and lists.
+    literals: tuple[object, ...]
+    result_types: tuple[Type, ...]
+    regions: tuple[Region, ...]
+    place: Place
+    # Where its attribute dictionary is in the text; empty, where one may go.
+    dictionary: tuple[int, int]
+
+    def error(self, cause: str, remedy: str = "") -> InputError:
+        return InputError(f"{self.name} {cause}", self.place, remedy)
+
+    def uses(self, clause: str) -> tuple[str, ...]:
+        """The operands in a clause such as `ins(...)`."""
+        found = self.attributes.get(clause, ())
+        items = found if isinstance(found, tuple) else (found,)
+        return tuple(item.name for item in items if isinstance(item, Use))
+
+    def symbol(self, attribute: str) -> str:
+        """The function that it names: after its own name, or in generic syntax in `attribute`."""
+        symbols = (item for item in self.literals if isinstance(item, str) and item[:1] == "@")
+        return str(self.attributes.get(attribute) or next(symbols, "")).removeprefix("@")
+
+
+class Function(NamedTuple):
+    name: str
+    body: Region
+    place: Place
+
+
+class Module(NamedTuple):
+    text: str
+    # Those that have a body.
+    functions: Mapping[str, Function]
+    place: Place
+
+
+def walk(statements: tuple[Statement, ...]) -> Iterator[Statement]:
+    """Statements and all that is nested in them, in file order."""
+    for statement in statements:
+        yield statement
+        for region in statement.regions:
+            yield from walk(region.statements)
+
+
+def float_of(number: float, bits: int) -> float:
+    """A floating-point literal, which MLIR writes as a bit pattern where it has no decimal."""
+    if isinstance(number, int) and number.bit_length() >= bits - 1:
+        with suppress(KeyError, OverflowError):
+            code = {16: "e", 32: "f", 64: "d"}[bits]
+            return float(struct.unpack(f">{code}", number.to_bytes(bits // 8))[0])
+    return number

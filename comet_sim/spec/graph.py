@@ -1,0 +1,111 @@
+"""One function of a compiler's model: its operations, and the simple steps that each is made of."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Literal, NamedTuple
+
+from comet_sim.errors import InputError, Place
+
+# The first three do work. The others only say where their readers find the elements: "alias" by
+# its loops (a transpose or a broadcast), "reshape" in row-major order, and "layout" in a way that
+# is not followed (a slice, a join, the patches of a convolution).
+StepKind = Literal["contraction", "map", "reduction", "alias", "reshape", "layout"]
+
+# The attributes that hold an operation's `Counts`, in order.
+COUNT_NAMES = (
+    "numArithmeticOpsEstimative",
+    "numMemoryOpsEstimative",
+    "numArithmeticOpsInKernel",
+    "numMemoryOpsInKernel",
+)
+
+
+class Value(NamedTuple):
+    """A tensor, or with no axes a number. Its name is unique in the graph."""
+
+    name: str
+    shape: tuple[int, ...]
+    element: str
+    bits: int
+    # Whether an extent is dynamic and was not given, so that 1 stands in for it.
+    unsized: bool = False
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return -(-self.elements * self.bits // 8)
+
+
+class Access(NamedTuple):
+    value: Value
+    # The loop that runs along each axis; None on an axis of one element.
+    loops: tuple[int | None, ...] = ()
+
+
+class Step(NamedTuple):
+    kind: StepKind
+    output: Access
+    inputs: tuple[Access, ...]
+    # The extent of each loop.
+    sizes: tuple[int, ...] = ()
+    # As an operation's `computes`, with {0}, {1}, ... for the inputs.
+    formula: str = ""
+
+    @property
+    def works(self) -> bool:
+        return self.kind in ("contraction", "map", "reduction")
+
+
+class Counts(NamedTuple):
+    """Of an operation lowered to loop nests: totals, then the sums over one pass of each body."""
+
+    arithmetic: int = 0
+    memory: int = 0
+    arithmetic_in_kernel: int = 0
+    memory_in_kernel: int = 0
+
+
+@dataclass(frozen=True)
+class Node:
+    """One operation of the file."""
+
+    name: str
+    operands: tuple[Value, ...]
+    results: tuple[Value, ...]
+    steps: tuple[Step, ...]
+    counts: Counts
+    place: Place
+    # Where its attribute dictionary is in the file's text; empty, where one may go.
+    dictionary: tuple[int, int]
+    # Why it cannot be simulated: it is invalid, or else not `understood`.
+    fault: InputError | None = None
+    understood: bool = True
+
+    @property
+    def macs(self) -> int:
+        return sum(prod(step.sizes) for step in self.steps if step.kind == "contraction")
+
+
+@dataclass(frozen=True)
+class Graph:
+    function: str
+    arguments: tuple[Value, ...]
+    # In an order in which they can run, with the bodies of called functions in place.
+    nodes: tuple[Node, ...]
+    place: Place
+    # The names by which `--set` gives the dynamic extents that were not given.
+    unsized: tuple[str, ...] = ()
+
+    @property
+    def macs(self) -> int:
+        return sum(node.macs for node in self.nodes)
+
+    @property
+    def how_to_size(self) -> str:
+        """The remedy for `unsized`."""
+        flags = " ".join(f"--set {name}=N" for name in self.unsized[:8])
+        batch = any(name.endswith("_dim0") for name in self.unsized)
+        return f"Give {flags}." + " --set batch=N gives the first axis of every argument." * batch
