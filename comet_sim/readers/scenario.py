@@ -58,7 +58,7 @@ def scenario_hardware(value: Value, warnings: list[str]) -> Hardware | None:
     if "compute" not in table:
         return hardware
     # A unit at each node makes its computations take turns. It reduces in no time.
-    unit = Level("unit", UnitType("MAC", compute_latency=0), NODE)
+    unit = Level("unit", UnitType("VSIMD", op_cycles={"add": 0}, op_energy_pj={"add": 0}), NODE)
     link = Connection(NODE, unit.name, hardware.connections[MEMORY, NODE].bw)
     return replace(
         hardware,

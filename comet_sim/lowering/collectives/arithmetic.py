@@ -49,7 +49,7 @@ class Arithmetic:
         operation = "max" if self.operation == "min" else self.operation
         cycles, count = vector_cost(hardware.unit(unit), operation, elements)
         work = ((unit, operation, count),)
-        if self.request.fixed_cycles is not None:
+        if self.request.fixed_cycles is not None or not cycles:
             return Compute(label, -1, 0, work=work, streams=nothing)
         if hardware.unit(unit).model != "VSIMD" or (level, unit) not in hardware.connections:
             return Compute(label, -1, cycles, cycles, work=work, streams=nothing)

@@ -1,7 +1,9 @@
 """Sends, turned into each participant's instructions.
 
 A participant works through its steps in order, and through the chunks within a step. Before it
-sends, it has taken in what earlier steps brought of that chunk and its last sends have left.
+sends, it has taken in what earlier steps brought of that chunk and its last sends have left. The
+first send of a phase to a participant waits until that one has come to the same step or, where
+chunks are pipelined, to the collective.
 """
 
 from collections.abc import Sequence
@@ -20,7 +22,7 @@ class _Turn:
     """What one participant does in one step of one chunk."""
 
     gives: list[int] = field(default_factory=list)
-    # Signals of the targets that have reached the collective, and of the other sources.
+    # Signals of the targets that are ready, and of the other sources.
     needs: list[int] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     sent: list[int] = field(default_factory=list)
@@ -37,17 +39,20 @@ class Bodies:
         self.request = elements.request
         ranks = range(len(self.request.memories))
         self._turns: list[dict[tuple[tuple[int, ...], int], _Turn]] = [{} for _ in ranks]
-        # For each participant: by sender, the signal that says that it may be written to.
-        self._ready: list[dict[int, int]] = [{} for _ in ranks]
+        self._pipelined = False
+        # Each (sender, receiver, phase) so far, and what each participant gives as it begins.
+        self._met: set[tuple[int, int, tuple[int, ...]]] = set()
+        self._openings: list[list[int]] = [[] for _ in ranks]
         self._landings: list[int] = []
         self._moves: dict[tuple[Block, int, int, int | None], tuple[Move, ...]] = {}
 
     def of(self, chunks: Sequence[Sequence[Send]]) -> list[Body]:
+        self._pipelined = len(chunks) > 1
         landed = [[0] * len(self._turns) for _ in chunks]
         order = [(send, chunk) for chunk, sends in enumerate(chunks) for send in sends]
         for send, chunk in sorted(order, key=lambda pair: pair[0].step):
             self._add(send, chunk, landed[chunk])
-        return [self._body(rank, overlap=len(chunks) > 1) for rank in range(len(self._turns))]
+        return [self._body(rank) for rank in range(len(self._turns))]
 
     def _turn(self, rank: int, send: Send, chunk: int) -> _Turn:
         turns = self._turns[rank]
@@ -65,25 +70,27 @@ class Bodies:
                 turn.gives.append(signal())
                 issuer.needs.append(turn.gives[-1])
         arrived = tuple((signal(),) for _ in send.targets)
+        phase = () if self._pipelined else send.step[:-1]
         for rank, arrival in zip(send.targets, arrived, strict=True):
-            self._turn(rank, send, chunk).arrivals += arrival
-            if source not in self._ready[rank]:
-                self._ready[rank][source] = signal()
-                issuer.needs.append(self._ready[rank][source])
+            turn = self._turn(rank, send, chunk)
+            turn.arrivals += arrival
+            if (source, rank, phase) not in self._met:
+                self._met.add((source, rank, phase))
+                issuer.needs.append(signal())
+                (self._openings[rank] if self._pipelined else turn.gives).append(issuer.needs[-1])
         if not send.reduces:
             moves = self._copies(send.block, source, target)
+        elif len(send.sources) > 1:
+            # The target is among the sources: its own values leave, and come back in the result.
+            copies, operation = self._copies(send.block, source, target), self.arithmetic.operation
+            moves = tuple(move._replace(combine=operation, empties=True) for move in copies)
         else:
+            # The target may yet have to send its own values, so these wait beside them.
+            moves = self._copies(send.block, source, target, self._landing(landed[target]))
             receiver = self._turn(target, send, chunk)
             receiver.reduced_elements += send.block.size
-            if len(send.sources) > 1:
-                operation = self.arithmetic.operation
-                copies = self._copies(send.block, source, target)
-                moves = tuple(move._replace(combine=operation) for move in copies)
-            else:
-                # The target may yet have to send its own values, so these wait beside them.
-                moves = self._copies(send.block, source, target, self._landing(landed[target]))
-                receiver.combines += self._combines(send.block, target, landed[target])
-                landed[target] += 1
+            receiver.combines += self._combines(send.block, target, landed[target])
+            landed[target] += 1
         issuer.transfers.append(
             Transfer(
                 request.label,
@@ -124,7 +131,7 @@ class Bodies:
         copies = self._copies(block, rank, rank, self._landing(number))
         return [Move(move.target, move.source, self.arithmetic.operation) for move in copies]
 
-    def _body(self, rank: int, overlap: bool) -> Body:
+    def _body(self, rank: int) -> Body:
         body: list[Instruction] = []
         what = self.request.label.name
 
@@ -140,13 +147,13 @@ class Bodies:
                 compute = self.arithmetic.combining(rank, turn.reduced_elements)
                 body.append(compute._replace(effect=tuple(turn.combines)))
 
-        if self._ready[rank]:
-            body.append(Give(tuple(self._ready[rank].values())))
+        if self._openings[rank]:
+            body.append(Give(tuple(self._openings[rank])))
         # Turns whose arrivals are not yet taken in, and the chunk and signals of the last sends.
         unread: dict[int, list[_Turn]] = {}
         leaving: dict[int, list[int]] = {}
         for (_, chunk), turn in self._turns[rank].items():
-            if turn.sent:
+            if turn.sent or turn.gives:
                 # Only another chunk may be reduced while these are still being read.
                 take(leaving.pop(chunk, []))
                 for earlier in unread.pop(chunk, ()):
@@ -155,7 +162,7 @@ class Bodies:
                 if turn.gives:
                     body.append(Give(tuple(turn.gives)))
                 take(turn.needs)
-                if not overlap and turn.transfers and len(turn.sent) == 1:
+                if not self._pipelined and turn.transfers and len(turn.sent) == 1:
                     only = turn.transfers[0]
                     body.append(only._replace(blocking=True, sent=only.sent[1:]))
                 else:

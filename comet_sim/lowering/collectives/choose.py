@@ -152,7 +152,7 @@ def _expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> 
                 spent[rank] = max(spent.get(rank, 0), cycles)
             for rank, latency in zip(send.targets, way.latency_cycles, strict=True):
                 clock[rank] = max(clock[rank], start + cycles + latency)
-                if send.reduces:
+                if send.reduces and len(send.sources) == 1:
                     reduced[rank] = reduced.get(rank, 0) + send.block.size
         for rank, cycles in spent.items():
             sending[rank] += cycles

@@ -23,7 +23,7 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     """The bodies can run again and again: they leave every signal as they found it.
 
     Nothing is written into a participant before it has begun its body, and its buffer is free
-    again when that ends. Reductions work in place, so those who get no result keep partial ones.
+    again when that ends. Reductions work in place, and spoil the values that get no result.
     """
     if len(request.memories) == 1:
         return _taking_fixed_time(draft, request, [()])

@@ -1,7 +1,7 @@
 """Within each chip (or cluster) and then across them, so that few bytes cross the slow links."""
 
 from comet_sim.lowering.collectives.algorithms import halving_doubling, tree
-from comet_sim.lowering.collectives.algorithms.row_column import between_neighbours
+from comet_sim.lowering.collectives.algorithms.row_column import ring_for
 from comet_sim.lowering.collectives.algorithms.two_phase import Table, two_phase
 from comet_sim.lowering.collectives.schedule import Seating
 
@@ -9,7 +9,7 @@ _WITHIN = {**tree.ALGORITHM, "allgather": halving_doubling.ALGORITHM["allgather"
 
 
 def _table(seating: Seating) -> Table:
-    return Table(seating.islands, _WITHIN, between_neighbours(seating))
+    return Table(seating.islands, _WITHIN, ring_for(seating))
 
 
 ALGORITHM = two_phase(_table)

@@ -3,19 +3,17 @@
 from collections.abc import Iterator
 
 from comet_sim.lowering.collectives.algorithms import tree
-from comet_sim.lowering.collectives.schedule import (
-    Send,
-    Team,
-    backward,
-    joined,
-    then,
-    with_mirrors,
-)
+from comet_sim.lowering.collectives.schedule import Algorithm, Send, Team, in_turn, joined
 
 
 def _broadcast(team: Team) -> Iterator[Send]:
     root, *others = team.ranks
     yield Send((0,), (root,), tuple(others), joined(team.shares))
+
+
+def _reduction(team: Team) -> Iterator[Send]:
+    """The root is a source too, so the routers do all the arithmetic."""
+    yield Send((0,), tuple(team.ranks), (team.ranks[0],), joined(team.shares), reduces=True)
 
 
 def _allgather(team: Team) -> Iterator[Send]:
@@ -24,15 +22,23 @@ def _allgather(team: Team) -> Iterator[Send]:
         yield Send((0,), (ranks[place],), ranks[:place] + ranks[place + 1 :], share)
 
 
-def _up(team: Team) -> Iterator[Send]:
-    if team.seating.reduces:
-        return backward(_broadcast, reduces=True)(team)
-    return tree.ALGORITHM["reduction"](team)
+def _reducescatter(team: Team) -> Iterator[Send]:
+    ranks = tuple(team.ranks)
+    for place, share in enumerate(team.shares):
+        yield Send((0,), ranks[place:] + ranks[:place], (ranks[place],), share, reduces=True)
 
 
-def _down(team: Team) -> Iterator[Send]:
-    return _broadcast(team) if team.seating.multicasts else tree.ALGORITHM["broadcast"](team)
+def _allreduce(team: Team) -> Iterator[Send]:
+    """A tree stands in for the half that the network cannot do."""
+    up = _reduction if team.seating.reduces else tree.ALGORITHM["reduction"]
+    down = _broadcast if team.seating.multicasts else tree.ALGORITHM["broadcast"]
+    return in_turn(up(team), down(team))
 
 
-# An allreduce takes a tree for the half that the network cannot do.
-ALGORITHM = with_mirrors(broadcast=_broadcast, allgather=_allgather, allreduce=then(_up, _down))
+ALGORITHM: Algorithm = {
+    "broadcast": _broadcast,
+    "reduction": _reduction,
+    "allgather": _allgather,
+    "reducescatter": _reducescatter,
+    "allreduce": _allreduce,
+}

@@ -1,0 +1,43 @@
+"""Error and speed against the recorded flit-level simulations (BookSim2)."""
+
+import json
+import time
+from collections import defaultdict
+from statistics import mean
+
+import comet_sim
+from benchmarks.common import reference
+
+
+def main():
+    lines = (reference("flit-level") / "cases.jsonl").read_text().splitlines()
+    cases = [json.loads(line) for line in lines]
+    jobs = [comet_sim.load({"scenario": case["scenario"]}) for case in cases]
+    comet_sim.simulate(jobs[0])  # Imports are no part of the time.
+    start = time.process_time()
+    results = [comet_sim.simulate(job) for job in jobs]
+    cycles = [result.cycles for result in results]
+    seconds = time.process_time() - start
+
+    totals, each = defaultdict(list), defaultdict(list)
+    for case, result, simulated in zip(cases, results, cycles, strict=True):
+        ends = result.to_dict()["ends"]
+        pairs = zip(case["scenario"]["transfers"], case["ends"], strict=True)
+        arrivals = mean(abs(ends[transfer["name"]] / end - 1) for transfer, end in pairs)
+        for family in (case["family"], "all"):
+            totals[family].append(simulated / case["cycles"] - 1)
+            each[family].append(arrivals)
+    print(f"{'family':<24}{'cases':>6}{'bias':>8}{'mean':>8}{'worst':>8}{'each transfer':>15}")
+    for family in sorted(totals, key=lambda family: family == "all"):
+        errors = totals[family]
+        sizes = [abs(error) for error in errors]
+        print(
+            f"{family:<24}{len(errors):>6}{mean(errors):>+8.1%}{mean(sizes):>8.1%}"
+            f"{max(sizes):>8.1%}{mean(each[family]):>15.1%}"
+        )
+    transfers = sum(len(case["ends"]) for case in cases)
+    print(f"{transfers:,} transfers in {seconds:.2f} s of CPU, loading aside")
+
+
+if __name__ == "__main__":
+    main()
