@@ -12,7 +12,7 @@ from comet_sim.analytic.comet.costs import CollectiveCost, TileCost
 from comet_sim.analytic.comet.energy import NETWORK, Account, account_of
 from comet_sim.analytic.comet.extents import measure
 from comet_sim.analytic.comet.nodes import Pricer
-from comet_sim.analytic.comet.repeats import Counted, count_nodes, printed_total
+from comet_sim.analytic.comet.repeats import Counted, count_nodes, printed_cycles
 from comet_sim.analytic.comet.scope import ignored_keys, priced_workload
 from comet_sim.errors import InputError
 from comet_sim.spec.hardware import Hardware
@@ -22,12 +22,14 @@ from comet_sim.spec.problem import Problem
 
 
 class NodeEstimate(NamedTuple):
-    """Cycles are those of one execution; energy and traffic are those of all."""
+    """`cycles` and the stalls are those of one execution; the other figures are those of all."""
 
     number: int
     # "temporal", "spatial", "leaf" or "collective".
     kind: str
     name: str
+    # The unit of a leaf, and otherwise the memory that holds its data.
+    level: str
     depth: int
     cycles: int
     # None for a temporal tile, whose loop is counted by the nodes beneath it.
@@ -36,8 +38,10 @@ class NodeEstimate(NamedTuple):
     compulsory_stall_cycles: int
     # Transfers that overrun the work that should hide them.
     optional_stall_cycles: int
+    # Its part of `Estimate.cycles`.
+    total_cycles: int
     energy_pj: float
-    # Read from the node's own level or written into it.
+    # Read and written, at both ends.
     traffic_bytes: float
 
 
@@ -138,14 +142,15 @@ def estimate(job: Job) -> Estimate:
             traffic[level]["write" if written else "read"] += size
     root_cycles = counted[0].cost.cycles
     ideal, utilization = _ideal(hardware, job.workloads[0].problem, counted)
+    nodes = tuple(map(_summary, counted, accounts))
     return Estimate(
-        printed_total(counted),
+        sum(node.total_cycles for node in nodes),
         root_cycles,
         dict(sorted(energy.items())),
         traffic,
         ideal,
         utilization,
-        tuple(map(_summary, counted, accounts)),
+        nodes,
         _extensions(counted),
         job,
     )
@@ -155,28 +160,31 @@ def _summary(node: Counted, account: Account) -> NodeEstimate:
     cost = node.cost
     compulsory = optional = 0
     if isinstance(cost, CollectiveCost):
-        kind, levels = "collective", {cost.node.level}
-        name = f"{cost.node.type} of {cost.node.tensor} at {cost.node.level}"
+        kind, level = "collective", cost.node.level
+        name = f"{cost.node.type} of {cost.node.tensor} at {level}"
     else:
-        levels = {entry.target for entry in cost.node.entries}
         if step := cost.node.step:
-            kind, name = "leaf", f"{step.operation} on {cost.node.entries[0].child}"
+            kind, level = "leaf", cost.node.entries[0].child
+            name = f"{step.operation} on {level}"
         else:
             kind = "temporal" if cost.node.temporal else "spatial"
-            name = f"{kind} tile at {cost.node.entries[0].target}"
+            level = cost.node.entries[0].target
+            name = f"{kind} tile at {level}"
         compulsory = sum([group.up + group.down for group in cost.groups])
         optional = sum([group.stall_cycles for group in cost.groups])
     return NodeEstimate(
         cost.node.number,
         kind,
         name,
+        level,
         node.depth,
         cost.cycles,
         node.repeats,
         compulsory,
         optional,
+        printed_cycles(node),
         sum(account.energy_pj.values()),
-        sum([size for (level, _), size in account.traffic_bytes.items() if level in levels]),
+        sum(account.traffic_bytes.values()),
     )
 
 

@@ -19,4 +19,7 @@ def comet_timings(job: Job) -> Timings:
             for index, figures in enumerate(cost.figures):
                 stream = stream_of(job.hardware, figures, 1, ragged=False)
                 transfers[cost.node.number, index] = stream.memory_cycles + stream.crossing.cycles
+        else:
+            # Where a spatial tile is missing, the simulator moves data that COMET gets for nothing.
+            transfers.update({(cost.node.number, at): 0 for at in range(len(cost.figures))})
     return Timings(transfers, nodes)

@@ -27,17 +27,12 @@ def count_nodes(root: TileCost) -> list[Counted]:
     return _visit(root, 0, (), {}, {})
 
 
-def printed_total(nodes: Sequence[Counted]) -> int:
-    """COMET's `Total Cycles`: all the work, and each spatial tile's stalls, times their repeats."""
-    total = 0
-    for cost, _, repeats, _, _ in nodes:
-        if repeats is None:
-            continue
-        if isinstance(cost, CollectiveCost) or cost.primitive:
-            total += repeats * cost.cycles
-        else:
-            total += repeats * sum(max(g.up + g.down, cost.cycles - g.window) for g in cost.groups)
-    return total
+def printed_cycles(node: Counted) -> int:
+    """A node's part of COMET's `Total Cycles`: its work, or a spatial tile's stalls."""
+    cost, repeats = node.cost, node.repeats or 0
+    if isinstance(cost, CollectiveCost) or cost.primitive:
+        return repeats * cost.cycles
+    return repeats * sum([max(g.up + g.down, cost.cycles - g.window) for g in cost.groups])
 
 
 def _visit(

@@ -27,12 +27,16 @@ def priced_workload(job: Job) -> Workload:
     """The job's one workload, if it uses nothing that COMET lacks."""
     if job.scenario:
         raise unpriced("a scenario, since it knows nothing of contention")
-    if job.kernel or job.replay:
-        raise unpriced("a kernel" if job.kernel else "a recorded trace")
+    if job.kernel or job.replay or job.multicast_matmul:
+        raise unpriced("a recorded trace" if job.replay else "a kernel, which has no mapping")
+    if not job.workloads:
+        raise InputError(
+            "there is nothing to estimate", remedy="Give a problem, or name a --workload."
+        )
     if job.hardware.chips > 1:
         raise unpriced(f"a system of {job.hardware.chips} chips")
-    if len(job.workloads) != 1:
-        raise unpriced("several workloads at once" if job.workloads else "a job with no mapping")
+    if len(job.workloads) > 1:
+        raise unpriced(f"{len(job.workloads)} mappings in one run, as a whole model has")
     for link in job.hardware.connections.values():
         if link.topology != _COMET_MESH:
             raise unpriced(f"the network of {link.child}, which is not a plain mesh", link.place)

@@ -1,0 +1,1 @@
+"""A simulation set beside COMET's estimate."""
