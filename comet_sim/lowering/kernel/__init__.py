@@ -1,0 +1,1 @@
+"""A PTO kernel as one thread for each rank."""

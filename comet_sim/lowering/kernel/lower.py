@@ -1,0 +1,145 @@
+"""The actions of each rank as instructions. Every operation blocks its caller until it is done."""
+
+from collections import defaultdict
+from functools import partial
+
+from comet_sim.lowering.kernel.lockstep import Run, Stages, chunk_by_chunk, in_turn, overlapped
+from comet_sim.machine.model import Machine
+from comet_sim.machine.ports import stream_bytes_per_cycle
+from comet_sim.machine.units import vector_cost
+from comet_sim.program.instructions import (
+    Body,
+    Branch,
+    Compute,
+    Delay,
+    Label,
+    Loop,
+    Occupy,
+    Role,
+    Stream,
+    Take,
+    Test,
+    Transfer,
+    Update,
+    Wait,
+)
+from comet_sim.program.program import Draft, Thread
+from comet_sim.spec import kernel as spec
+
+
+def lower_kernel(draft: Draft, machine: Machine, kernel: spec.Kernel) -> None:
+    signals: defaultdict[spec.Cell, int] = defaultdict(draft.signal)
+    for rank, actions in enumerate(kernel.ranks):
+        core = _Core(draft, machine, rank, signals)
+        draft.threads.append(Thread(core.name, core.lower(actions)))
+
+
+class _Core:
+    """The core that runs the kernel for one rank."""
+
+    def __init__(
+        self, draft: Draft, machine: Machine, rank: int, signals: defaultdict[spec.Cell, int]
+    ) -> None:
+        self.draft = draft
+        self.machine = machine
+        self.signals = signals
+        self.name = f"rank {rank}"
+        self.levels = spec.Ranks.of(machine.hardware)
+        position = machine.memories[machine.first[self.levels.home] + rank].position
+        self.staging = machine.at(self.levels.staging, position)
+        self.unit = machine.at(self.levels.unit, position)
+        # Arrivals on the load pipe, and on the store pipe.
+        self.loaded = draft.signal()
+        self.stored = draft.signal()
+
+    def lower(self, actions: spec.Actions) -> Body:
+        return tuple(instruction for action in actions for instruction in self._action(action))
+
+    def _action(self, action: spec.Action) -> Body:
+        match action:
+            case spec.Copy():
+                return self._holding(action.chunks, self._copy(action))
+            case spec.Reduce():
+                return self._holding(action.chunks, self._reduce(action))
+            case spec.Move(name, buffer, bits, True):
+                return self._store(name, "traffic", buffer, bits)
+            case spec.Move(name, buffer, bits):
+                return in_turn(self.draft, self._load(name, "traffic", buffer, bits, ()))
+            case spec.Work():
+                return (self._compute(action, "compute"),)
+            case spec.Assign(cell, value, add):
+                return (Update(self.signals[cell], value, add),)
+            case spec.Await(condition, what):
+                # The task of no length marks when the wait ends.
+                ended = Delay(0, Label("twait", "overhead", group=self.name))
+                return Wait(self._test(condition), "collective", what), ended
+            case spec.If(condition, then, otherwise):
+                return (Branch(self._test(condition), self.lower(then), self.lower(otherwise)),)
+            case spec.Repeat(times, body, until):
+                test = self._test(until) if until else None
+                return (Loop(self.draft.loop(self.name), times, self.lower(body), until=test),)
+
+    def _copy(self, copy: spec.Copy) -> Body:
+        role: Role = "collective" if copy.collective else "traffic"
+
+        def stages(source: spec.Buffer, targets: tuple[spec.Buffer, ...], elements: int) -> Stages:
+            bits = elements * copy.chunks.element_bits
+            stores = tuple(i for to in targets for i in self._store(copy.name, role, to, bits))
+            return self._load(copy.name, role, source, bits, stores)
+
+        run = Run(1, tuple(chunk_by_chunk(copy.chunks, partial(stages, *leg)) for leg in copy.legs))
+        return (overlapped if copy.chunks.overlapped else in_turn)(self.draft, run)
+
+    def _reduce(self, reduce: spec.Reduce) -> Body:
+        """Chunks never overlap. Within one, a member is combined while the next is loaded."""
+        own, *others = reduce.sources
+
+        def stages(elements: int) -> Stages:
+            bits = elements * reduce.chunks.element_bits
+            work = spec.Work("treduce", reduce.combine, elements, 2 * bits, bits)
+            combine = (self._compute(work, "collective"),)
+            members = tuple(self._load("treduce", "collective", x, bits, combine) for x in others)
+            order = overlapped if reduce.chunks.overlapped and members else in_turn
+            store = self._store("treduce", "collective", reduce.target, bits)
+            rest = order(self.draft, Run(1, members)) + store
+            return self._load("treduce", "collective", own, bits, rest)
+
+        return in_turn(self.draft, chunk_by_chunk(reduce.chunks, stages))
+
+    def _load(self, name: str, role: Role, source: spec.Buffer, bits: int, use: Body) -> Stages:
+        label = Label(f"{name}: load", role, source.pointer, group=self.name)
+        ends = (self._home(source),), (self.staging,)
+        fetch = Transfer(label, *ends, bits, ((self.loaded,),), blocking=False)
+        return Stages((fetch,), (Take((self.loaded,)),), use)
+
+    def _store(self, name: str, role: Role, target: spec.Buffer, bits: int) -> Body:
+        label = Label(f"{name}: store", role, target.pointer, group=self.name)
+        ends = (self.staging,), (self._home(target),)
+        return Transfer(label, *ends, bits, ((self.stored,),), blocking=False), Take((self.stored,))
+
+    def _compute(self, work: spec.Work, role: Role) -> Compute:
+        hardware, levels = self.machine.hardware, self.levels
+        active, count = vector_cost(hardware.unit(levels.unit), work.type, work.elements)
+        streams = tuple(
+            Stream(self.staging, "tiles", written, bits)
+            for written, bits in ((False, work.read_bits), (True, work.written_bits))
+            if bits
+        )
+        streaming = max(
+            s.bits / 8 / stream_bytes_per_cycle(hardware, levels.staging, levels.unit, s.written)
+            for s in streams
+        )
+        label = Label(work.name, role, group=self.name)
+        priced = ((levels.unit, work.type, count),)
+        return Compute(label, self.unit, max(active, streaming), active, 0, priced, streams)
+
+    def _holding(self, chunks: spec.Chunks, body: Body) -> Body:
+        taken, given = (Occupy(self.staging, sign * chunks.tile_bits) for sign in (1, -1))
+        return (taken, *body, given)
+
+    def _home(self, buffer: spec.Buffer) -> int:
+        return self.machine.first[self.levels.home] + buffer.rank
+
+    def _test(self, condition: spec.Condition) -> Test:
+        signals = tuple(self.signals[cell] for cell in condition.cells)
+        return Test(signals, condition.comparison, condition.value)

@@ -1,0 +1,104 @@
+"""The values of a kernel while it is interpreted, and the PTO types that describe them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from math import prod
+
+from comet_sim.spec.kernel import Buffer, Cell
+
+_SHAPED = re.compile(r"((?:(?:\d{1,18}|\?)x)*)(\S+)")
+
+
+@dataclass(frozen=True)
+class Integer:
+    # Signed, so that true is -1.
+    number: int
+    bits: int
+    # Set on the distance from a local buffer to the same buffer on that rank.
+    peer: int | None = None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Data, which is not simulated. It does no harm until something turns on it."""
+
+    what: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Pointer:
+    buffer: Buffer
+    element: str
+    # In elements.
+    offset: int | Unknown = 0
+    space: str = "gm"
+
+
+@dataclass(frozen=True)
+class View:
+    pointer: Pointer
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    # Whether its type gives every extent.
+    static: bool = True
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    def __str__(self) -> str:
+        return "x".join([*map(str, self.shape), self.pointer.element])
+
+
+@dataclass(frozen=True)
+class Tile:
+    space: str
+    element: str
+    shape: tuple[int, int]
+    # The rows and columns that are used, and whether the type leaves each open.
+    valid: tuple[int, int]
+    dynamic: tuple[bool, bool]
+
+    @property
+    def bits(self) -> int:
+        return prod(self.shape) * bits_of(self.element)
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """One of `options`, by how tests turn out. At run time, `cell` holds the code of which."""
+
+    cell: Cell
+    options: tuple[Known, ...]
+
+
+Known = Integer | Unknown | Pointer | View | Tile
+Value = Known | Undecided
+
+TRUE, FALSE = Integer(-1, 1), Integer(0, 1)
+
+
+def bits_of(element: str) -> int:
+    """0 where the name does not say."""
+    width = re.search(r"\d{1,3}", element)
+    return int(width[0]) if width else 0
+
+
+def shaped(text: str) -> tuple[tuple[int | None, ...], str]:
+    """The shape and element type in text such as `8x?xf32`."""
+    found = _SHAPED.match(text.replace(" ", ""))
+    if found is None:
+        return (), ""
+    return tuple(extent(part) for part in found[1].split("x")[:-1]), found[2]
+
+
+def extent(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def space_of(text: str) -> str:
+    """`vec` of both `vec` and `#pto.address_space<vec>`."""
+    return "".join(re.findall(r"\w+", text)[-1:]).lower()

@@ -1,0 +1,144 @@
+"""A communication kernel as what each rank does, with its integers and pointers worked out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from comet_sim.spec.hardware import Hardware
+
+Comparison = Literal["eq", "ne", "gt", "ge", "lt", "le"]
+
+
+class Ranks(NamedTuple):
+    """Where ranks are in the hardware. The first core of each runs the kernel."""
+
+    # The level whose instances are the ranks' global memories.
+    home: str
+    # The vector unit, and the buffer that feeds it, which holds the staging tiles.
+    unit: str
+    staging: str
+
+    @staticmethod
+    def of(hardware: Hardware) -> Ranks:
+        """A rank is a chip or, where there is one chip, a cluster."""
+        units = [name for name, level in hardware.levels.items() if level.is_compute]
+        unit = max(units, key=lambda name: hardware.unit(name).model == "VSIMD")
+        above = []
+        level = hardware.levels[unit]
+        while level.parent is not None:
+            above.append(level.parent)
+            level = hardware.levels[level.parent]
+        by_cluster = hardware.chips == 1 and len(above) > 1
+        return Ranks(above[-2] if by_cluster else above[-1], unit, above[0])
+
+
+class Buffer(NamedTuple):
+    """Global memory, by the pointer argument that leads to it."""
+
+    pointer: str
+    rank: int
+
+
+class Cell(NamedTuple):
+    """One element of a signal. With no pointer, it holds a value found at run time."""
+
+    buffer: Buffer
+    offset: int
+
+
+class Condition(NamedTuple):
+    """Holds if `cell <comparison> value` for all the cells."""
+
+    cells: tuple[Cell, ...]
+    comparison: Comparison
+    value: int
+
+
+class Chunks(NamedTuple):
+    """How a buffer goes through a tile: `outer` times all row blocks, each of all column blocks."""
+
+    outer: int
+    # Each is (how many blocks, their extent), and then the short last block if there is one.
+    rows: tuple[tuple[int, int], ...]
+    columns: tuple[tuple[int, int], ...]
+    element_bits: int
+    # What its tiles take of the staging buffer.
+    tile_bits: int
+    # Whether a second tile lets the next load overlap.
+    overlapped: bool
+
+
+class Copy(NamedTuple):
+    """For each leg in turn, and each chunk: a load from its source, and a store to each target."""
+
+    name: str
+    legs: tuple[tuple[Buffer, tuple[Buffer, ...]], ...]
+    chunks: Chunks
+    collective: bool = False
+
+
+class Reduce(NamedTuple):
+    """For each chunk: loads from every source, combined by the vector unit, and one store."""
+
+    sources: tuple[Buffer, ...]
+    target: Buffer
+    # The vector unit's operation.
+    combine: str
+    chunks: Chunks
+
+
+class Move(NamedTuple):
+    """One load into the core, or one store from it."""
+
+    name: str
+    buffer: Buffer
+    bits: int
+    stored: bool
+
+
+class Work(NamedTuple):
+    """An operation of the vector unit on tiles."""
+
+    name: str
+    type: str
+    elements: int
+    read_bits: int
+    written_bits: int
+
+
+class Assign(NamedTuple):
+    cell: Cell
+    value: int
+    add: bool = False
+
+
+class Await(NamedTuple):
+    condition: Condition
+    # For the deadlock report.
+    what: str
+
+
+class If(NamedTuple):
+    condition: Condition
+    then: Actions
+    otherwise: Actions = ()
+
+
+class Repeat(NamedTuple):
+    times: int
+    body: Actions
+    # Ends it early; looked at after each pass.
+    until: Condition | None = None
+
+
+Action = Copy | Reduce | Move | Work | Assign | Await | If | Repeat
+Actions = tuple[Action, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: str
+    # What each rank does.
+    ranks: tuple[Actions, ...]
+    warnings: tuple[str, ...] = ()
