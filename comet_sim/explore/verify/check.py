@@ -1,5 +1,6 @@
 """The numerical check of a job's mappings."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from comet_sim.explore.verify.untiled import Subject, seeded, subject_of
 from comet_sim.explore.verify.values import Array, Block
 from comet_sim.program.program import Program
 from comet_sim.spec.job import Job
+from comet_sim.views.text import plain
 
 # Each about ten seconds' work, or 1 GB.
 WHOLE_LIMIT = Size(tasks=150_000, elements=20_000_000, products=10_000_000_000)
@@ -49,6 +51,17 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.passed
 
+    def __str__(self) -> str:
+        where = f" of {self.workload}" if self.workload else ""
+        if not self.passed:
+            head = f"FAILED: the first wrong tensor is {self.tensor}{where}."
+            lines = [head, self.finding or "", f"Likely cause: {self.cause}"]
+        elif self.max_error is None:
+            lines = ["NOT RUN ON VALUES: only the structure passed."]
+        else:
+            lines = [f"PASSED: the largest relative error of an output is {self.max_error:.1e}."]
+        return "\n".join(textwrap.fill(plain(line), 100) for line in (*lines, self.checked))
+
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "warnings": list(self.warnings)}
 
@@ -60,11 +73,21 @@ def verify(job: Job, *, seed: int = 0) -> Verdict:
         raise InputError(cause, remedy="Give a problem, with or without a mapping, or --workload.")
     if seed < 0:
         raise InputError(f"the seed is {seed}, and it cannot be negative")
+    return _verdict(job, seed, WHOLE_LIMIT, SAMPLE_LIMIT)
+
+
+def quick_verdict(job: Job) -> Verdict:
+    """For a search, which has many mappings to check: it turns to a sample much sooner."""
+    small = Size(tasks=2_000, elements=500_000, products=100_000_000)
+    return _verdict(job, 0, small, WHOLE_LIMIT._replace(tasks=60_000))
+
+
+def _verdict(job: Job, seed: int, whole_limit: Size, sample_limit: Size) -> Verdict:
     program = lowered(job)
     subjects = {workload.name: subject_of(workload) for workload in job.workloads}
     warnings = tuple(dict.fromkeys((*job.warnings, *program.warnings)))
     size = size_of(program, subjects, {})
-    if size.within(WHOLE_LIMIT):
+    if size.within(whole_limit):
         start = Verdict(True, "whole", "Checked every element.", warnings=warnings)
         return _compare(program, subjects, {}, seed, start)
     large = (
@@ -72,7 +95,7 @@ def verify(job: Job, *, seed: int = 0) -> Verdict:
         f"{size.products:,} products)"
     )
     subjects, iterations = sampled(program, subjects)
-    if size_of(program, subjects, iterations).within(SAMPLE_LIMIT):
+    if size_of(program, subjects, iterations).within(sample_limit):
         checked = (
             f"{large}. Checked instead: the same program, with every instance and collective, on "
             f"a sample{_sample_text(subjects)} that has both ends of every tile in the first and "

@@ -1,0 +1,73 @@
+"""Simulates every combination of some constants, hardware figures, designs and workloads."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
+from comet_sim.cli.search import add_search_arguments, bar, given_options
+from comet_sim.errors import InputError
+
+_MOST_WARNINGS = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="NAME=A,B,...",
+        help="the values of a constant, a figure, or arch, workload, chips or topology; repeatable",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("sweep-out"),
+        metavar="DIR",
+        help="for sweep.csv, sweep.png and the saved points, which a later run takes up"
+        " (default: sweep-out)",
+    )
+    parser.add_argument("--search", action="store_true", help="search for each point's mapping")
+    add_search_arguments(parser)
+
+
+def run(args: Namespace) -> int:
+    from comet_sim.explore.search.run import Options
+    from comet_sim.explore.sweep.run import sweep_origin
+    from comet_sim.explore.workers import open_pool
+    from comet_sim.readers.yamlfile import from_data
+
+    if not args.search and (flags := list(given_options(args))):
+        cause = f"--{flags[0].replace('_', '-')} is for a search, but the mappings are being built"
+        raise InputError(cause, remedy="Add --search.")
+    options = Options(**given_options(args)) if args.search else None
+    given, origin = from_data({"vary": _varied(args.vary)}, "--vary"), load_origin(args)
+    with open_pool(args.workers, args.scheduler) as pool, bar() as draw:
+
+        def progress(done: int, total: int) -> None:
+            draw(done / (total or 1), f"{done} of {total} points")
+
+        result = sweep_origin(origin, given, options, pool, args.out, progress)
+    warn(result.warnings[:_MOST_WARNINGS])
+    if len(result.warnings) > _MOST_WARNINGS:
+        warn(["there are more warnings in sweep.csv"])
+    found = result.to_dict()
+    if args.json:
+        print_json(found)
+    else:
+        print(result, flush=True)
+    counts = f"{len(result.rows)} points, {result.reused} reused, {found['failed']} failed"
+    complain(f"wrote sweep.csv and sweep.png to {args.out} ({counts})")
+    return int(found["failed"] == len(result.rows))
+
+
+def _varied(items: list[str]) -> dict[str, str]:
+    found = {}
+    for item in items:
+        name, _, values = (part.strip() for part in item.partition("="))
+        if not name or not values:
+            raise InputError(f"cannot read --vary {item!r}", remedy="Write --vary NAME=1,2,4.")
+        if name in found:
+            raise InputError(f"{name} is varied twice", remedy="List all its values in one --vary.")
+        found[name] = values.strip("[]")
+    return found

@@ -1,0 +1,1 @@
+"""Finds the best mapping: bounds prune, and the simulator decides."""

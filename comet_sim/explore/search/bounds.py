@@ -1,0 +1,123 @@
+"""Costs that cannot be beaten: by one mapping, and by any mapping of a problem."""
+
+from math import prod
+
+from comet_sim.analytic.bound import lower_bound_cycles
+from comet_sim.analytic.counts import flows, works
+from comet_sim.explore.search.goal import Cost
+from comet_sim.machine import units
+from comet_sim.machine.model import Machine
+from comet_sim.machine.ports import crossed
+from comet_sim.program.time import whole_cycles
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job, Workload
+from comet_sim.spec.mapping import Tile, walk
+from comet_sim.spec.plan.build import plan
+from comet_sim.spec.plan.model import Site
+
+
+def mapping_bound(job: Job, machine: Machine) -> Cost:
+    """The energy is that of memories and units, without links and collectives."""
+    hardware, cycles = job.hardware, lower_bound_cycles(job, machine)
+    energy_pj = _static_pj(hardware, cycles)
+    for site in (site for workload in job.workloads for site in plan(hardware, workload).sites):
+        if site.kind == "compute":
+            energy_pj += _leaf_pj(hardware, site)
+        elif site.kind != "collective":
+            energy_pj += _transfer_pj(hardware, site)
+    return Cost(cycles, energy_pj)
+
+
+def problem_bound(workload: Workload, machine: Machine) -> Cost:
+    """Every input read once, every output written once, and every unit always at its peak.
+
+    Of the mapping, only the precisions and the unit of each operation count.
+    """
+    hardware, problem = machine.hardware, workload.problem
+    tiles = [node for node in walk(workload.mapping) if isinstance(node, Tile)]
+    busy: dict[str, float] = {}
+    energy_pj = 0.0
+    for tile in tiles:
+        if tile.step:
+            level = tile.entries[0].child
+            points = problem.points(problem.operations[tile.step.operation])
+            cycles, count = _at_peak(hardware, level, tile.step.type, points)
+            busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
+            energy_pj += units.energy_pj(hardware.unit(level), tile.step.type, count)
+    root = hardware.memory(hardware.root)
+    dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
+    times = []
+    for written, names in ((False, problem.inputs), (True, problem.outputs)):
+        size_bytes = 0.0
+        for name in names:
+            bits = [
+                entry.precision_bits
+                for tile in tiles
+                for entry in tile.entries
+                if (entry.tensor, entry.target) == (name, hardware.root) and not tile.temporal
+            ]
+            size_bytes += (
+                min(bits, default=0) / 8 * prod(problem.sizes[d] for d in dims.get(name, ()))
+            )
+        price_pj = root.parent_write_energy_pj if written else root.parent_read_energy_pj
+        energy_pj += size_bytes / root.word_bytes * price_pj
+        times.append(size_bytes and size_bytes / _root_bytes_per_cycle(machine, written))
+    least = whole_cycles(max(*times, *busy.values()))
+    return Cost(least, energy_pj + _static_pj(hardware, least))
+
+
+def _root_bytes_per_cycle(machine: Machine, written: bool) -> float:
+    hardware = machine.hardware
+    memory = hardware.memory(hardware.root)
+    ports = sum(
+        min(machine.resources[port].bytes_per_cycle for port in crossed(machine, root, access))
+        for root in [machine.first[hardware.root]]
+        for access in machine.accesses[hardware.root]
+        if (access.side, access.written) == ("child", written)
+    )
+    return hardware.chips * min(ports, memory.child_write_bw if written else memory.child_read_bw)
+
+
+def _at_peak(hardware: Hardware, level: str, op_type: str, points: int) -> tuple[float, float]:
+    """One unit's cycles for the points, and the least count that its energy is priced by."""
+    unit = hardware.unit(level)
+    if unit.model == "VSIMD":
+        return units.vector_cost(unit, op_type, points - points % unit.lanes)
+    if unit.model == "SystolicArray":
+        return points / units.peak_macs_per_cycle(unit), points
+    # The others are priced by the primitive, whose size is the mapping's choice.
+    return 0 if unit.model == "MAC" else points / units.peak_macs_per_cycle(unit), 0
+
+
+def _static_pj(hardware: Hardware, cycles: float) -> float:
+    # Cycles are reported rounded up.
+    return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
+
+
+def _transfer_pj(hardware: Hardware, site: Site) -> float:
+    source, target = hardware.memory(site.reads[0].level), hardware.memory(site.writes.level)
+    up = site.kind == "drain"
+    read_pj = source.child_read_energy_pj if up else source.parent_read_energy_pj
+    write_pj = target.parent_write_energy_pj if up else target.child_write_energy_pj
+    byte_pj = sum(
+        times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
+        for children, times in flows(hardware, site)
+    )
+    return byte_pj * site.tile_bits / 8
+
+
+def _leaf_pj(hardware: Hardware, site: Site) -> float:
+    leaf, layout = site.node, site.layout
+    assert isinstance(leaf, Tile)
+    assert leaf.step is not None
+    unit = hardware.unit(leaf.entries[0].child)
+    _, count = units.block_cost(unit, leaf.step, layout.operation, layout.block)
+    steps = site.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
+    total_pj = 0.0
+    for _, work in works(hardware, site):
+        total_pj += units.energy_pj(unit, leaf.step.type, steps * count)
+        for (level, written), bits in work.streamed_bits.items():
+            memory = hardware.memory(level)
+            price_pj = memory.parent_write_energy_pj if written else memory.parent_read_energy_pj
+            total_pj += bits / 8 / memory.word_bytes * price_pj
+    return total_pj

@@ -1,0 +1,1 @@
+"""Simulates every combination of some design points, workloads and values."""

@@ -1,0 +1,46 @@
+"""The table that a sweep makes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from comet_sim.views import sweep as views
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult:
+    """`pandas.DataFrame(result.rows)` is the table, and `print` gives the terminal's."""
+
+    # The columns that say which point a row is.
+    axes: tuple[str, ...]
+    # One for each point, all with the same keys. A failed point has None for its figures.
+    rows: list[dict[str, Any]]
+    # How many points were taken from an earlier run.
+    reused: int
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "axes": list(self.axes),
+            "rows": self.rows,
+            "failed": sum(row["status"] != "ok" for row in self.rows),
+            "reused": self.reused,
+            "warnings": list(self.warnings),
+        }
+
+    def to_csv(self) -> str:
+        return views.csv_text(self.rows)
+
+    def plot(self) -> Figure:
+        """Time and energy: lines over a numeric axis if there is one, and otherwise bars."""
+        return views.plot(self.axes, self.rows)
+
+    def __str__(self) -> str:
+        return views.summary(self.axes, self.rows)
+
+    def __repr__(self) -> str:
+        return f"<SweepResult: {len(self.rows)} points>"
