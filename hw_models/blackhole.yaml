@@ -1,4 +1,4 @@
-# Tenstorrent Blackhole: 130 cores and 8 DRAM channels. NOT VALIDATED against any measurement.
+# Tenstorrent Blackhole: 130 cores on two one-way tori; not validated.
 #
 # Sources, all by Tenstorrent, under github.com/tenstorrent:
 #   [isa] tt-isa-documentation   [metal] tt-metal   [mlir] tt-mlir
@@ -73,4 +73,6 @@ Chips:
   topology: ring
   link_bw: 35.6               # 96% of 50 GB/s each way [metal]
   hop_latency: 695            # 515 ns [metal]
+  broadcast_support: true     # [wormhole]
+  collective_programs: true   # [wormhole]
   routers: {x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14], y: [1]}  # [assumed]

@@ -1,4 +1,4 @@
-# Tenstorrent Wormhole: 64 cores and 12 DRAM channels on two one-way tori, checked against silicon.
+# Tenstorrent Wormhole: 64 cores on two one-way tori; checked against silicon.
 #
 # Sources, all by Tenstorrent, under github.com/tenstorrent:
 #   [isa] tt-isa-documentation   [npe] tt-npe   [metal] tt-metal   [mlir] tt-mlir
@@ -20,7 +20,7 @@ ComputeTiles:
       num_sa_cols: 32
   - name: VSIMD
     attributes:
-      computeWidth: 32        # an assumption
+      computeWidth: 32        # [isa]
 
 MemoryTypes:
   - name: DRAM
@@ -88,4 +88,7 @@ Chips:
   topology: ring
   link_bw: 12                 # 12.5 GB/s each way, less framing [metal]
   hop_latency: 711            # [metal]
+  broadcast_support: true     # [metal]
+  collective_programs: true   # [metal]
+  collective_copy_bw: 6.5     # [fitted] what one core sends to another chip
   routers: {x: [1, 2, 3, 4, 6, 7, 8, 9], y: [0, 6]}  # the 16 Ethernet ports [npe]

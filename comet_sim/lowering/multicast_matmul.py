@@ -155,7 +155,7 @@ class _Kernels:
         self.draft.threads.append(thread._replace(body=(held, *thread.body)))
 
     def compute(self, core: int) -> Compute:
-        """Operands are unpacked, and partial sums packed, in turn with the arithmetic."""
+        """The longer of the arithmetic, and unpacking operands and packing partial sums."""
         matmul, hardware = self.matmul, self.machine.hardware
         active = self.step_macs * matmul.slowdown / peak_macs_per_cycle(hardware.unit(matmul.unit))
         # The unit's register holds 4 x 2 tiles of C, for which 4 of A and 2 of B are unpacked.
@@ -173,7 +173,7 @@ class _Kernels:
         return Compute(
             Label(_OPERATION, "compute", "C"),
             self.machine.at(matmul.unit, self.machine.memories[core].position),
-            active + moving,
+            max(active / hardware.unit(matmul.unit).efficiency, moving),
             active,
             self.step_macs,
             ((matmul.unit, "gemm", self.step_macs),),

@@ -83,9 +83,8 @@ class Graph:
             return 1 if self.direction == "increasing" else -1
         if self.kind in ("mesh", "line"):
             return 1 if goal > start else -1
-        ahead = (goal - start) % size
-        # Half way round, neighbours go opposite ways, which loads both directions alike.
-        return 1 if 2 * ahead < size or (2 * ahead == size and start % 2 == 0) else -1
+        # The shorter way round, and forward where both are as long.
+        return 1 if 2 * ((goal - start) % size) <= size else -1
 
     def _shortest_tree(self, source: int) -> dict[int, int]:
         """Fewest hops first, then least latency, then the lowest router before."""

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from comet_sim.machine.graph import Graph
+from comet_sim.machine.graph import Edge, Graph
 from comet_sim.machine.model import Machine, Network
 from comet_sim.machine.topologies import make_graph
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.network import Plane
+
+_CUTS_TRIED = 256
 
 
 class Joining(NamedTuple):
@@ -43,6 +45,26 @@ def joining(machine: Machine, memories: Sequence[int]) -> Joining:
     )
 
 
+def startup_cycles(machine: Machine, memories: Sequence[int]) -> float:
+    """What a collective among these memories costs before any data moves.
+
+    It is 0 but between chips with `collective_programs`. There the program is launched, and a
+    barrier goes out to the farthest chip and back. It does not use the link that closes a ring.
+    """
+    chips = sorted({machine.memories[memory].position[0] for memory in memories})
+    if len(chips) < 2 or not machine.networks[-1].connection.collective_programs:
+        return 0
+    graph = machine.networks[-1].graph
+    ends = [[(chips[0], chip)] for chip in chips[1:]]
+    if graph.kind == "ring":
+        ends = [[(chip, chip + 1) for chip in range(chips[0], chips[-1])]]
+    flight = max(
+        sum(graph.links[link].latency_cycles for a, b in way for link in graph.path(a, b) or ())
+        for way in ends
+    )
+    return machine.hardware.launch_cycles + 2 * flight
+
+
 def chip_links(hardware: Hardware) -> int:
     """The two-way links between chips. Parallel links count one by one."""
     network = hardware.chip_network
@@ -60,7 +82,8 @@ def chip_links(hardware: Hardware) -> int:
 def bisection_bytes_per_cycle(graph: Graph) -> float:
     """The rate one way across the narrowest straight cut through the middle.
 
-    A list of links is cut between the first half of its nodes and the rest.
+    A list of links has no middle, so some cuts are tried: each parts the nearer half of the nodes
+    from the farther, as seen from one end of a link and not from the other.
     """
     columns, rows = graph.shape
     nodes = columns * rows
@@ -68,7 +91,17 @@ def bisection_bytes_per_cycle(graph: Graph) -> float:
         [n for n in range(nodes) if n % columns < columns // 2],
         list(range(rows // 2 * columns)),
     ]
+    if graph.kind == "links":
+        halves += [_nearer_half(graph, link, nodes) for link in graph.links[:_CUTS_TRIED]]
     return min((_max_flow(graph, set(half), nodes) for half in halves if half), default=0)
+
+
+def _nearer_half(graph: Graph, link: Edge, nodes: int) -> list[int]:
+    def nearness(node: int) -> tuple[int, int]:
+        here, there = (len(graph.path(end, node) or ()) for end in link[:2])
+        return here - there, here
+
+    return sorted(range(nodes), key=nearness)[: nodes // 2]
 
 
 def _max_flow(graph: Graph, near: set[int], nodes: int) -> float:

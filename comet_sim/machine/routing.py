@@ -1,7 +1,7 @@
 """The ports and links that a transfer loads, and how long its flight takes."""
 
 from collections import defaultdict
-from math import lcm
+from math import inf, lcm
 from typing import NamedTuple
 
 from comet_sim.machine.legs import Leg, Stop, legs, unreachable
@@ -10,7 +10,7 @@ from comet_sim.machine.ports import crossed
 
 
 class _Choice(NamedTuple):
-    collective: bool
+    via: str
     plane: str
     # The one port to use of a memory that has several, or -1 to stripe over them all.
     port: int
@@ -38,20 +38,32 @@ def route(
     via: str = "",
     size_bytes: float = 0,
 ) -> Route:
-    """The way of a transfer. `via` is "", "link" for a collective's, or what `via()` makes.
+    """The way of a transfer.
 
-    With `size_bytes`, the loads include the costs that a transfer has whatever its size.
+    `via` is "", or what `via()` makes; in a collective it is "link", or "reduce" for data that its
+    receiver combines. With `size_bytes`, the route includes the cost of issuing the transfer.
     """
     key = sources, targets, via
     if key not in machine.routes:
         plane, _, port = via.rpartition("@")
-        choice = _Choice(via == "link", plane, int(port) if port.isdigit() else -1)
+        choice = _Choice(via, plane, int(port) if port.isdigit() else -1)
         machine.routes[key] = _find(machine, sources, targets, choice)
     found = machine.routes[key]
-    if size_bytes and found.fixed_loads:
-        fixed = ((resource, load / size_bytes) for resource, load in found.fixed_loads)
-        return found._replace(loads=(*found.loads, *fixed))
-    return found
+    return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
+
+
+def _issued(machine: Machine, found: Route, size_bytes: float) -> Route:
+    """A sender issues one transfer while the one before it leaves, so the longer of the two sets
+    its pace. The shorter only delays the arrival.
+    """
+    leaving = max(
+        size_bytes * load / machine.resources[r].bytes_per_cycle for r, load in found.loads
+    )
+    hidden = min(leaving, max(cycles for _, cycles in found.fixed_loads))
+    return found._replace(
+        loads=(*found.loads, *((r, cycles / size_bytes) for r, cycles in found.fixed_loads)),
+        latency_cycles=tuple(latency + hidden for latency in found.latency_cycles),
+    )
 
 
 def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], via: str) -> float:
@@ -85,7 +97,9 @@ def _find(
     copies = 1 if multicasts else len(targets)
     issues = [_issue(machine, s, targets[0], paths[s, targets[0]], copies) for s in sources]
     fixed = tuple(issue for issue in issues if issue)
-    return Route(tuple(sorted(loads.items())), latencies, fixed_loads=fixed)
+    ceilings = (n.connection.collective_copy_bw for n in networks if choice.via == "link")
+    ceiling = min(filter(None, ceilings), default=inf)
+    return Route(tuple(sorted(loads.items())), latencies, ceiling, fixed)
 
 
 def _issue(
@@ -144,7 +158,9 @@ def _port(
 ) -> list[int]:
     if stop.memory < 0:
         return []
-    access = Access("link" if choice.collective else "parent", written, network.group, port)
+    access = Access(
+        "link" if choice.via in ("link", "reduce") else "parent", written, network.group, port
+    )
     if not is_end:
         access = access._replace(side="through")
     elif stop.memory == network.parent:

@@ -1,8 +1,7 @@
 """Networks: those of a hardware file, the one between chips, and a scenario's own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice
 from math import prod
 
 from comet_sim.errors import NOWHERE, InputError
@@ -108,7 +107,13 @@ def read_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> 
             degraded=tuple(read_links(table, "degraded", lambda chip: chip.integer())),
             port_routers=read_routers(table, "routers", router_finder(tops[0])) if placed else (),
         )
-    network = replace(network, topology=topology, mesh_x=count)
+        network = replace(
+            network,
+            topology=topology,
+            mesh_x=count,
+            collective_programs=table.flag("collective_programs", False),
+            collective_copy_bw=table.rate("collective_copy_bw", 0),
+        )
     return _shaped(replace(hardware, chip_network=network), shape, None)
 
 
@@ -178,48 +183,6 @@ def _shaped(hardware: Hardware, value: Value | None, kind: Kind | None) -> Hardw
             f"The limit is {MOST_ROUTERS:,}. Use fewer chips.",
         )
     return hardware
-
-
-def with_grid(hardware: Hardware, columns: int, rows: int, ports: int) -> Hardware:
-    """The same chip with another grid of cores beneath its root, which has `ports` ports.
-
-    Cores and ports keep their places. A grid that outgrows those gets new routers beside them.
-    """
-    root = hardware.levels[hardware.root]
-    old = next(c for c in hardware.connections.values() if c.parent == root.name)
-    topology, (width, height) = old.topology, old.topology.shape or (old.mesh_x, old.mesh_y)
-    seats = topology.child_routers or range(old.fanout)
-    xs = [*dict.fromkeys(seat % width for seat in seats), *range(width, width + columns)][:columns]
-    ys = [*dict.fromkeys(seat // width for seat in seats), *range(height, height + rows)][:rows]
-    shape = max(width, max(xs) + 1), max(height, max(ys) + 1)
-
-    def moved(routers: Iterable[int]) -> tuple[int, ...]:
-        return tuple(router // width * shape[0] + router % width for router in routers)
-
-    topology = replace(
-        topology,
-        shape=shape,
-        child_routers=tuple(y * shape[0] + x for y in ys for x in xs),
-        port_routers=moved(islice(cycle(topology.port_routers), ports)),
-    )
-    new = replace(old, mesh_x=columns, mesh_y=rows, count=None, topology=topology)
-    memory = hardware.memory(root.name)
-    memory = replace(
-        memory,
-        ports=ports,
-        child_read_bw=memory.child_read_bw / memory.ports * ports,
-        child_write_bw=memory.child_write_bw / memory.ports * ports,
-    )
-    between = hardware.chip_network
-    if between:
-        wiring = replace(between.topology, port_routers=moved(between.topology.port_routers))
-        between = replace(between, topology=wiring)
-    return replace(
-        hardware,
-        levels={**hardware.levels, root.name: replace(root, type=memory)},
-        connections={**hardware.connections, (old.parent, old.child): new},
-        chip_network=between,
-    )
 
 
 def hardware_for_network(value: Value, warnings: list[str]) -> Hardware:

@@ -64,6 +64,8 @@ class UnitType:
     num_sa_cols: int = 1
     dataflow: Dataflow = "ws"
     mac_energy_pj: float = 0.2296
+    # The share of its peak rate that the unit's arithmetic reaches.
+    efficiency: float = 1
     # Overrides of a vector unit's costs, by operation type: cycles a vector, energy a lane.
     op_cycles: Mapping[str, float] = field(default_factory=dict)
     op_energy_pj: Mapping[str, float] = field(default_factory=dict)
@@ -101,6 +103,10 @@ class Connection:
     issue_cycles: float = 0
     # Where set, a recorded multicast reserves its tree anew for each packet of this size.
     packet_bytes: int = 0
+    # Between chips: whether each collective is a program that is launched and meets at a barrier,
+    # and the most that one of its senders copies to another chip (0 for no limit).
+    collective_programs: bool = False
+    collective_copy_bw: float = 0
     place: Place = NOWHERE
 
     @property
