@@ -32,6 +32,8 @@ class CriticalPath:
     # Before the first task, and after the last row that was kept.
     lead_ticks: int
     untraced_ticks: int
+    # The skipped spans that it crosses.
+    spans: frozenset[int]
 
     def parts(self, cycles: int) -> dict[str, float]:
         """Cycles by part. What rounding the run up to whole `cycles` adds counts as latency."""
@@ -46,17 +48,15 @@ class CriticalPath:
 
 def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
     rows, last, end = trace.rows, trace.last_row, trace.end_ticks
-    if last < 0 and len(rows.task):
+    if last < 0 and trace.traced_ticks < end:
         last = len(rows.task) - 1
         end = min(end, int(rows.end[last]))
     walker = _Walker(trace, tasks)
     chain = walker.chain(last, -1)
     shares = walker.shares(chain, end)
-    if not len(chain):
-        lead = 0 if trace.traced_ticks < end else end
-        return CriticalPath(chain, walker.own(chain), shares, lead, end - lead)
-    lead = int(rows.start[chain[0]])
-    return CriticalPath(chain, walker.own(chain), shares, lead, trace.end_ticks - end)
+    lead = int(rows.start[chain[0]]) if len(chain) else end
+    crossed = frozenset(walker.crossed)
+    return CriticalPath(chain, walker.own(chain), shares, lead, trace.end_ticks - end, crossed)
 
 
 @dataclass
@@ -65,6 +65,7 @@ class _Walker:
     tasks: Tasks
     # By the rows and the length of a period: how a tick of it divides.
     periods: dict[tuple[int, int], Shares] = field(default_factory=dict)
+    crossed: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.causes: list[int] = self.trace.rows.cause.tolist()
@@ -106,6 +107,7 @@ class _Walker:
             period = self._period(entry)
             if length <= left[position] and period.ticks.any():
                 left[position] -= length
+                self.crossed.add(int(self.trace.repeats.span[entry]))
                 found.append(Shares(period.task, period.limit, period.ticks * length))
         ticks[:, LATENCY] += np.maximum(left, 0)
         return _merged([Shares(rows.task[chain], rows.limit[chain], ticks), *found])

@@ -20,7 +20,7 @@ def lower(job: Job, machine: Machine, timings: Timings | None = None) -> Program
         from comet_sim.lowering.replay import lower_replay
 
         lower_replay(draft, machine, job.replay)
-    if getattr(job, "multicast_matmul", None):
+    if job.multicast_matmul:
         from comet_sim.lowering.multicast_matmul import lower_multicast_matmul
 
         lower_multicast_matmul(draft, machine, job.multicast_matmul)

@@ -45,11 +45,13 @@ def sheet(height: float, heading: str, subheading: str = "") -> Figure:
 
 
 def panel(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """Bare axes, placed in pixels from the top left."""
+    """Bare axes, placed and measured in pixels from the top left."""
     whole = figure.get_figheight() * DPI
     box = left / WIDTH, 1 - (top + height) / whole, width / WIDTH, height / whole
     axes = figure.add_axes(box)
     axes.set_axis_off()
+    axes.set_xlim(0, width)
+    axes.set_ylim(height, 0)
     return axes
 
 
@@ -107,17 +109,17 @@ def time_axis(figure: Figure, axes: Axes, shown: Timeline, bottom: float) -> Non
         write(
             figure, LEFT + place, bottom + 13, f"{mark:,.2f}".rstrip("0").rstrip("."), ha="center"
         )
-    name = "cycles (hatched spans are not to scale)" if shown.is_folded else "cycles"
+    name = "cycles (hatched spans are not to scale)" if shown.folds.any() else "cycles"
     write(figure, LEFT + PLOT_WIDTH / 2, bottom + 32, name, ha="center", color=FAINT)
 
 
 def _marks(shown: Timeline) -> Floats:
     """Round numbers of cycles on the stretches that are to scale, as many as have room."""
     knots = shown.knots / TICKS_PER_CYCLE
-    scales = np.diff(knots) / np.maximum(np.diff(shown.places), 1e-12)
-    step = float(np.diff(MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, scales.min()))[0])
+    across = shown.scales.min() / TICKS_PER_CYCLE
+    step = float(np.diff(MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, across))[0])
     wanted = [knots[0], np.ceil(knots[-1] - 0.01)] if not shown.unfolded else []
-    for stretch in np.flatnonzero(scales < 1.001 * scales.min()):
+    for stretch in np.flatnonzero(~shown.folds):
         low, high = np.ceil(knots[stretch] / step), np.floor(knots[stretch + 1] / step)
         wanted += list(np.arange(low, high + 1) * step)
     wanted += list(np.round(knots[1:-1]))

@@ -17,7 +17,7 @@ from comet_sim.views.bars import Bars, draw_bars
 from comet_sim.views.canvas import FAINT, INK, LEFT, PAPER, PLOT_WIDTH, boxes, write
 from comet_sim.views.lanes import Band, Lanes, arrange, select
 from comet_sim.views.spans import draw_spans
-from comet_sim.views.timeline import Timeline, timeline
+from comet_sim.views.timeline import Timeline, executions, repeated_tasks, timeline
 
 PART_COLOURS = dict(zip(PARTS, ("#1c2430", "#7f93ad", "#e3c565", "#d63a3a"), strict=True))
 _TOP, _PATH_HEIGHT, _GAP = 88, 16, 7
@@ -59,7 +59,6 @@ def gantt(
     draw_bars(axes, Bars(*map(np.concatenate, zip(*parts, strict=True))), layout.height)
     _mark_path(axes, report, shown, lanes, layout)
     draw_spans(figure, axes, shown, _TOP, _skipped_boxes(report, shown, lanes, layout))
-    axes.set(xlim=(0, PLOT_WIDTH), ylim=(layout.height, 0))
     canvas.time_axis(figure, axes, shown, bottom)
     _name_lanes(figure, lanes.bands, layout)
     _explain(figure, report, bottom + 56, in_use)
@@ -105,9 +104,10 @@ def _task_bars(
     rows, tasks = shown.rows, report.tasks
     row, entry = join(rows.task, lanes.counts)
     task, lane = rows.task[row], lanes.lane[entry]
-    start, end = rows.start[row], rows.end[row]
+    copy, start, end = executions(rows, row)
+    task, lane = task[copy], lane[copy]
     needed = np.where(tasks.unit >= 0, tasks.active_ticks, tasks.alone_ticks)[task]
-    lost = np.maximum(end - start - rows.paused[row] - needed, 0)
+    lost = np.maximum(end - start - needed, 0)
     arrival = end + tasks.latency_ticks[task]
     left, middle, right = (shown.x(ticks) * PLOT_WIDTH for ticks in (start, end - lost, arrival))
     # A hairline between tasks that follow one another.
@@ -129,12 +129,10 @@ def _path_bars(report: Report, shown: Timeline) -> Bars:
     """The strip at the top: what the critical path was doing at each moment."""
     path, rows = report.path, report.trace.rows
     order = [LATENCY, COMPUTE, TRANSFER, CONTENTION]
-    start, end = rows.start[path.rows], rows.end[path.rows]
-    after = np.append(start[1:], report.trace.end_ticks - path.untraced_ticks)[: len(start)]
-    flight = np.minimum(report.tasks.latency_ticks[rows.task[path.rows]], after - end)
-    ticks = path.row_ticks[:, order]
-    ticks = ticks * ((end - start) / np.maximum(ticks.sum(axis=1), 1))[:, None]
-    steps = np.column_stack([start, ticks, flight]).cumsum(axis=1)
+    copy, start, end = executions(rows, path.rows)
+    after = np.append(rows.start[path.rows[1:]], report.trace.end_ticks - path.untraced_ticks)
+    flight = np.minimum(report.tasks.latency_ticks[rows.task[path.rows[copy]]], after[copy] - end)
+    steps = np.column_stack([start, path.row_ticks[copy][:, order], flight]).cumsum(axis=1)
     edges = shown.x(steps) * PLOT_WIDTH
     shades = to_rgba_array(list(PART_COLOURS.values()))[[*order, LATENCY], :3]
     left = np.append(edges[:, :-1].ravel(), 0)
@@ -166,17 +164,15 @@ def _mark_path(axes: Axes, report: Report, shown: Timeline, lanes: Lanes, layout
 def _skipped_boxes(
     report: Report, shown: Timeline, lanes: Lanes, layout: _Layout
 ) -> dict[int, list[tuple[float, float]]]:
-    """For each skipped span, the stretches of height that hold the lanes of its threads."""
-    repeats, band_of = report.trace.repeats, lanes.band_of_lane
-    thread = np.repeat(report.tasks.thread, lanes.counts)
+    """For each skipped span, the stretches of height that hold the lanes which it repeats."""
+    if shown.unfolded:
+        return {}
+    task_of = np.repeat(np.arange(len(lanes.counts)), lanes.counts)
     found = {}
-    for span in shown.spans:
-        inside = np.unique(lanes.lane[np.isin(thread, repeats.thread[repeats.span == span.number])])
-        if len(inside) == len(band_of):
-            found[span.number] = [(0.0, float(layout.height))]
-            continue
+    for number, repeated in repeated_tasks(report.trace, report.tasks.thread).items():
+        inside = np.unique(lanes.lane[np.isin(task_of, repeated)])
         runs = np.split(inside, np.flatnonzero(np.diff(inside) > 1) + 1) if len(inside) else []
-        found[span.number] = [
+        found[number] = [(0.0, float(_PATH_HEIGHT))] * (number in report.path.spans) + [
             (layout.lane_top[run[0]], layout.lane_top[run[-1]] + layout.lane_height[run[-1]])
             for run in runs
         ]

@@ -13,7 +13,7 @@ from comet_sim.report.tasks import Floats
 from comet_sim.trace.model import Column
 from comet_sim.trace.setting import Drawing
 from comet_sim.views import canvas, text
-from comet_sim.views.canvas import FAINT, INK, WIDTH, write
+from comet_sim.views.canvas import FAINT, INK, WIDTH, boxes, write
 
 _HEAT = LinearSegmentedColormap.from_list(
     "heat", ["#fbe9a8", "#f7b04a", "#e8632c", "#b81f2d", "#5c0a2e"]
@@ -36,14 +36,16 @@ def heat_map(report: Report) -> Figure:
     pitches = [min(width / size[0], 620 / size[1], _WIDEST_PITCH) for _, size in tiled]
     height = max((size[1] * p for (_, size), p in zip(tiled, pitches, strict=True)), default=0)
     down = math.ceil(len(families) / across)
+    whole = round(_TOP + down * (_HEAD + height + _MARGIN))
     figure = canvas.sheet(
-        _TOP + down * (_HEAD + height + _MARGIN),
+        whole,
         "Link utilization",
         "Percent of the run that each directed link was busy. Grey: unused. Dark routers: ports of"
         " the memory above."
         if families
         else "No link carried anything.",
     )
+    axes = canvas.panel(figure, 0, 0, WIDTH, whole)
     shares = [_shares(report, drawing) for drawings in families for drawing in drawings]
     most = max((float(share.max()) for share in shares), default=0)
     for index, (drawings, (places, size), pitch) in enumerate(
@@ -53,12 +55,10 @@ def heat_map(report: Report) -> Figure:
         top = _TOP + index // across * (_HEAD + height + _MARGIN)
         _head(figure, report, drawings, left + width / 2, top, width)
         corner = left + (width - size[0] * pitch) / 2, top + _HEAD
-        axes = canvas.panel(figure, *corner, size[0] * pitch, size[1] * pitch)
-        _draw(axes, report, drawings, places, most, pitch)
-        axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
+        _draw(axes, report, drawings, places * pitch + corner, most, pitch)
     if families:
-        scale = canvas.panel(figure, WIDTH - 330, 16, 260, 12)
-        scale.imshow(_HEAT(np.linspace(0, 1, 130))[None], aspect="auto")
+        x = np.arange(WIDTH - 330, WIDTH - 70, 2)
+        axes.add_collection(boxes(x, x + 2, 16, 28, facecolors=_HEAT(np.linspace(0, 1, len(x)))))
         write(figure, WIDTH - 336, 22, "0%", ha="right")
         write(figure, WIDTH - 64, 22, text.percent(most))
     return figure
@@ -122,9 +122,9 @@ def _draw(
     axes: Axes, report: Report, drawings: list[Drawing], places: Floats, most: float, pitch: float
 ) -> None:
     first = drawings[0]
-    arrows, link = _arrows(places[0], first)
+    arrows, link = _arrows(places[0] / pitch, first)
     share = np.concatenate([_shares(report, drawing)[link] for drawing in drawings])
-    shapes = np.concatenate([arrows + (own[0] - places[0, 0]) for own in places])
+    shapes = np.concatenate([arrows * pitch + (own[0] - places[0, 0]) for own in places])
     shades = np.where(share[:, None] > 0, _HEAT(share / most), _UNUSED)
     order = np.argsort(share, kind="stable")
     axes.add_collection(PolyCollection(list(shapes[order]), facecolors=shades[order], linewidths=0))
@@ -134,8 +134,8 @@ def _draw(
     ports = first.ports if any(level == above for _, _, level, _ in report.counts.bits) else ()
     is_port = np.tile(np.isin(np.arange(len(first.routers)), ports), len(drawings))
     routers = EllipseCollection(
-        2 * _ROUTER_RADIUS,
-        2 * _ROUTER_RADIUS,
+        2 * _ROUTER_RADIUS * pitch,
+        2 * _ROUTER_RADIUS * pitch,
         0,
         units="xy",
         offsets=places.reshape(-1, 2),

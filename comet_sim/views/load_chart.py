@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from comet_sim.report.load import (
@@ -57,8 +58,7 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
         held = occupancy_over_time(report.trace, index, edges) / full
         _fill(axes, x, top, np.vstack([np.zeros(bins), held]), _BUFFER_COLOUR)
         _name(figure, top, f"{memory.name} occupancy", f"peak {text.size(peak)}", text.size(full))
-    draw_spans(figure, axes, shown, _TOP, {span.number: [(0, height)] for span in shown.spans})
-    axes.set(xlim=(0, PLOT_WIDTH), ylim=(height, 0))
+    draw_spans(figure, axes, shown, _TOP, {})
     canvas.time_axis(figure, axes, shown, _TOP + height)
     canvas.legend(figure, _TOP + height + 56, legend)
     return figure
@@ -66,7 +66,9 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
 
 def _fill(axes: Axes, x: Floats, top: float, between: Floats, colour: str) -> None:
     low, high = np.repeat(top + _STRIP * (1 - between), 2, axis=1)
-    axes.fill_between(np.repeat(x, 2)[1:-1], low, high, color=colour, linewidth=0)
+    steps = np.repeat(x, 2)[1:-1]
+    outline = np.column_stack([np.append(steps, steps[::-1]), np.append(low, high[::-1])])
+    axes.add_collection(PolyCollection([outline], facecolors=colour, linewidths=0))
 
 
 def _name(figure: Figure, top: float, name: str, detail: str, full: str) -> None:

@@ -20,16 +20,19 @@ def draw_spans(
     top: float,
     heights: Mapping[int, Sequence[tuple[float, float]]],
 ) -> None:
-    """Hatches the `heights` of each span that is not written out, and labels it above `top`."""
+    """Labels each span above `top`. One that is not written out is hatched, at its `heights`."""
     sides = shown.x([(span.start, span.end) for span in shown.spans]).reshape(-1, 2) * PLOT_WIDTH
     hatched = [
         (*side, *stretch)
         for span, side in zip(shown.spans, sides, strict=True)
-        for stretch in heights[span.number]
+        for stretch in heights.get(span.number, [axes.get_ylim()])
     ]
     if hatched and not shown.unfolded:
         style = {"facecolors": "white", "edgecolors": "#b9c0cb", "linewidths": 0.5, "hatch": "///"}
         axes.add_collection(boxes(*np.transpose(hatched), zorder=3, **style), autolim=False)
+        folded = np.flatnonzero(shown.folds)
+        folds = (shown.places[side] * PLOT_WIDTH for side in (folded, folded + 1))
+        axes.add_collection(boxes(*folds, *axes.get_ylim(), facecolors="white", zorder=0.2))
     taken: list[tuple[float, float]] = []
     # The longest spans get their labels first.
     for index in np.argsort([span.start - span.end for span in shown.spans], kind="stable"):

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from comet_sim.errors import InputError
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.report.tasks import Floats
-from comet_sim.trace.model import Rows, Trace
+from comet_sim.report.tasks import Floats, Mask
+from comet_sim.trace.model import Column, Rows, Trace
 
 MOST_ROWS = 1_000_000
 # The width of one fold and of all together, as shares of what is not folded.
@@ -44,8 +44,14 @@ class Timeline:
         return np.unique(np.concatenate([even, self.knots]))
 
     @property
-    def is_folded(self) -> bool:
-        return len(self.knots) > 2
+    def scales(self) -> Floats:
+        """For each stretch between two knots, the ticks that the whole width would hold."""
+        return np.diff(self.knots) / np.diff(self.places).clip(1e-12)
+
+    @property
+    def folds(self) -> Mask:
+        """Which stretches between knots are shortened."""
+        return self.scales > 1.001 * self.scales.min()
 
 
 def skipped_spans(trace: Trace) -> list[Span]:
@@ -58,6 +64,33 @@ def skipped_spans(trace: Trace) -> list[Span]:
             *(column[first].tolist() for column in columns), strict=True
         )
     ]
+
+
+def repeated_tasks(trace: Trace, task_threads: Column) -> dict[int, Column]:
+    """For each skipped span, the tasks that run in it."""
+    repeats, found = trace.repeats, {}
+    for number in np.unique(repeats.span).tolist():
+        entries = np.flatnonzero(repeats.span == number)
+        rows = slice(repeats.first_row[entries].min(), repeats.last_row[entries].max())
+        within = slice(repeats.first_repeat[entries].min(), repeats.last_repeat[entries].max())
+        inner = (found[span] for span in set(repeats.span[within].tolist()) & found.keys())
+        tasks = np.unique(np.concatenate([trace.rows.task[rows], *inner]))
+        found[number] = tasks[np.isin(task_threads[tasks], repeats.thread[entries])]
+    return found
+
+
+def executions(rows: Rows, chosen: Column) -> tuple[Column, Column, Column]:
+    """The position in `chosen`, start and end of each execution to draw.
+
+    A row that a skipped span interrupts is two: one that runs into the span, and one that leaves.
+    """
+    twice = np.flatnonzero(rows.paused[chosen])
+    start, end, paused = rows.start[chosen], rows.end[chosen], rows.paused[chosen]
+    return (
+        np.append(np.arange(len(chosen)), twice),
+        np.append(start + paused, start[twice]),
+        np.append(end, (end - paused)[twice]),
+    )
 
 
 def timeline(trace: Trace, start: float | None = None, end: float | None = None) -> Timeline:

@@ -1,0 +1,60 @@
+import pytest
+
+from comet_sim.program.instructions import Delay, Take
+from comet_sim.sim import engine, recording
+from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scenario, work
+
+
+def test_the_path_is_split_into_its_four_parts():
+    # Two fills of 80 bytes share DRAM's 8 a cycle: 10 cycles alone, 20 together, then one hop.
+    fill = move(DRAM, [FAR], 80, arrived=((0,),))
+    bodies = [Delay(5), fill], [Delay(5), move(DRAM, [NEAR], 80)], [Take((0,)), work(40, 1)]
+    found = run_bodies(*bodies, signals=1).to_dict()
+    assert found["cycles"] == 68
+    assert found["critical_path"] == {"compute": 40, "transfer": 10, "latency": 8, "contention": 10}
+    assert found["critical_path_by_operation"] == {"work": 40, "move": 23}
+    assert found["bottleneck"] == {
+        "kind": "unit",
+        "group": "PE",
+        "name": "PE[1]",
+        "utilization": pytest.approx(40 / 68),
+        "path_share": pytest.approx(40 / 68),
+    }
+
+
+def test_a_saturated_link_off_the_path_is_not_the_bottleneck():
+    noise = {"name": "noise", "src": 3, "dst": 2, "bytes": 64}
+    assert (
+        scenario(("late", 0, 1, 64, 500), background=[noise]).to_dict()["bottleneck"]["kind"]
+        == "latency"
+    )
+
+
+def test_a_shared_link_is_named():
+    found = scenario(("a", 0, 2, 6400), ("b", 1, 3, 6400)).to_dict()
+    assert found["bottleneck"]["name"] == "node network 1->2"
+
+
+@pytest.mark.parametrize("counts", [[400], [30, 40], [6, 7, 30]])
+@pytest.mark.parametrize(("fill_bytes", "kind"), [(80, "unit"), (400, "port")])
+def test_skipped_spans_count_as_they_would_have_run(counts, fill_bytes, kind):
+    result = pipeline(counts, fill_bytes)
+    assert len(result.report.trace.repeats.span)
+    found, exact = result.to_dict(), pipeline(counts, fill_bytes, exact=True).to_dict()
+    assert found["bottleneck"]["kind"] == kind
+    assert found["critical_path"] == pytest.approx(
+        exact["critical_path"], abs=found["cycles"] / 100
+    )
+    assert sum(found["critical_path"].values()) == pytest.approx(found["cycles"])
+
+
+def test_what_the_memory_bound_dropped_is_called_untraced_and_totals_stay_whole(monkeypatch):
+    whole = pipeline([100], exact=True).to_dict()
+    monkeypatch.setattr(recording, "MAX_ROWS", 100)
+    monkeypatch.setattr(engine, "_ROWS_AT_A_TIME", 50)
+    found = pipeline([100], exact=True).to_dict()
+    assert found["critical_path"]["untraced"] > found["cycles"] / 2
+    assert sum(found["critical_path"].values()) == pytest.approx(found["cycles"])
+    assert "the timeline ends at cycle" in found["warnings"][-1]
+    for key in ("cycles", "macs", "energy_pj", "traffic_bytes", "units", "ports"):
+        assert found[key] == whole[key]
