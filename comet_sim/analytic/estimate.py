@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from comet_sim.analytic.comet.checks import check_factors, check_fit
 from comet_sim.analytic.comet.costs import CollectiveCost, TileCost
 from comet_sim.analytic.comet.energy import NETWORK, Account, account_of
-from comet_sim.analytic.comet.extents import measure
+from comet_sim.analytic.comet.extents import Sizes, measure
 from comet_sim.analytic.comet.nodes import Pricer
 from comet_sim.analytic.comet.repeats import Counted, count_nodes, printed_cycles
 from comet_sim.analytic.comet.scope import ignored_keys, priced_workload
@@ -74,7 +74,7 @@ class Estimate:
         return sum(energy for row, energy in self.energy_by_level.items() if NETWORK in row)
 
     @property
-    def lower_bound_cycles(self) -> float | None:
+    def lower_bound_cycles(self) -> int | None:
         """No simulation can beat it. None if the simulator refuses the mapping."""
         return self._bound[0]
 
@@ -84,7 +84,7 @@ class Estimate:
         return (*self._job.warnings, *ignored, *self._bound[1])
 
     @cached_property
-    def _bound(self) -> tuple[float | None, tuple[str, ...]]:
+    def _bound(self) -> tuple[int | None, tuple[str, ...]]:
         # The bound expands the whole machine, which COMET's figures have no need of.
         from comet_sim.analytic.bound import lower_bound_cycles
 
@@ -114,6 +114,15 @@ class Estimate:
 
 def price(job: Job) -> list[Counted]:
     """Every node of the job's mapping with its cost and its repeats, in file order."""
+    return _priced(job, _checked_sizes(job))
+
+
+def _priced(job: Job, sizes: Sizes) -> list[Counted]:
+    (workload,) = job.workloads
+    return count_nodes(Pricer(job.hardware, workload.problem, sizes).tile(workload.mapping))
+
+
+def _checked_sizes(job: Job) -> Sizes:
     workload = priced_workload(job)
     sizes = measure(job.hardware, workload.problem, workload.mapping)
     check_factors(workload.problem, workload.mapping, sizes)
@@ -121,13 +130,14 @@ def price(job: Job) -> list[Counted]:
         plan(job.hardware, workload)
     else:
         check_fit(job.hardware, workload.mapping, sizes)
-    return count_nodes(Pricer(job.hardware, workload.problem, sizes).tile(workload.mapping))
+    return sizes
 
 
 def estimate(job: Job) -> Estimate:
     """Prices a job with COMET's analytical model. Raises InputError where that cannot be done."""
     hardware = job.hardware
-    counted = price(job)
+    sizes = _checked_sizes(job)
+    counted = _priced(job, sizes)
     accounts = [account_of(hardware, node) for node in counted]
     energy: dict[str, float] = defaultdict(float)
     traffic = {
@@ -151,7 +161,7 @@ def estimate(job: Job) -> Estimate:
         ideal,
         utilization,
         nodes,
-        _extensions(counted),
+        _extensions(counted, sizes),
         job,
     )
 
@@ -211,15 +221,24 @@ def _on_chip(hardware: Hardware, unit: str) -> int:
     return hardware.fanouts[unit][-1] * max(parents)
 
 
-def _extensions(counted: Sequence[Counted]) -> tuple[str, ...]:
-    found = []
-    for cost, *_ in counted:
+def _extensions(counted: Sequence[Counted], sizes: Sizes) -> tuple[str, ...]:
+    found, joined = [], []
+    for node in counted:
+        cost = node.cost
         if isinstance(cost, CollectiveCost):
             found.append(cost.exchange.crossing.extension)
             continue
-        if cost.node.fit_live:
-            found.append("a mapping whose fit is checked by what is live at once (`fit: live`)")
         found += [stream.crossing.extension for stream in cost.streams]
+        if node.top and node.depth > 1:
+            found.append("stages that run one after another, as the sum of their estimates")
+        if cost.node.fit_live:
+            found.append("tiles that fit by what is live at once (`fit: live`)")
         if (step := cost.node.step) and "+" in step.type:
-            found.append(f"the operation type {step.type}, as the sum of its parts")
+            joined.append(step.type)
+    if joined:
+        found.append(f"{', '.join(dict.fromkeys(joined))}, as the sum of the parts")
+    if sizes.unstated:
+        found.append(
+            f"TileSteps without {', '.join(sorted(sizes.unstated))}, which COMET would take as 0"
+        )
     return tuple(dict.fromkeys(filter(None, found)))

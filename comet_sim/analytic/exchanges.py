@@ -60,17 +60,19 @@ def volume(node: Collective, algorithm: str, members: Sequence[Member], seats: J
     is_tile = kind in ("broadcast", "reduction")
     whole = shards[0] if is_tile else sum(shards)
     many = (count - 1) * whole
-    few = whole if algorithm == "in-network" else many
     # Some algorithms first scatter or gather the whole, along a binomial tree.
     extra = 0
     if algorithm == ("halving-doubling" if is_tile else "tree"):
         parts = _even_shards(whole, node.chunks, count) if is_tile else shards
         extra = sum(part * rank.bit_count() for rank, part in enumerate(parts))
     if kind in ("broadcast", "allgather"):
-        return Volume(few + extra, many + extra)
+        return Volume((whole if algorithm == "in-network" else many) + extra, many + extra)
     if kind == "reducescatter":
         extra += sum(prod(member.size) for member in members) - whole
-    return Volume(many + extra, few + extra, few)
+    if algorithm == "in-network":
+        # The routers do the arithmetic, so the receiver sends its own part too.
+        return Volume(count * whole + extra, whole + extra)
+    return Volume(many + extra, many + extra, many)
 
 
 def _shards(kind: str, members: Sequence[Member]) -> list[int]:
@@ -99,16 +101,17 @@ def _allreduce(algorithm: str, count: int, tile: int, seats: Joining) -> Volume:
         exchanged, spare = (steps << steps) * tile, (count - (1 << steps)) * tile
         return Volume(exchanged + 2 * spare, exchanged + 2 * spare, exchanged + spare)
     many = (count - 1) * tile
-    collected = tile if algorithm == "in-network" and seats.reduces else many
     spread = tile if algorithm == "in-network" and seats.multicasts else many
-    return Volume(many + spread, collected + many, collected)
+    if algorithm == "in-network" and seats.reduces:
+        return Volume(count * tile + spread, tile + many)
+    return Volume(many + spread, 2 * many, many)
 
 
 def _relays(algorithm: str, count: int, seats: Joining) -> list[int]:
     """How many transfers it takes to bring a shard from the root to each participant."""
     if algorithm in _TWO_PHASE:
         rows = _rows(algorithm, seats)
-        across = "bidirectional-ring" if seats.wraps else "line"
+        across = "bidirectional-ring" if seats.wraps else "ring"
         within = "tree" if algorithm == "hierarchical" else across
         found = {
             rank: to_row + in_row

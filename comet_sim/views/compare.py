@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from comet_sim.analytic.estimate import Estimate
+from comet_sim.program.time import whole_cycles
 from comet_sim.report.compare.ranking import MEASURES, Entrant, Standing
 from comet_sim.report.compare.sides import Row, Side, Step
 from comet_sim.views import text
@@ -85,7 +86,7 @@ def _bullets(sentences: Sequence[str]) -> list[str]:
 
 def _side_by_side(title: str, rows: Sequence[Row]) -> list[str]:
     def line(name: str, estimated: Side, simulated: Side) -> list[str]:
-        formats = (number, text.size, text.energy)
+        formats = (lambda cycles: number(whole_cycles(cycles)), text.size, text.energy)
         pairs = zip(formats, estimated, simulated, strict=True)
         return [name, *(show(value) if value else "-" for show, *both in pairs for value in both)]
 

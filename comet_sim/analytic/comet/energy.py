@@ -47,7 +47,7 @@ def _collective(hardware: Hardware, cost: CollectiveCost, node: Counted, into: A
 def _tile(hardware: Hardware, cost: TileCost, node: Counted, into: Account) -> None:
     energy, traffic = into
     repeats, streams = node.repeats or 0, cost.streams
-    crossings = oddities.network_energy_count(repeats, top=node.depth == 1)
+    crossings = oddities.network_energy_count(repeats, node.top)
     for stream, copies in zip(streams, node.copies, strict=True):
         figures = stream.figures
         entry, written = figures.entry, figures.written

@@ -8,6 +8,7 @@ from comet_sim.analytic.comet.scope import unpriced
 from comet_sim.errors import InputError
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Collective, Entry, Node, Step, Tile
+from comet_sim.spec.plan.factors import block_of
 from comet_sim.spec.problem import Problem
 
 Extents = Mapping[str, int]
@@ -29,11 +30,13 @@ class Shape(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """By node number."""
-
+    # By node number.
     tiles: dict[int, list[Shape]]
     # The elements that go into a collective, and that come out.
     collectives: dict[int, tuple[int, int]]
+    # The dimensions that a tensor has and its `TileSteps` leave out. They are read as the
+    # simulator reads them: COMET takes them as 0, and so moves the tensor for nothing.
+    unstated: set[str]
 
 
 def volume(extents: Extents, dims: tuple[str, ...]) -> int:
@@ -53,7 +56,7 @@ def measure(hardware: Hardware, problem: Problem, root: Tile) -> Sizes:
     }
     # A collective sees a tensor as the first operation that has it does.
     dims = {name: found for (name, _), found in reversed(views.items())}
-    sizes = Sizes({}, {})
+    sizes = Sizes({}, {}, set())
     current: dict[Key, Extents] = {}
     # By (tensor, level): what a collective there would start from.
     held: dict[tuple[str, str], Extents] = {}
@@ -75,7 +78,12 @@ def measure(hardware: Hardware, problem: Problem, root: Tile) -> Sizes:
             sizes.tiles[node.number] = [grow(entry) for entry in node.entries]
         elif isinstance(node, Step):
             for tensor, steps in node.tile_steps.items():
-                current[tensor, node.operation] = steps
+                key = tensor, node.operation
+                current[key] = steps
+                if unstated := [dim for dim in views.get(key, ()) if dim not in steps]:
+                    block = block_of(node, problem.operations[node.operation])
+                    current[key] = {**steps, **{dim: block[dim] for dim in unstated}}
+                    sizes.unstated.update(unstated)
         elif (node.tensor, node.level) in held:
             before = held[node.tensor, node.level]
             after = held[node.tensor, node.level] = _after(hardware, node, before)

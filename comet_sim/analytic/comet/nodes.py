@@ -67,7 +67,7 @@ class Pricer:
                 "a spatial tile whose children are all bound as parallel or sharing",
                 tile.node.place,
             )
-        tags = [tag for members in sets for member in members for tag in _tags(member)]
+        tags = [tag for members in sets for member in members for tag in tags_of(member)]
         if any(tags.count(entry.tag) > 1 for entry in tile.node.entries):
             raise unpriced("an entry whose tag belongs to two children", tile.node.place)
         groups = [self._group(tile, members, binding) for members in sets]
@@ -84,7 +84,7 @@ class Pricer:
             below = members[0].children
         charges = []
         for member in members:
-            tags = _tags(member)
+            tags = tags_of(member)
             for stream in self.streams(tile, [f for f in tile.figures if f.entry.tag in tags]):
                 entry = stream.figures.entry
                 exposed = isinstance(member, CollectiveCost) or (
@@ -95,7 +95,9 @@ class Pricer:
         if charges:
             total -= _saving(tile, below, deeper=below is not members)
         elif len(members) > 1:
-            total = 0
+            total = oddities.RUN_WITHOUT_ENTRIES_CYCLES
+        if total < 0:
+            raise unpriced("a tile that saves more time on reuse than it takes", tile.node.place)
         return group_cost(charges, total, tile.iterations, self.order)
 
     def _shared(self, stream: Stream, below: Sequence[Cost]) -> int:
@@ -123,7 +125,7 @@ def runs_and_singles(tile: TileCost) -> list[Sequence[Cost]]:
     return found
 
 
-def _tags(member: Cost) -> set[str]:
+def tags_of(member: Cost) -> set[str]:
     if isinstance(member, CollectiveCost):
         return {member.node.tag}
     return {entry.tag for entry in member.node.entries}

@@ -16,6 +16,8 @@ T = TypeVar("T")
 COLLECTIVE_LANES = 16
 # A network that reduces but cannot multicast makes an all-reduce free of memory time.
 ALLREDUCE_WITHOUT_MULTICAST_CYCLES = 0
+# Sequential children of a spatial tile that moves none of their tensors take no time.
+RUN_WITHOUT_ENTRIES_CYCLES = 0
 
 
 def lender_of_loop(parent: T | None, earlier: Sequence[T]) -> T | None:

@@ -20,11 +20,32 @@ class Counted(NamedTuple):
     copies: Sequence[int] = ()
     # What multiplies its energy in the end.
     energy_scale: int = 1
+    # Whether it is a spatial tile right beneath the root, or beneath the root of a stage.
+    top: bool = False
 
 
 def count_nodes(root: TileCost) -> list[Counted]:
     """Every node, in file order."""
-    return _visit(root, 0, (), {}, {})
+    return _visit(root, 0, 2 if _has_stages(root) else 1, (), {}, {})
+
+
+def _has_stages(root: TileCost) -> bool:
+    """Whether the root only runs whole mappings one after another, as an unfused mapping does.
+
+    COMET takes one such stage a run. Pricing each as it would, and adding up, is an extension.
+    """
+    level = root.node.entries[0].target
+    return (
+        root.iterations == 1
+        and all(binding == "sequential" for binding in root.node.bindings)
+        and bool(root.children)
+        and all(
+            isinstance(stage, TileCost)
+            and not stage.moves_data
+            and stage.node.entries[0].target == level
+            for stage in root.children
+        )
+    )
 
 
 def printed_cycles(node: Counted) -> int:
@@ -36,18 +57,23 @@ def printed_cycles(node: Counted) -> int:
 
 
 def _visit(
-    tile: TileCost, depth: int, earlier: Sequence[Counted], fetches: Table, copies: Table
+    tile: TileCost,
+    depth: int,
+    top_depth: int,
+    earlier: Sequence[Counted],
+    fetches: Table,
+    copies: Table,
 ) -> list[Counted]:
     """`fetches` and `copies` say, by key, how often a tile comes down and to how many instances."""
     own = Counted(tile, depth)
     if tile.moves_data:
-        own, fetches, copies = _count(tile, depth, earlier, fetches, copies)
+        own, fetches, copies = _count(tile, depth, depth == top_depth, earlier, fetches, copies)
     below: list[Counted] = []
     siblings: list[Counted] = []
     found_before: dict[Key, int] = {}
     for child in tile.children:
         if isinstance(child, TileCost):
-            subtree = _visit(child, depth + 1, siblings, fetches, copies)
+            subtree = _visit(child, depth + 1, top_depth, siblings, fetches, copies)
             siblings.append(subtree[0])
             below += subtree
             continue
@@ -79,10 +105,9 @@ def _accesses(node: Counted) -> dict[Key, int]:
 
 
 def _count(
-    tile: TileCost, depth: int, earlier: Sequence[Counted], fetches: Table, copies: Table
+    tile: TileCost, depth: int, top: bool, earlier: Sequence[Counted], fetches: Table, copies: Table
 ) -> tuple[Counted, Table, Table]:
     """A spatial tile or a leaf, and the two tables as its children see them."""
-    top = depth <= 1
     streams = tile.streams
     own = {entry.tensor for entry in tile.node.entries}
     nearby = own.union([entry.tensor for other in _tiles(earlier) for entry in other.node.entries])
@@ -105,7 +130,7 @@ def _count(
         found.append(
             table.get(key) or max([n for (t, _), n in table.items() if t in nearby], default=1)
         )
-    counted = Counted(tile, depth, repeats, found)
+    counted = Counted(tile, depth, repeats, found, top=top)
     if tile.primitive:
         return counted, fetches, copies
     for stream, listed in zip(streams, tile.figures, strict=False):

@@ -1,11 +1,12 @@
 """Which of COMET's assumptions fail for one input, in plain words."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from comet_sim.analytic.bound import Limit
 from comet_sim.analytic.comet.costs import CollectiveCost, TileCost
-from comet_sim.analytic.comet.nodes import runs_and_singles
+from comet_sim.analytic.comet.nodes import runs_and_singles, tags_of
 from comet_sim.analytic.comet.repeats import Counted
 from comet_sim.analytic.estimate import Estimate
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
@@ -101,24 +102,39 @@ def _overbooked_units(e: Evidence) -> Iterator[str]:
 def _dropped_children(e: Evidence) -> Iterator[str]:
     names = {node.number: node.name for node in e.estimate.nodes}
     for tile, _ in e.tiles():
-        if not tile.node.temporal:
-            kept = {member.node.number for found in runs_and_singles(tile) for member in found}
-            for number in (c.node.number for c in tile.children if c.node.number not in kept):
-                yield (
-                    f"COMET leaves {names[number]} (node {number}) out of its root cost, as it "
-                    "does any child of a spatial tile that is bound only as parallel or sharing."
-                )
+        if tile.node.temporal:
+            continue
+        sets = runs_and_singles(tile)
+        kept = {member.node.number for members in sets for member in members}
+        dropped = [
+            ([child], "a child of a spatial tile that is bound only as parallel or sharing")
+            for child in tile.children
+            if child.node.number not in kept
+        ]
+        listed = {entry.tag for entry in tile.node.entries}
+        dropped += [
+            (list(members), "sequential children of a spatial tile that lists none of their tags")
+            for members in sets
+            if len(members) > 1 and not any(listed & tags_of(member) for member in members)
+        ]
+        for members, why in dropped:
+            left_out = ", ".join(names[member.node.number] for member in members)
+            yield f"COMET's root cost leaves out {left_out}: it gives no time to {why}."
 
 
 def _lost_read_stalls(e: Evidence) -> Iterator[str]:
+    lost: dict[str, int] = defaultdict(int)
     for tile, repeats in e.tiles():
-        lost = repeats * sum(group.dropped_stall_cycles for group in tile.groups)
-        if lost and e.matters(lost):
-            levels = {s.figures.entry.target for s in tile.streams if s.figures.written}
+        for group in (group for group in tile.groups if group.dropped_stall_cycles):
+            written = {s.figures.entry.target for s in group.streams if s.figures.written}
+            level = next(name for name in e.estimate.traffic_bytes if name in written)
+            lost[level] += repeats * group.dropped_stall_cycles
+    for level, cycles in lost.items():
+        if e.matters(cycles):
             yield (
-                f"COMET loses {lost:,} cycles of read stalls at node {tile.node.number}: the reads "
-                f"need more bandwidth than {' and '.join(sorted(levels))} has, but its model drops "
-                "the read stalls of a level that is also written."
+                f"COMET loses {cycles:,} cycles of read stalls at {level}: the reads take longer "
+                "than the work that should hide them, but its model drops the read stalls of a "
+                "level that is also written."
             )
 
 
@@ -132,6 +148,7 @@ def _uncounted_work(e: Evidence) -> Iterator[str]:
                 runs + int(times),
                 task.active_ticks / TICKS_PER_CYCLE,
             )
+    miscounted: dict[tuple[int, int], list[str]] = defaultdict(list)
     for tile, repeats in e.tiles():
         if not (step := tile.node.step):
             continue
@@ -144,10 +161,15 @@ def _uncounted_work(e: Evidence) -> Iterator[str]:
                 "whatever TileSteps holds, and finds an array's streamed dimension by its value."
             )
         if runs != repeats and e.matters((runs - repeats) * tile.cycles):
-            why = "It does not count a temporal loop that has no spatial tile beneath it."
-            if runs < repeats:
-                why = "It repeats an operation in loops that change nothing for it."
-            yield (f"{step.operation} runs {runs:,} times a unit; COMET counts {repeats:,}. {why}")
+            miscounted[runs, repeats].append(step.operation)
+    for (runs, repeats), names in miscounted.items():
+        why = "misses a temporal loop that has no spatial tile beneath it"
+        if runs < repeats:
+            why = "repeats an operation in loops that change nothing for it"
+        yield (
+            f"COMET counts {repeats:,} runs of {', '.join(names)} on a unit, and there are "
+            f"{runs:,}: it {why}."
+        )
 
 
 def _partial_sums(e: Evidence) -> Iterator[str]:
@@ -176,8 +198,7 @@ def _collectives(e: Evidence) -> Iterator[str]:
         ):
             how = "Only one instance holds the data, so the simulation has nothing to do"
             if algorithm := picks.get(cost.node.number):
-                how = f"Run with the algorithm `{algorithm}`, it holds {simulated:,.0f} cycles of the "
-                how += "critical path"
+                how = f"Run as `{algorithm}`, it holds {simulated:,.0f} cycles of the critical path"
             yield (
                 f"COMET prices the {row.name} (node {row.node}) by a formula for "
                 f"{cost.exchange.parties} parties: {counted.repeats:,} x {cost.cycles:,} = "
@@ -235,7 +256,7 @@ def _two_totals(e: Evidence) -> Iterator[str]:
     printed, root = e.estimate.cycles, e.estimate.root_cycles
     if not e.matters(printed - root):
         return
-    why = "gives no credit for data that stays in place or for pipelined stages"
+    why = "adds up every node, with no credit for overlap or for data that stays in place"
     if printed < root:
         why = "misses repeats of the collectives under a spatial tile, or conflicts on a port"
     yield (
