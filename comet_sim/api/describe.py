@@ -16,6 +16,9 @@ from comet_sim.views.hardware import hardware_figures
 
 Json = dict[str, Any]
 
+# Where a workload is described with no hardware named.
+_USUAL_ARCH = "edge"
+
 
 def listing() -> Json:
     from comet_sim.explore.builder.catalog import WORKLOADS
@@ -28,16 +31,19 @@ def listing() -> Json:
     }
 
 
-def describe(name: str, options: Inputs) -> Json:
-    """The figures of hardware where `name` holds any, and otherwise those of a workload."""
+def describe(name: str, arch: str | None, options: Inputs) -> Json:
+    """The figures of hardware where `name` holds any, and otherwise of a workload on `arch`."""
     workloads = workload_names()
     path = find(name, shipped("hw_models") | workloads, "hardware or workload")
     document = read_workload(name) if path in workloads.values() else read_arch(path)
-    if document.has("Hierarchy") or (document.has("scenario") and not document.shipped):
+    own_network = document.top and "network" in document.top.table([]).table("scenario")
+    if document.has("Hierarchy") or (own_network and not document.shipped):
+        if arch:
+            raise InputError("show describes one machine at a time", remedy="Leave out --arch.")
         given = Combined(replace(options, arch=document))
         found = hardware_figures(hardware_of(given))
     else:
-        given = Combined(replace(options, workload=document))
+        given = Combined(replace(options, workload=document, arch=read_arch(arch or _USUAL_ARCH)))
         found = _workload(given, document)
     given.warn_of_unused()
     return found | {"warnings": list(dict.fromkeys(given.warnings))}
@@ -54,18 +60,23 @@ def _workload(given: Combined, document: Document) -> Json:
         "constants": given.constants.scalars(),
     }
     if "problem" in given.top:
-        from comet_sim.explore.builder.settings import DATAFLOWS
-
         problem = problem_of(given)
         operations = problem.operations.values()
         found |= {
             "dimensions": dict(problem.sizes),
             "macs": sum(problem.points(each) for each in operations if is_contraction(each)),
             "operations": [_operation(problem, each) for each in operations],
-            "dataflows": [] if "mapping" in given.top else list(DATAFLOWS),
+            "dataflows": [] if "mapping" in given.top else _dataflows(given, problem),
         }
     given.constants.used.update(found["constants"] if document.shipped else ())
     return found
+
+
+def _dataflows(given: Combined, problem: Problem) -> list[str]:
+    from comet_sim.explore.builder.settings import read_settings
+    from comet_sim.explore.builder.space import Space
+
+    return Space(hardware_of(given), problem, read_settings(given.constants.values)).dataflows()
 
 
 def _operation(problem: Problem, operation: Operation) -> Json:

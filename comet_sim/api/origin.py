@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from comet_sim.api.documents import Document, read_arch, read_document, read_workload
+from comet_sim.api.documents import KERNEL, MODEL, Document, read_arch, read_document, read_workload
 from comet_sim.api.hardware import hardware_of
 from comet_sim.api.inputs import HARDWARE_KEYS, Combined, Inputs, overlaid, without
 from comet_sim.api.work import problem_of, work_of
@@ -50,6 +50,7 @@ class Loaded:
 
             job = with_scenario(job, given)
         given.warn_of_unused()
+        given.warnings += _idle_options(self.inputs, job)
         texts = {each.name: each.shown() for each in self.inputs.documents}
         if self.inputs.overrides:
             texts["--set"] = "\n".join(f"{k}={v}" for k, v in self.inputs.overrides.items())
@@ -89,6 +90,25 @@ class Loaded:
                 added = read_document({key: value}, f"<{key}>")
                 inputs = replace(inputs, files=(*inputs.files, added))
         return Loaded(inputs)
+
+
+def _idle_options(inputs: Inputs, job: Job) -> list[str]:
+    """A warning for each option that this kind of work has no use for."""
+    suffixes = {each.suffix for each in inputs.documents if each.top is None}
+    model, kernel = MODEL in suffixes, KERNEL in suffixes
+    options = (
+        ("--function", inputs.function, model or kernel, f"a {MODEL} or {KERNEL} file"),
+        ("--skip-unknown", inputs.skip_unknown, model or kernel, f"a {MODEL} or {KERNEL} file"),
+        ("--no-fuse", not inputs.fuse, model, f"a {MODEL} file; try --set dataflow=unfused"),
+        ("--bind", inputs.bind, kernel, f"a {KERNEL} file"),
+        ("--rank-arg", inputs.rank_arg, kernel, f"a {KERNEL} file"),
+        ("--tuned", inputs.tuned, job.notes and not model, "a problem without a mapping"),
+    )
+    return [
+        f"{flag} has no effect: it is only for {use}"
+        for flag, given, applies, use in options
+        if given and not applies
+    ]
 
 
 def _dropping(inputs: Inputs, *keys: str) -> Inputs:

@@ -21,8 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if args.name and args.arch:
-        raise InputError("show describes one thing at a time", remedy="Leave out --arch.")
     found, as_text = _described(args) if args.name or args.arch else _listed(args)
     warn(found.get("warnings", ()))
     if args.json:
@@ -47,5 +45,5 @@ def _described(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
     from comet_sim.views.catalog import workload_text
     from comet_sim.views.hardware import hardware_text
 
-    found = describe(args.name or args.arch, inputs_of(args))
+    found = describe(args.name or args.arch, args.name and args.arch, inputs_of(args))
     return found, hardware_text if "chips" in found else workload_text

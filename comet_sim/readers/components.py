@@ -13,6 +13,22 @@ BANDWIDTHS = tuple(
 )
 MAX_PORTS = 4096
 
+_ARRAY_KEYS = (
+    "array_rows",
+    "array_cols",
+    "num_sa_rows",
+    "num_sa_cols",
+    "dataflow",
+    "mac_energy_pj",
+)
+# The kinds of unit whose time or energy each key enters.
+_USED_BY = {
+    **dict.fromkeys(_ARRAY_KEYS, ("SystolicArray",)),
+    **dict.fromkeys(("computeWidth", "op_cycles", "op_energy_pj"), ("VSIMD",)),
+    **dict.fromkeys(("computeLatency", "compute_energy"), ("GEMM", "intmac", "MAC")),
+    "startupLatency": ("GEMM",),
+}
+
 Kind = TypeVar("Kind")
 
 
@@ -52,6 +68,7 @@ def _read(item: Value, warnings: list[str], build: Callable[[Value, Table], Kind
 def _unit(name: Value, table: Table) -> UnitType:
     model: UnitModel = name.choice(get_args(UnitModel), "kind of compute unit")
     table.without_effect("capacity", "datawidth", "computeOpC")
+    table.without_effect(*(key for key, models in _USED_BY.items() if model not in models))
     width = table.get("computeWidth")
     if model == "VSIMD" and width and width.name != "computeWidth":
         table.warn(
@@ -71,6 +88,7 @@ def _unit(name: Value, table: Table) -> UnitType:
         num_sa_cols=table.integer("num_sa_cols", UnitType.num_sa_cols, least=1),
         dataflow=table.choice("dataflow", get_args(Dataflow), UnitType.dataflow),
         mac_energy_pj=table.number("mac_energy_pj", UnitType.mac_energy_pj),
+        efficiency=table["efficiency"].number(0.001, 1) if "efficiency" in table else 1,
         op_cycles=_by_type(table, "op_cycles", Value.rate),
         op_energy_pj=_by_type(table, "op_energy_pj", Value.number),
         place=name.place,

@@ -1,14 +1,20 @@
 """Reads an architecture: `Hierarchy`, with the types that it names."""
 
-from comet_sim.errors import InputError
+import re
+from itertools import pairwise
+from math import prod
+
+from comet_sim.errors import InputError, located
 from comet_sim.readers.components import declared, read_memory, read_unit
 from comet_sim.readers.network import read_chip_network, read_connection_keys
-from comet_sim.readers.values import Table, Value
+from comet_sim.readers.values import Setting, Table, Value
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType, UnitType
 
 MAX_INSTANCES = 65_536
 # In the order that gives COMET's level order.
 CHILD_LISTS = ("connects", "drains", "fills")
+
+_RANGE = re.compile(r"\[(\d{1,9})\.\.(\d{1,9})\]")
 
 
 def read_hardware(top: Table, name: str) -> Hardware:
@@ -30,11 +36,43 @@ def read_hardware(top: Table, name: str) -> Hardware:
     for level in walk.levels.values():
         if hardware.instances(level.name) > MAX_INSTANCES:
             raise _too_many(level, hardware.instances(level.name))
+    _warn_of_capped_settings(hardware, walk)
+    _warn_of_uneven_parents(hardware, top.warnings)
     if not any(level.is_compute for level in walk.levels.values()):
         raise roots[0].error("the hierarchy has no compute unit", "Add one under a memory.")
     if "Chips" in top:
         return read_chip_network(top["Chips"], hardware, top.warnings)
     return hardware
+
+
+def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
+    """Raising a memory's bandwidth past what its ports can carry changes nothing."""
+    for name, level in hardware.levels.items():
+        links = [link for link in hardware.connections.values() if link.parent == name]
+        if not isinstance(level.type, MemoryType) or not links:
+            continue
+        carried = level.type.ports * sum(
+            link.bw * (len(link.topology.planes) or 1) for link in links
+        )
+        attributes = walk.memories[level.type.name].table([]).table("attributes")
+        for key in ("bw", "child_read_bw", "child_write_bw"):
+            if isinstance(rate := attributes.get(key), Setting) and rate.rate() > carried:
+                text = (
+                    f"the ports of {name} carry only {carried:g} B a cycle; to go faster, raise "
+                    f"{name}.ports or Hierarchy.{links[0].child}.bw too"
+                )
+                walk.warnings.append(located(text, rate.place))
+
+
+def _warn_of_uneven_parents(hardware: Hardware, warnings: list[str]) -> None:
+    for (parent, child), link in hardware.connections.items():
+        here, first = hardware.instances(parent) * link.fanout, hardware.instances(child)
+        if here != first:
+            text = (
+                f"there are {first} {child}, as under {hardware.levels[child].parent}, although "
+                f"{parent} has places for {here}; give all of a core's buffers the same mesh"
+            )
+            warnings.append(located(text, link.place))
 
 
 def _too_many(level: Level, count: int) -> InputError:
@@ -71,15 +109,28 @@ class _Walk:
             if parent is None:
                 table.without_effect("attributes")
             elif (parent, name) not in self.connections:
-                attributes = table["attributes"].called(f"the attributes of {name}")
+                attributes = table["attributes"].called(f"the network of {name}")
                 with attributes.table(self.warnings) as fields:
                     self.connections[parent, name] = _connection(fields, parent, level)
+                    self._check_range(table, fields, (*above, name))
             children = [child for key in CHILD_LISTS for child in table.items(key)]
             if level.is_compute and (children or parent is None):
                 cause = f"{name} is a compute unit, so it belongs at the bottom of the hierarchy"
                 raise item.error(cause, "Put it under the memories that feed it.")
         for child in children:
             self.visit(child, (*above, name))
+
+    def _check_range(self, table: Table, attributes: Table, path: tuple[str, ...]) -> None:
+        """The range in `GB[0..7]` is ignored, which surprises whoever changes only that."""
+        found = _RANGE.search(table.text("name"))
+        if not found or any(isinstance(value, Setting) for _, value in attributes.value.entries()):
+            return
+        fanouts = [self.connections[ends].fanout for ends in pairwise(path)]
+        if int(found[2]) - int(found[1]) + 1 not in (fanouts[-1], prod(fanouts)):
+            table.warn(
+                f"the range in {table.text('name')} is ignored, as in COMET: meshX and meshY give "
+                f"each {path[-2]} {fanouts[-1]} of {path[-1]}"
+            )
 
     def _type(self, table: Table) -> MemoryType | UnitType:
         name = table["type"].choice({**self.memories, **self.units}, "type")

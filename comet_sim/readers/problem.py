@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from comet_sim.errors import InputError
 from comet_sim.readers.constants import Constants
 from comet_sim.readers.values import Table, Value, brief
 from comet_sim.spec.formula import formula_of
@@ -20,8 +21,9 @@ def read_problem(value: Value, constants: Constants, warnings: list[str]) -> Pro
         for item in table["operations"].items():
             with item.called("an operation").table(warnings) as fields:
                 operation = _operation(fields, sizes)
-            _check_against(operation, operations, sizes, item)
-            operations[operation.name] = operation
+            if operations.setdefault(operation.name, operation) is not operation:
+                raise item.error(f"two operations are called {operation.name}", "Rename one.")
+        _check_tensors(operations.values(), sizes)
         if not operations:
             raise table["operations"].error("the problem has no operation", "Add one.")
         with table["io"].table(warnings) as io:
@@ -146,23 +148,21 @@ def _causal(table: Table, dims: Collection[str]) -> Causal:
     return Causal(query, key)
 
 
-def _check_against(
-    operation: Operation, earlier: Mapping[str, Operation], sizes: Mapping[str, int], at: Value
-) -> None:
-    if operation.name in earlier:
-        raise at.error(f"two operations are called {operation.name}", "Rename one of them.")
-    for other in earlier.values():
-        if other.output == operation.output:
-            cause = f"{other.name} and {operation.name} both write {other.output}"
-            raise at.error(cause, "Give each operation an output of its own.")
+def _check_tensors(operations: Iterable[Operation], sizes: Mapping[str, int]) -> None:
+    """A tensor has one maker, and one shape, though operations may name its ranks differently."""
+    makers: dict[str, str] = {}
+    shapes: dict[str, tuple[list[int], str]] = {}
+    for operation in operations:
+        if (maker := makers.setdefault(operation.output, operation.name)) != operation.name:
+            cause = f"{maker} and {operation.name} both write {operation.output}"
+            raise InputError(cause, operation.place, "Give each operation an output of its own.")
         for name, tensor in operation.tensors.items():
-            before = other.tensors.get(name, tensor)
-            if [sizes[dim] for dim in before.dims] != [sizes[dim] for dim in tensor.dims]:
-                raise at.error(
-                    f"{name} is {' x '.join(tensor.dims)} in {operation.name}, "
-                    f"but {' x '.join(before.dims)} in {other.name}",
-                    "Give a tensor the same shape in every operation.",
-                )
+            shape = [sizes[dim] for dim in tensor.dims]
+            seen = f"{' x '.join(tensor.dims)} in {operation.name}"
+            first_shape, first_seen = shapes.setdefault(name, (shape, seen))
+            if shape != first_shape:
+                remedy = "Give a tensor the same shape in every operation."
+                raise InputError(f"{name} is {seen}, but {first_seen}", operation.place, remedy)
 
 
 def _io(

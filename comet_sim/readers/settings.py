@@ -23,6 +23,8 @@ def is_figure(name: str) -> bool:
 def apply_setting(top: Value, name: str, setting: Setting, warnings: list[str]) -> Value:
     """`top` holds the top-level keys of the input."""
     head, *path = (part.strip() for part in name.split("."))
+    if setting.content is None:
+        raise setting.error(f"{name} needs a value", "Give one, or leave the setting out.")
     table = top.table(warnings)
     if not path or head.lower() == "chips" or (head.lower() == "scenario" and head in table):
         return _put(top, [head, *path], setting)

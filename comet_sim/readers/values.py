@@ -242,7 +242,7 @@ class Table:
         """Accept keys that COMET's files hold and no model reads, unless they are being set."""
         for key in keys:
             if isinstance(found := self.get(key), Setting):
-                raise found.error(f"{key} has no effect on any result", "Set another figure.")
+                raise found.error(f"{key} has no effect here", "Set another figure.")
 
     def warn(self, text: str, place: Place | None = None) -> None:
         self.warnings.append(located(text, place or self.place))

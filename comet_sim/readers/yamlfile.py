@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -28,15 +27,19 @@ _MERGE_KEY = "<<"
 
 def read_text(path: str | os.PathLike[str], max_megabytes: int = MAX_MEGABYTES) -> str:
     """The text of an input file of any format, within the size limit."""
-    place = Place(os.fspath(path))
+    place, most = Place(os.fspath(path)), max_megabytes * 2**20
     try:
-        if Path(path).stat().st_size > max_megabytes * 2**20:
-            raise InputError(f"the file is larger than the limit of {max_megabytes} MB", place)
-        return Path(path).read_text(encoding="utf-8-sig")
+        # A bounded read, since a pipe has no size to ask for.
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(most + 1)
     except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}", place) from None
+        cause = f"cannot read the file: {error.strerror}"
+        raise InputError(cause, place, "Check the path.") from None
     except ValueError:
         raise InputError("the file is not UTF-8 text", place, "Save it as UTF-8.") from None
+    if len(text) > most:
+        raise InputError(f"the file is larger than the limit of {max_megabytes} MB", place)
+    return text
 
 
 def read(source: Source, name: str = "<dict>") -> Value:
@@ -57,6 +60,9 @@ def parse(text: str, file: str) -> Value:
         documents = _Composer(file).compose(yaml.parse(text, Loader=yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):
+            # The parser reads ahead, so it may meet its own, higher limit first.
+            check_limits(0, MAX_DEPTH + 1, Place(file, line))
         context = error.context_mark
         cause = f"this is not valid {'JSON' if file.endswith('.json') else 'YAML'}: {error.problem}"
         cause += f" ({error.context} from line {context.line + 1})" if context else ""
@@ -184,9 +190,12 @@ class _Composer:
         if ended.is_map:
             content = _unique((value.name, value) for value in ended.items[1::2])
             if _MERGE_KEY in content:
-                for base in content.pop(_MERGE_KEY).items():
-                    own = {key.casefold() for key in content}
-                    content |= {k: v for k, v in base.entries() if k.casefold() not in own}
+                bases = content.pop(_MERGE_KEY).items()
+                taken = {key.casefold() for key in content}
+                for base in bases:
+                    added = {k: v for k, v in base.entries() if k.casefold() not in taken}
+                    taken.update(map(str.casefold, added))
+                    content |= added
         nodes = self.nodes - ended.nodes_before + 1
         self.nodes = ended.nodes_before
         self._add(Value(content, ended.place, ended.name), ended.anchor, nodes, ended.height)

@@ -90,7 +90,6 @@ class Collective:
     destination_levels: tuple[str, ...]
     dimension: str
     tensor: str
-    out_tensor: str
     precision_bits: int
     # "add", "max" or "mult", and "" where the file gives none.
     reduction_op: str = ""

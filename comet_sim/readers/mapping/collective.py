@@ -26,6 +26,9 @@ def read_collective(table: Table, context: Context) -> Collective:
         for key in ("src", "dest")
     )
     tensor = table["in_tensor"].choice(context.tensors, "tensor")
+    if "out_tensor" in table and table["out_tensor"].choice(context.tensors, "tensor") != tensor:
+        cause = f"a collective works in place, but this one turns {tensor} into another tensor"
+        raise table["out_tensor"].error(cause, f"Write `out_tensor: {tensor}`, and read that.")
     needs_dimension = kind not in _WHOLE_TILE or "dimension" in table
     reduction_op = ""
     if "reduction_op" in table:
@@ -41,9 +44,6 @@ def read_collective(table: Table, context: Context) -> Collective:
         destination_levels=destinations,
         dimension=context.dimension(table["dimension"]) if needs_dimension else "",
         tensor=tensor,
-        out_tensor=(table.get("out_tensor") or table["in_tensor"]).choice(
-            context.tensors, "tensor"
-        ),
         precision_bits=(
             table["precision"].integer(1, MAX_PRECISION_BITS)
             if "precision" in table

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from comet_sim.readers.constants import Constants
-from comet_sim.readers.values import Table, Value, brief
+from comet_sim.readers.values import Table, Value, brief, match
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.problem import Problem
 
@@ -29,6 +29,10 @@ class Context:
 
     def dimension(self, word: Value) -> str:
         return word.choice(self.problem.sizes, "dimension")
+
+    def letters(self, token: Value) -> Value:
+        """A constant's value, unless the token is a dimension: `K` is usually both."""
+        return token if match(token.text(), self.problem.sizes) else self.constants.resolve(token)
 
     def warn_once(self, table: Table, text: str) -> None:
         """For a habit that would otherwise be reported at every node."""

@@ -69,14 +69,8 @@ def _extents(value: Value, context: Context) -> dict[str, int]:
 
 
 def _with_attributes(step: Step, table: Table, context: Context, unit: UnitType) -> Step:
-    # As in COMET, a single letter is a dimension even where a constant has its name.
     dims = tuple(
-        context.dimension(
-            item
-            if item.text() in context.problem.sizes or len(item.text()) == 1
-            else context.constants.resolve(item)
-        )
-        for item in table.items("reduction_dimensions")
+        context.dimension(context.letters(item)) for item in table.items("reduction_dimensions")
     )
     factors = tuple(
         context.constants.integer(item.text(), item) for item in table.items("reduction_factors")

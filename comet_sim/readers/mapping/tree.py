@@ -141,7 +141,7 @@ def _permutation(
     if not temporal and "permutation" not in table:
         return tuple(dims)
     given = table["permutation"]
-    value = given if given.is_list else context.constants.resolve(given)
+    value = given if given.is_list else context.letters(given)
     words = [word for item in value.items() for word in re.findall(r"[^\s,]+", item.text())]
     if len(words) == 1 and not match(words[0], context.problem.sizes):
         if value is given and not all(match(letter, context.problem.sizes) for letter in words[0]):
