@@ -1,7 +1,7 @@
 """A mapping for a problem: from a table of tuned ones if it is there, or else by the heuristic."""
 
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.explore.builder.choice import Choice
@@ -22,6 +22,8 @@ class Built(NamedTuple):
     source: str
     note: str
     warnings: tuple[str, ...]
+    # The problem and the mapping, as a file would hold them.
+    document: dict[str, Any]
 
 
 def build(
@@ -36,19 +38,20 @@ def build(
 def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
     warnings = list(guesses(list(space.problem.operations.values())))
     tables = [(tuned, f"the tuned table {tuned}")] if tuned else []
+
+    def built(choice: Choice, source: str, name: str) -> Built:
+        note, document = _note(space, choice, name), space.document(choice)
+        return Built(space.workload(choice), choice, source, note, tuple(warnings), document)
+
     for path, name in (*tables, (shipped_table(), "the shipped tuned table")):
         if found := find_entry(path, space, warnings):
             choice, place = found
             try:
-                workload = space.workload(choice)
-                plan(space.hardware, workload)
+                plan(space.hardware, space.workload(choice))
+                return built(choice, "table", name)
             except InputError as error:
                 warnings.append(f"{place}: this entry is passed over, since {error.cause}")
-                continue
-            return Built(workload, choice, "table", _note(space, choice, name), tuple(warnings))
-    choice, workload = space.best(space.settings.dataflow)
-    note = _note(space, choice, "the heuristic")
-    return Built(workload, choice, "heuristic", note, tuple(warnings))
+    return built(space.best(space.settings.dataflow)[0], "heuristic", "the heuristic")
 
 
 def _note(space: Space, choice: Choice, source: str) -> str:

@@ -16,30 +16,37 @@ from comet_sim.explore.builder.leaves import leaf
 from comet_sim.explore.builder.tiles import Tiles
 from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
 
+# Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
+_ROOT_WEIGHT = 6
+
 
 class Cost(NamedTuple):
     cycles: float
     # The fullest buffer's need over its size. Above 1, the stage does not fit.
     fullness: float
     fullest: str
-    # What all parts are busy for, added up; the tasks of one core; and whether it is padded.
+    # What all parts are busy for, added up, and the tasks of one core.
     effort: float = 0
     tasks: int = 1
     padded: bool = False
+    double_buffered: bool = True
+    collectives: bool = False
 
 
 class _Part:
-    """One part of the pipeline: its cycles in all, for one tile, and before the first result."""
+    """One part of the pipeline, and its cycles."""
 
-    __slots__ = ("lead", "one", "total")
+    __slots__ = ("first", "lead", "one", "total")
 
     def __init__(self) -> None:
-        self.total = self.one = self.lead = 0.0
+        # In all; for one tile; for a core's first result; for the first that goes to the root.
+        self.total = self.one = self.first = self.lead = 0.0
 
-    def add(self, cycles: float, times: float, early: float = 0) -> None:
+    def add(self, cycles: float, times: float, results: tuple[int, int]) -> None:
         self.total += cycles * times
         self.one += cycles
-        self.lead += cycles * early
+        self.first += cycles * times / results[0]
+        self.lead += cycles * times / results[1]
 
 
 # By (late, depth, name). The late parts are those that wait for a finished sum.
@@ -63,26 +70,30 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
         runs = prod(f for _, d, f in tiles.loops if d in dims or d in group.carried)
         cycles = leaf(group, index, tuple(tile[dim] for dim in dims)).cycles
         late = overlapped and work.type != "gemm"
-        parts[late, core, ""].add(cycles, runs * visible)
+        parts[late, core, ""].add(cycles, runs * visible, tiles.results(core, dims))
         tasks += runs
     for exchange in moved.exchanges:
         cycles, times = _exchange(tiles, exchange)
+        results = tiles.results(exchange.depth, exchange.dims)
         if exchange.depth == 0 and not group.settings.overlap:
             exposed += cycles * times
         elif exchange.depth and not overlapped and exchange.before < len(group.works):
-            parts[False, core, ""].add(cycles, times)
+            parts[False, core, ""].add(cycles, times, results)
         else:
-            parts[exchange.before > 0, max(0, exchange.depth - 1), "links"].add(cycles, times)
-    effort = sum(part.total for part in parts.values())
+            part = parts[exchange.before > 0, max(0, exchange.depth - 1), "links"]
+            part.add(cycles, times, results)
+    effort = sum(part.total * (1 if depth else _ROOT_WEIGHT) for (_, depth, _), part in parts.items())
     cycles = _pipelined(parts, tiles, exposed)
-    return Cost(cycles, room.fullness, room.fullest, effort, tasks, bool(tiles.padded))
+    doubled = room.hands_over and not room.single
+    spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
+    padded = bool(tiles.padded)
+    return Cost(cycles, room.fullness, room.fullest, effort, tasks, padded, doubled, spread)
 
 
 def _sound(group: Group, tiles: Tiles) -> bool:
-    if group.carried:
-        inner = [dim in group.private for _, dim, _ in tiles.loops]
-        if inner != sorted(inner):
-            return False
+    inner = [dim in group.private for _, dim, _ in tiles.loops]
+    if inner != sorted(inner):
+        return False
     return not any(dim in group.chips for dim in tiles.padded)
 
 
@@ -119,17 +130,11 @@ def _add_move(
     copies = distinct if pipe.multicasts or combined else prod(spread.values())
     cycles = size_bytes * max(copies * pipe.together, pipe.alone) + pipe.latency_cycles
     times, different = tiles.changes(depth, ranged, dims)
-    if move.drains:
-        parts[True, depth, move.child].add(cycles, times)
-        if times > different:
-            back = parts[False, depth, move.child]
-            back.total += cycles * distinct / copies * (times - different)
-    else:
-        if group.carried and depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
-            cycles *= visible
-        result = group.operations[-1].tensors[group.operations[-1].output].dims
-        early = times // tiles.changes(depth, set(ranged).intersection(result), dims)[0]
-        parts[False, depth, move.child].add(cycles, times, max(early, 1))
+    if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
+        cycles *= visible
+    parts[move.drains, depth, move.child].add(cycles, times, tiles.results(depth, ranged, dims))
+    if move.drains and times > different:
+        parts[False, depth, move.child].total += cycles * distinct / copies * (times - different)
     return cycles * (times - 1) if (move.tensor, move.child) in room.single else 0
 
 
@@ -158,10 +163,8 @@ def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, int]:
 
 def _pipelined(parts: _Parts, tiles: Tiles, exposed: float) -> float:
     group = tiles.group
-    result = group.operations[-1].tensors[group.operations[-1].output].dims
     outer = prod(count for depth, _, count in tiles.loops if depth == 0)
-    outer_results = prod(count for depth, d, count in tiles.loops if depth == 0 and d in result)
-    results = prod(count for _, dim, count in tiles.loops if dim in result)
+    outer_results = tiles.results(0, group.sizes)[1]
     # Parts at one depth work side by side, so only the slowest of them delays a tile.
     ones: dict[tuple[bool, int, bool], float] = defaultdict(float)
     tail = lead = first_sum = 0.0
@@ -170,10 +173,9 @@ def _pipelined(parts: _Parts, tiles: Tiles, exposed: float) -> float:
         ones[key] = max(ones[key], part.one)
         if depth:
             tail = max(tail, part.total / (outer_results if late else outer) - part.one)
-            lead = max(lead, part.total / outer_results - part.one)
+            lead = max(lead, part.lead - part.one)
         if not late:
-            needed = part.total / results if depth else part.lead
-            first_sum = max(first_sum, needed - part.one)
+            first_sum = max(first_sum, part.first - part.one)
     longest = 0.0
     for (late, depth, _), part in parts.items():
         waits = (first_sum if late else 0) if depth else max(first_sum, lead) if late else tail

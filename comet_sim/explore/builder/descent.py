@@ -18,8 +18,9 @@ Score = Callable[[Stage], float]
 
 _LARGEST_PRIME = 61
 # The cost model cannot tell tilings apart to a few percent. Among such, these shares of the time
-# favour no padding, less traffic, and fewer and larger tasks, which are quicker to simulate.
-_PADDING, _EFFORT, _DOUBLED_TASKS = 0.08, 0.02, 0.008
+# favour plain mappings, less traffic, and fewer and larger tasks, which are quicker to simulate.
+_PADDING, _SINGLE_SLOTS, _COLLECTIVES = 0.08, 0.03, 0.04
+_EFFORT, _DOUBLED_TASKS = 0.02, 0.01
 
 
 def best_stage(group: Group, share: float, effort: int) -> tuple[Stage, Cost]:
@@ -51,7 +52,9 @@ def merit(found: Cost) -> float:
     if found.fullness > 1:
         return 1e100 * (found.fullness + 1e-3 * log2(found.cycles))
     cycles = found.cycles + _EFFORT * found.effort
-    return cycles * (1 + _PADDING * found.padded + _DOUBLED_TASKS * log2(found.tasks))
+    extra = _PADDING * found.padded + _SINGLE_SLOTS * (not found.double_buffered)
+    extra += _COLLECTIVES * found.collectives + _DOUBLED_TASKS * log2(found.tasks)
+    return cycles * (1 + extra)
 
 
 def _descend(group: Group, stage: Stage, steps: list[tuple[Change, ...]], score: Score) -> Stage:

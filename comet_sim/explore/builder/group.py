@@ -132,6 +132,11 @@ class Group:
         )
 
     @cached_property
+    def result_dims(self) -> tuple[str, ...]:
+        last = self.operations[-1]
+        return last.tensors[last.output].dims
+
+    @cached_property
     def carried(self) -> frozenset[str]:
         return frozenset(op.carry.over for op in self.operations if op.carry)
 
@@ -174,9 +179,9 @@ class Group:
 
     @cached_property
     def private(self) -> frozenset[str]:
-        """Dimensions that carried state lacks. Their loops must lie inside the carrying ones."""
-        state = [op for op in self.operations if op.carry]
-        lacking = {dim for dim in self.sizes for op in state if dim not in op.dims}
+        """Dimensions that a contraction or carried state lacks. Their loops lie innermost."""
+        anchors = [op for op in self.operations if op.carry or is_contraction(op)]
+        lacking = {dim for dim in self.sizes for op in anchors if dim not in op.dims}
         return frozenset(lacking - self.carried)
 
     @cached_property
@@ -192,11 +197,16 @@ class Group:
     def spreadable(self) -> tuple[tuple[str, ...], ...]:
         """The dimensions that may have a spatial factor, at each depth."""
         reduced = {dim for operation in self.operations for dim in operation.reduced_dims}
+        # A collective would join the copies of an operation that instances repeat.
+        joined = [op for op in self.operations if self.summed.intersection(op.reduced_dims)]
+        if self.dataflow == "gather":
+            joined = [work.operation for work in self.works if not work.gathered]
+        repeating = {dim for dim in self.sizes for op in joined if dim not in op.dims}
         found = []
         for depth, fanout in enumerate(self.fanouts):
             # Where children have no links, they can still combine their parts in the parent.
             combines = self.linked(depth + 1) or (depth > 0 and self.dataflow != "gather")
-            barred = reduced - self.summed if combines else reduced
+            barred = repeating | (reduced - self.summed if combines else reduced)
             dims = [dim for dim, size in self.sizes.items() if size > 1 and dim not in barred]
             found.append(tuple(dims) if fanout > 1 else ())
         if self.dataflow == "gather" and not self.linked(len(self.spine) - 1):

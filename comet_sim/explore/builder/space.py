@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import permutations, product
 from math import inf
 from typing import Any
@@ -55,6 +56,7 @@ class Space:
         self.sharding = shard(self.problem, hardware.chips, self.settings.parallel)
         self.chains = chains(self.stack, self.problem, self.sharding)
         self._groups: dict[tuple[tuple[str, ...], str], Group] = {}
+        self._written = lru_cache(maxsize=4)(self._write)
         self._heuristics = [Heuristic(self.chains, self._group, share) for share in _SHARES]
 
     def group(self, stage: Stage) -> Group:
@@ -151,7 +153,7 @@ class Space:
         mapping, workload = self._written(choice)
         return {"problem": problem_dict(workload.problem), "mapping": mapping}
 
-    def _written(self, choice: Choice) -> tuple[dict[str, Any], Workload]:
+    def _write(self, choice: Choice) -> tuple[dict[str, Any], Workload]:
         stages = [(self.group(stage), stage) for stage in choice.stages]
         operations = {op.name: op for group, _ in stages for op in group.operations}
         problem, mapping = replace(self.problem, operations=operations), mapping_of(stages)

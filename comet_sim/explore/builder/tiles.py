@@ -53,6 +53,24 @@ class Tiles:
                     distinct *= count
         return changes, distinct
 
+    def results(
+        self, depth: int, ranged: Container[str], dims: Container[str] | None = None
+    ) -> tuple[int, int]:
+        """How many of the stage's last results the changes of such a tile are spread over.
+
+        The first figure counts a core's results, and the second those that go to the root.
+        """
+        steps = outer = 1
+        found = 1, 1
+        for at, dim, count in self.loops:
+            if at <= depth and dim in ranged:
+                if dim in self.group.result_dims:
+                    steps *= count
+                    outer *= 1 if at else count
+                if dims is None or dim in dims:
+                    found = steps, outer
+        return found
+
     def held(self, dims: Iterable[str], across: Container[str]) -> int:
         """How many tiles with `dims` wait in a buffer for the end of a loop on `across`."""
         start = next((i for i, loop in enumerate(self.loops) if loop[1] in across), None)
