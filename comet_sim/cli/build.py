@@ -1,0 +1,64 @@
+"""Writes the mapping that the builder gives a workload, as a file that runs as it is."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
+from comet_sim.errors import InputError
+from comet_sim.explore.builder.build import build_in
+from comet_sim.explore.builder.settings import read_settings
+from comet_sim.explore.builder.space import Space
+from comet_sim.explore.builder.text import document_text
+from comet_sim.files import replacing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument(
+        "--out", metavar="FILE", help="write the problem and its mapping here, and not to the screen"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    origin = load_origin(args)
+    if (given := origin.section("mapping")) is not None:
+        remedy = "Leave it out: give only the hardware and a problem or --workload."
+        raise InputError("there is nothing to build, since this is a mapping", given.place, remedy)
+    space = Space(origin.hardware(), origin.problem(), read_settings(origin.constants))
+    built = build_in(space, origin.tuned)
+    document = space.document(built.choice)
+    # A whole job also checks the inputs for keys and constants that nothing uses.
+    warnings = origin.job().warnings
+    warn(warnings)
+    comment = f"Built for {space.hardware.name}: {built.note}.\nRun it with: {_command(args)}"
+    text = document_text(document, comment)
+    if args.out:
+        _write(Path(args.out), text, args)
+    if args.json:
+        facts = {"source": built.source, "dataflow": built.choice.dataflow, "warnings": warnings}
+        print_json({**facts, **document})
+    elif args.out:
+        complain(built.note)
+        print(f"Wrote {args.out}. Run it with: {_command(args)}")
+    else:
+        print(text, end="")
+    return 0
+
+
+def _write(path: Path, text: str, args: argparse.Namespace) -> None:
+    inputs = [*args.files, args.arch, args.workload, args.tuned]
+    if path.is_file() and path.resolve() in [Path(name).resolve() for name in inputs if name]:
+        raise InputError(f"--out {path} is one of the inputs", remedy="Name another file.")
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def _command(args: argparse.Namespace) -> str:
+    """The file holds no hardware, so the command repeats whatever described it."""
+    words = ["comet-sim", "run", args.out or "FILE", "--arch", args.arch or "HARDWARE"]
+    for flag in ("chips", "topology"):
+        words += [f"--{flag}", getattr(args, flag)] if getattr(args, flag) else []
+    for item in args.set:
+        words += ["--set", item] if "." in item.partition("=")[0] else []
+    return shlex.join(words)
