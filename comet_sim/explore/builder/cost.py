@@ -6,14 +6,16 @@ room for a second tile overlaps with nothing.
 """
 
 from collections import defaultdict
+from functools import lru_cache
 from math import inf, log2, prod
 from typing import NamedTuple
 
 from comet_sim.explore.builder.buffers import Fit, fit
-from comet_sim.explore.builder.choice import Stage
+from comet_sim.explore.builder.choice import Factors, Stage
 from comet_sim.explore.builder.group import Group
 from comet_sim.explore.builder.leaves import leaf
-from comet_sim.explore.builder.tiles import Tiles
+from comet_sim.explore.builder.stack import Pipe
+from comet_sim.explore.builder.tiles import Tiles, on_mesh
 from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
@@ -123,19 +125,27 @@ def _add_move(
     work = group.works[move.work]
     ranged, tile = work.operation.dims, tiles.tile(work, depth + 1)
     size_bytes = prod([tile[dim] for dim in dims]) * group.bits(move.tensor) / 8
-    spread = tiles.spread(work, depth)
-    distinct = prod([factor for dim, factor in spread.items() if dim in dims])
     pipe = group.stack.pipe(move.target, move.child, move.drains)
-    combined = any(e.tensor == move.tensor and e.depth > depth for e in moved.exchanges)
-    copies = distinct if pipe.multicasts or combined else prod(spread.values())
-    cycles = size_bytes * max(copies * pipe.together, pipe.alone) + pipe.latency_cycles
+    spread = tuple(tiles.spread(work, depth).items())
+    if move.drains:
+        # One child writes what several have worked out alike, or have combined.
+        combined = any(e.tensor == move.tensor and e.depth > depth for e in moved.exchanges)
+        spread = tuple(pair for pair in spread if pair[0] in (dims if combined else ranged))
+    cycles = size_bytes * _pace(pipe, spread, dims) + pipe.latency_cycles
     times, different = tiles.changes(depth, ranged, dims)
     if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
         cycles *= visible
-    parts[move.drains, depth, move.child].add(cycles, times, tiles.results(depth, ranged, dims))
+    parts[move.drains, depth, pipe.network].add(cycles, times, tiles.results(depth, ranged, dims))
     if move.drains and times > different:
-        parts[False, depth, move.child].total += cycles * distinct / copies * (times - different)
+        parts[False, depth, pipe.network].total += cycles * (times - different)
     return cycles * (times - 1) if (move.tensor, move.child) in room.single else 0
+
+
+@lru_cache(maxsize=4096)
+def _pace(pipe: Pipe, spread: Factors, dims: tuple[str, ...]) -> float:
+    axes = on_mesh(dict(spread), pipe.mesh[0])
+    along_x, along_y = (prod(f for dim, f in axis.items() if dim not in dims) for axis in axes)
+    return pipe.pace(prod(factor for dim, factor in spread if dim in dims), along_x, along_y)
 
 
 def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, int]:

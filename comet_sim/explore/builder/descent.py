@@ -6,7 +6,7 @@ from itertools import permutations, product
 from math import gcd, inf, log2, prod
 from random import Random
 
-from comet_sim.explore.builder.choice import Stage
+from comet_sim.explore.builder.choice import Factors, Stage
 from comet_sim.explore.builder.cost import Cost, cost
 from comet_sim.explore.builder.group import Group
 
@@ -189,15 +189,25 @@ def _pieces(stage: Stage, dim: str) -> int:
 
 
 def rearranged(group: Group, stage: Stage) -> Iterator[Stage]:
-    """With one loop moved within its tile, or with the other binding."""
+    """With one loop moved within its tile, turned on the mesh, or with the other binding."""
     for depth, loops in enumerate(stage.temporal):
         for old, new in permutations(range(len(loops)), 2):
             order = list(loops)
             order.insert(new, order.pop(old))
             temporal = (*stage.temporal[:depth], tuple(order), *stage.temporal[depth + 1 :])
             yield stage._replace(temporal=temporal)
+    for depth, spread in enumerate(stage.spatial):
+        for other in orientations(group, depth, spread)[1:]:
+            spatial = (*stage.spatial[:depth], other, *stage.spatial[depth + 1 :])
+            yield stage._replace(spatial=spatial)
     if group.operations[1:]:
         yield stage._replace(binding="sequential" if stage.binding == "pipeline" else "pipeline")
+
+
+def orientations(group: Group, depth: int, spread: Factors) -> list[Factors]:
+    """The first factors lie along the mesh's rows. With several ports, multicasts feel that."""
+    turns = len(spread) if group.stack.hardware.memory(group.levels[depth][0]).ports > 1 else 1
+    return [spread[turn:] + spread[:turn] for turn in range(max(turns, 1))]
 
 
 def factorings(group: Group) -> Iterator[Stage]:

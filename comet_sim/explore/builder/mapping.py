@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from math import gcd, prod
+from math import prod
 from typing import Any, NamedTuple
 
 from comet_sim.explore.builder.choice import Stage
 from comet_sim.explore.builder.group import Group, Work
 from comet_sim.explore.builder.leaves import leaf
-from comet_sim.explore.builder.tiles import Tiles
+from comet_sim.explore.builder.tiles import Tiles, on_mesh
 from comet_sim.explore.builder.traffic import Exchange, Move, traffic
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import CHIPS
@@ -109,7 +109,7 @@ class _Writer:
     def _spatial(self, depth: int, works: range) -> Node:
         entries = self.entries(depth, works)
         link = self.group.stack.hardware.connections[entries[0].target, entries[0].child]
-        factors = [_on_mesh(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
+        factors = [on_mesh(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
         below = (
             self._leaves(works) if depth + 1 == self.core else [self._temporal(depth + 1, works)]
         )
@@ -195,15 +195,6 @@ class _Writer:
             "wb_output": False,
             **({} if algorithm == AUTO else {"algorithm": algorithm}),
         }
-
-
-def _on_mesh(spread: Factors, width: int) -> list[Factors]:
-    """The factors along the mesh's X and Y."""
-    along_x = {}
-    for dim, factor in spread.items():
-        along_x[dim] = gcd(factor, width)
-        width //= along_x[dim]
-    return [along_x, {dim: factor // along_x[dim] for dim, factor in spread.items()}]
 
 
 def _items(extents: Factors) -> str:

@@ -141,8 +141,10 @@ class Space:
     def _tilings(self, group: Group) -> Iterator[Stage]:
         for factored in descent.factorings(group):
             bindings = ("pipeline", "sequential") if group.operations[1:] else ("pipeline",)
-            for *temporal, binding in product(*map(permutations, factored.temporal), bindings):
-                stage = factored._replace(temporal=tuple(temporal), binding=binding)
+            orders = product(*map(permutations, factored.temporal))
+            turns = (descent.orientations(group, *each) for each in enumerate(factored.spatial))
+            for temporal, spatial, binding in product(orders, product(*turns), bindings):
+                stage = factored._replace(temporal=temporal, spatial=spatial, binding=binding)
                 if self._cycles(stage) < inf:
                     yield from self._algorithms(stage)
 

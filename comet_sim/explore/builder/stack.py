@@ -1,6 +1,8 @@
 """What the builder needs to know of hardware: its units, the way to them, and how fast that is."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from math import log
 from typing import NamedTuple
 
 from comet_sim.errors import InputError
@@ -13,7 +15,7 @@ from comet_sim.spec.hardware import Hardware
 # Memory levels, from the root down.
 Path = tuple[str, ...]
 
-_MOST_SAMPLES = 64
+_SAMPLES_A_SIDE = 4
 
 
 class Engine(NamedTuple):
@@ -26,13 +28,27 @@ class Engine(NamedTuple):
 
 
 class Pipe(NamedTuple):
-    """One direction between a memory and its children of one level."""
+    """One direction between a memory and its children of one level. Paces are cycles a byte."""
 
-    # Cycles a byte: when all children move different data, and for one child alone.
-    together: float
-    alone: float
+    # Pipes on one network take turns.
+    network: str
+    mesh: tuple[int, int]
     latency_cycles: float
-    multicasts: bool
+    # For one child on its own.
+    alone: float
+    # For each byte of different data, when all children are served: each with its own, a row of
+    # the mesh with the same, a column with the same, or all with the same.
+    together: float
+    multicasts: tuple[float, float, float] | None = None
+
+    def pace(self, distinct: int, along_x: int, along_y: int) -> float:
+        """For `distinct` tiles, each of which goes to a block of `along_x` x `along_y` children."""
+        if self.multicasts is None:
+            return max(self.alone, distinct * along_x * along_y * self.together)
+        rows, columns, whole = self.multicasts
+        x, y = (min(1, log(n) / log(max(2, m))) for n, m in zip((along_x, along_y), self.mesh, strict=True))
+        mixed = (self.together ** (1 - x) * rows**x) ** (1 - y) * (columns ** (1 - x) * whole**x) ** y
+        return max(self.alone, distinct * float(mixed))
 
 
 class Stack:
@@ -65,18 +81,29 @@ class Stack:
 
     def pipe(self, parent: str, child: str, up: bool) -> Pipe:
         if (parent, child, up) not in self._pipes:
-            machine, link = self._machine, self.hardware.connections[parent, child]
-            above = (machine.first[parent],)
-            seats = range(0, link.fanout, -(-link.fanout // _MOST_SAMPLES))
-            ends = [(above, (machine.first[child] + seat,)) for seat in seats]
-            routes = [route(machine, *(pair[::-1] if up else pair)) for pair in ends]
-            self._pipes[parent, child, up] = Pipe(
-                self._cycles_per_byte(routes) / len(routes),
-                self._cycles_per_byte(routes[-1:]),
-                self._latency_cycles(routes[-1]),
-                not up and (link.broadcast_support or link.crossbar),
-            )
+            self._pipes[parent, child, up] = self._measured(parent, child, up)
         return self._pipes[parent, child, up]
+
+    def _measured(self, parent: str, child: str, up: bool) -> Pipe:
+        machine, link = self._machine, self.hardware.connections[parent, child]
+        width = link.fanout if link.count else link.mesh_x
+        mesh = width, link.fanout // width
+        xs, ys = (range(0, side, -(-side // _SAMPLES_A_SIDE)) for side in mesh)
+        rows = [tuple(machine.first[child] + y * width + x for x in xs) for y in ys]
+        everyone = tuple(seat for row in rows for seat in row)
+
+        def routes(groups: Iterable[tuple[int, ...]]) -> list[Route]:
+            pairs = (((machine.first[parent],), group) for group in groups)
+            return [route(machine, *(pair[::-1] if up else pair)) for pair in pairs]
+
+        single = routes((seat,) for seat in everyone)
+        paces = map(self._cycles_per_byte, (single[-1:], single))
+        pipe = Pipe(link.network or child, mesh, self._latency_cycles(single[-1]), *paces)
+        if up or not (link.broadcast_support or link.crossbar):
+            return pipe
+        patterns = (rows, zip(*rows, strict=True), [everyone])
+        by_row, by_column, whole = (self._cycles_per_byte(routes(each)) for each in patterns)
+        return pipe._replace(multicasts=(by_row, by_column, whole))
 
     def peers(self, level: str) -> Pipe:
         """Between two instances of a level; those of the root are on different chips."""
@@ -84,14 +111,14 @@ class Stack:
             first = self._machine.first[level]
             way = route(self._machine, (first,), (first + 1,), "link")
             pace = self._cycles_per_byte([way])
-            self._pipes[level, level, False] = Pipe(pace, pace, self._latency_cycles(way), False)
+            self._pipes[level, level, False] = Pipe(level, (1, 1), self._latency_cycles(way), pace, pace)
         return self._pipes[level, level, False]
 
     def _cycles_per_byte(self, routes: list[Route]) -> float:
         busy: dict[int, float] = defaultdict(float)
         for resource, load in (load for way in routes for load in way.loads):
             busy[resource] += load / self._machine.resources[resource].bytes_per_cycle
-        return max(busy.values())
+        return max(busy.values()) / len(routes)
 
     @staticmethod
     def _latency_cycles(way: Route) -> float:

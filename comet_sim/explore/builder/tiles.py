@@ -1,7 +1,7 @@
 """The tiles and loop counts that follow from a stage's factors."""
 
-from collections.abc import Container, Iterable
-from math import prod
+from collections.abc import Container, Iterable, Mapping
+from math import gcd, prod
 
 from comet_sim.explore.builder.choice import Stage
 from comet_sim.explore.builder.group import Group, Work
@@ -75,3 +75,12 @@ class Tiles:
         """How many tiles with `dims` wait in a buffer for the end of a loop on `across`."""
         start = next((i for i, loop in enumerate(self.loops) if loop[1] in across), None)
         return 1 if start is None else prod(f for _, d, f in self.loops[start:] if d in dims)
+
+
+def on_mesh(spread: Mapping[str, int], width: int) -> list[Mapping[str, int]]:
+    """The factors along the mesh's X and Y."""
+    along_x = {}
+    for dim, factor in spread.items():
+        along_x[dim] = gcd(factor, width)
+        width //= along_x[dim]
+    return [along_x, {dim: factor // along_x[dim] for dim, factor in spread.items()}]
