@@ -65,7 +65,7 @@ class Value(NamedTuple):
         cause = f"the key {brief(self.name)} is given twice; the first is at {first.place}"
         return self.error(cause, "Keep one of them.")
 
-    def _wrong(self, wanted: str, remedy: str = "") -> InputError:
+    def _wrong(self, wanted: str, remedy: str) -> InputError:
         found = {tuple: "a list", dict: "a map"}.get(type(self.content), "empty")
         found = brief(self.content) if isinstance(self.content, str) else found
         return self.error(f"{self.name} must be {wanted}, but is {found}", remedy)
@@ -93,7 +93,7 @@ class Value(NamedTuple):
 
     def text(self) -> str:
         if not isinstance(self.content, str):
-            raise self._wrong("a single value")
+            raise self._wrong("a single value", "Write one name or number here.")
         return self.content.strip()
 
     def _parsed(self, wanted: str) -> float:
@@ -105,27 +105,29 @@ class Value(NamedTuple):
         elif _NUMBER.fullmatch(text):
             number = float(text)
         else:
-            raise self._wrong(wanted)
+            raise self._wrong(wanted, "Write plain digits, with no unit and no arithmetic.")
         if abs(number) > LARGEST or 0 < abs(number) < SMALLEST:
-            raise self._wrong(f"{wanted} of a size between {SMALLEST:g} and 2^53")
+            raise self._wrong(
+                f"{wanted} of a size between {SMALLEST:g} and 2^53", "Check its unit."
+            )
         return number
 
     def integer(self, least: int = 0, most: int = LARGEST) -> int:
         number = self._parsed("a whole number")
         if number != int(number):
-            raise self._wrong("a whole number")
+            raise self._wrong("a whole number", "Round it.")
         if number < least:
-            raise self._wrong(f"at least {least}")
+            raise self._wrong(f"at least {least}", "Raise it.")
         if number > most:
-            raise self._wrong(f"at most {most:,}")
+            raise self._wrong(f"at most {most:,}", "Lower it.")
         return int(number)
 
     def number(self, least: float = 0, most: float = math.inf) -> float:
         number = self._parsed("a number")
         if number < least:
-            raise self._wrong(f"at least {least:g}")
+            raise self._wrong(f"at least {least:g}", "Raise it.")
         if number > most:
-            raise self._wrong(f"at most {most:g}")
+            raise self._wrong(f"at most {most:g}", "Lower it.")
         return number
 
     def rate(self) -> float:
@@ -138,7 +140,7 @@ class Value(NamedTuple):
     def flag(self) -> bool:
         found = _FLAGS.get(self.content.strip().lower()) if isinstance(self.content, str) else None
         if found is None:
-            raise self._wrong("true or false")
+            raise self._wrong("true or false", "Write one of the two.")
         return found
 
     def choice(self, known: Collection[Word], what: str = "") -> Word:
@@ -162,7 +164,9 @@ class Value(NamedTuple):
         if self.content is None:
             return []
         if not isinstance(self.content, dict):
-            raise self._wrong("a map of `key: value` pairs")
+            raise self._wrong(
+                "a map of `key: value` pairs", "Check the colons and the indentation."
+            )
         return list(self.content.items())
 
     def table(self, warnings: list[str]) -> Table:
