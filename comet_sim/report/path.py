@@ -32,8 +32,8 @@ class CriticalPath:
     # Before the first task, and after the last row that was kept.
     lead_ticks: int
     untraced_ticks: int
-    # The skipped spans that it crosses.
-    spans: frozenset[int]
+    # The number and start of each skipped span that it crosses.
+    spans: frozenset[tuple[int, int]]
 
     def parts(self, cycles: int) -> dict[str, float]:
         """Cycles by part. What rounding the run up to whole `cycles` adds counts as latency."""
@@ -65,7 +65,7 @@ class _Walker:
     tasks: Tasks
     # By the rows and the length of a period: how a tick of it divides.
     periods: dict[tuple[int, int], Shares] = field(default_factory=dict)
-    crossed: set[int] = field(default_factory=set)
+    crossed: set[tuple[int, int]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.causes: list[int] = self.trace.rows.cause.tolist()
@@ -97,17 +97,17 @@ class _Walker:
 
     def shares(self, chain: Column, end_ticks: int) -> Shares:
         """Divides the time from the start of `chain` to `end_ticks`."""
-        rows = self.trace.rows
+        rows, repeats = self.trace.rows, self.trace.repeats
         ticks = self.own(chain)
         # What is left before the next row is flight time, or a skipped span.
         left = np.diff(rows.start[chain], append=end_ticks) - ticks.sum(axis=1)
         found = []
         for position, entry in self._spans(chain, left):
-            length = int(self.trace.repeats.end[entry] - self.trace.repeats.start[entry])
+            length = int(repeats.end[entry] - repeats.start[entry])
             period = self._period(entry)
             if length <= left[position] and period.ticks.any():
                 left[position] -= length
-                self.crossed.add(int(self.trace.repeats.span[entry]))
+                self.crossed.add((int(repeats.span[entry]), int(repeats.start[entry])))
                 found.append(Shares(period.task, period.limit, period.ticks * length))
         ticks[:, LATENCY] += np.maximum(left, 0)
         return _merged([Shares(rows.task[chain], rows.limit[chain], ticks), *found])

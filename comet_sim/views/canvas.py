@@ -56,9 +56,9 @@ def panel(figure: Figure, left: float, top: float, width: float, height: float) 
 
 
 def write(figure: Figure, x: float, y: float, text: str, **style: Any) -> None:
-    style = {"size": 9, "color": INK, "va": "center_baseline"} | style
-    place = x / WIDTH, 1 - y / (figure.get_figheight() * DPI)
-    figure.text(*place, plain(text), parse_math=False, usetex=False, **style)
+    style = {"size": 9, "color": INK, "va": "center_baseline", **style}
+    x, y = x / WIDTH, 1 - y / (figure.get_figheight() * DPI)
+    figure.text(x, y, plain(text), parse_math=False, usetex=False, **style)
 
 
 def boxes(x0: ArrayLike, x1: ArrayLike, y0: ArrayLike, y1: ArrayLike, **style: Any) -> Any:
@@ -70,7 +70,7 @@ def boxes(x0: ArrayLike, x1: ArrayLike, y0: ArrayLike, y1: ArrayLike, **style: A
 
 def colours(report: Report) -> tuple[Column, list[tuple[str, str]]]:
     """For each task, its place in the legend; and the legend's names and colours."""
-    keys = colour_keys(report.tasks.labels)
+    keys = colour_keys(report)
     names = list(dict.fromkeys(keys))
     place = np.array([names.index(key) for key in keys], np.int64)
     return place[report.tasks.label], list(zip(names, _PALETTE, strict=False))

@@ -58,7 +58,7 @@ def gantt(
     parts = _task_bars(report, shown, lanes, layout, palette[colour]), _path_bars(report, shown)
     draw_bars(axes, Bars(*map(np.concatenate, zip(*parts, strict=True))), layout.height)
     _mark_path(axes, report, shown, lanes, layout)
-    draw_spans(figure, axes, shown, _TOP, _skipped_boxes(report, shown, lanes, layout))
+    draw_spans(figure, axes, shown, _TOP, _skipped_heights(report, shown, lanes, layout))
     canvas.time_axis(figure, axes, shown, bottom)
     _name_lanes(figure, lanes.bands, layout)
     _explain(figure, report, bottom + 56, in_use)
@@ -93,8 +93,9 @@ def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
         lane_tops += [top + lane * pitch for lane in range(count)]
         lane_heights += [pitch - (pitch >= 4) - (pitch >= 12)] * count
         top += max(height, _LOWEST_BAND - 4) + _GAP
-    columns = (np.array(values, float) for values in (tops, heights, lane_tops, lane_heights))
-    return _Layout(*columns, top)  # type: ignore[call-arg]
+    return _Layout(
+        np.array(tops), np.array(heights), np.array(lane_tops), np.array(lane_heights), top
+    )
 
 
 def _task_bars(
@@ -149,7 +150,7 @@ def _mark_path(axes: Axes, report: Report, shown: Timeline, lanes: Lanes, layout
     path = path[seen & (lanes.counts[rows.task[path]] > 0)]
     if not 0 < len(path) <= _MOST_PATH_BARS:
         return
-    lane = lanes.lane[(np.cumsum(lanes.counts) - lanes.counts)[rows.task[path]]]
+    lane = lanes.first_lane[rows.task[path]]
     y = layout.lane_top[lane] + layout.lane_height[lane] / 2
     left, right = (shown.x(side[path]) * PLOT_WIDTH for side in (rows.start, rows.end))
     starts, ends = np.column_stack([left, y]), np.column_stack([right, y])
@@ -161,21 +162,26 @@ def _mark_path(axes: Axes, report: Report, shown: Timeline, lanes: Lanes, layout
         axes.add_collection(LineCollection(across, colors=INK, linewidths=0.5, alpha=0.6, zorder=2))
 
 
-def _skipped_boxes(
+def _skipped_heights(
     report: Report, shown: Timeline, lanes: Lanes, layout: _Layout
-) -> dict[int, list[tuple[float, float]]]:
+) -> list[list[tuple[float, float]]]:
     """For each skipped span, the stretches of height that hold the lanes which it repeats."""
-    if shown.unfolded:
-        return {}
-    task_of = np.repeat(np.arange(len(lanes.counts)), lanes.counts)
-    found = {}
-    for number, repeated in repeated_tasks(report.trace, report.tasks.thread).items():
-        inside = np.unique(lanes.lane[np.isin(task_of, repeated)])
+    threads = report.tasks.thread
+    repeated = repeated_tasks(report.trace, threads)
+    found = []
+    for span in shown.spans:
+        tasks = repeated[span.number]
+        entries = join(tasks[np.isin(threads[tasks], span.threads)], lanes.counts)[1]
+        inside = np.unique(lanes.lane[entries])
         runs = np.split(inside, np.flatnonzero(np.diff(inside) > 1) + 1) if len(inside) else []
-        found[number] = [(0.0, float(_PATH_HEIGHT))] * (number in report.path.spans) + [
-            (layout.lane_top[run[0]], layout.lane_top[run[-1]] + layout.lane_height[run[-1]])
-            for run in runs
-        ]
+        on_path = (span.number, span.start) in report.path.spans
+        found.append(
+            [(0.0, float(_PATH_HEIGHT))] * on_path
+            + [
+                (layout.lane_top[run[0]], layout.lane_top[run[-1]] + layout.lane_height[run[-1]])
+                for run in runs
+            ]
+        )
     return found
 
 
@@ -193,7 +199,7 @@ def _name_lanes(figure: Figure, bands: list[Band], layout: _Layout) -> None:
             weight=weight,
         )
         count = len(band.lanes)
-        if height / count >= 10:
+        if height / count >= 11:
             places = {lane: top + (lane + 0.5) * height / count for lane in range(count)}
         elif height >= 24:
             places = {0: top + 5, count - 1: top + height - 5}

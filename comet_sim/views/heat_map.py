@@ -34,9 +34,9 @@ def heat_map(report: Report) -> Figure:
     across = max(1, min(len(families), int(np.clip(WIDTH / widest / _ROOMY_PITCH, 2, 4))))
     width = (WIDTH - _MARGIN) / across - _MARGIN
     pitches = [min(width / size[0], 620 / size[1], _WIDEST_PITCH) for _, size in tiled]
-    height = max((size[1] * p for (_, size), p in zip(tiled, pitches, strict=True)), default=0)
-    down = math.ceil(len(families) / across)
-    whole = round(_TOP + down * (_HEAD + height + _MARGIN))
+    heights = [size[1] * pitch for (_, size), pitch in zip(tiled, pitches, strict=True)]
+    rows = [_HEAD + max(heights[i : i + across]) + _MARGIN for i in range(0, len(heights), across)]
+    whole = round(_TOP + sum(rows))
     figure = canvas.sheet(
         whole,
         "Link utilization",
@@ -52,7 +52,7 @@ def heat_map(report: Report) -> Figure:
         zip(families, tiled, pitches, strict=True)
     ):
         left = _MARGIN + index % across * (width + _MARGIN)
-        top = _TOP + index // across * (_HEAD + height + _MARGIN)
+        top = _TOP + sum(rows[: index // across])
         _head(figure, report, drawings, left + width / 2, top, width)
         corner = left + (width - size[0] * pitch) / 2, top + _HEAD
         _draw(axes, report, drawings, places * pitch + corner, most, pitch)
@@ -95,7 +95,9 @@ def _tiled(drawings: list[Drawing]) -> tuple[Floats, Floats]:
     points = (points - points.min(axis=0)) / (apart.min() if len(apart) else 1)
     margin = _STUB + 0.1 if drawings[0].kind == "torus" else 0.5
     cell = points.max(axis=0) + 2 * margin + 0.4 * (len(drawings) > 1)
-    across = min(len(drawings), math.ceil(math.sqrt(len(drawings) * cell[1] / cell[0]) - 1e-9))
+    across = min(
+        range(1, len(drawings) + 1), key=lambda n: max(cell * [n, math.ceil(len(drawings) / n)])
+    )
     down, right = np.divmod(np.arange(len(drawings)), across)
     corners = np.column_stack([right, down]) * cell + (cell - points.max(axis=0)) / 2
     return corners[:, None] + points, cell * [across, down[-1] + 1]
@@ -157,7 +159,8 @@ def _draw(
 def _figures(axes: Axes, arrows: Floats, shares: Floats) -> None:
     """Each link's percentage, on the outer side of its arrow."""
     aside = arrows[:, 4] - arrows[:, 0]
-    for (x, y), share in zip((arrows[:, 3] + arrows[:, 4]) / 2 + 0.75 * aside, shares, strict=True):
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    for (x, y), share in zip((arrows[:, 3] + arrows[:, 4]) / 2 + 11 * aside, shares, strict=True):
         label = f"{100 * share:.0f}" if share >= 0.0095 else "<1"
         axes.text(x, y, label, size=7.5, color=INK, ha="center", va="center_baseline")
 
@@ -175,8 +178,11 @@ def _arrows(points: Floats, drawing: Drawing) -> tuple[Floats, Column]:
     ends = np.concatenate([np.where(wraps[:, None], tail + along * _STUB, enter), enter[wraps]])
     link = np.concatenate([np.arange(len(links)), np.flatnonzero(wraps)])
     along = along[link]
-    # Each keeps to its right, so that the two directions lie side by side.
+    # Each keeps to its right, so that the two directions lie side by side. Where no link has a
+    # way back, it takes the room of both.
     aside = np.column_stack([-along[:, 1], along[:, 0]]) * _ARROW_WIDTH
+    if set(drawing.links).isdisjoint(pair[::-1] for pair in drawing.links):
+        starts, ends, aside = starts - 1.2 * aside, ends - 1.2 * aside, 2 * aside
     neck = ends - along * _ARROW_WIDTH
     corners = [(starts, 0.1), (neck, 0.1), (ends, 0.6), (neck, 1.1), (starts, 1.1)]
     return np.stack([point + aside * offset for point, offset in corners], axis=1), link

@@ -1,16 +1,15 @@
 """Sorts the tasks of a run into bands, with a lane in each for every unit or memory in use."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from comet_sim.errors import InputError
-from comet_sim.program.instructions import Label
 from comet_sim.report.report import Report
-from comet_sim.report.tasks import column, title
+from comet_sim.report.tasks import add_up, column, title
 from comet_sim.report.usage import members
 from comet_sim.trace.model import Column, Task
 from comet_sim.trace.setting import Instance, Setting
@@ -20,6 +19,7 @@ MOST_NAMED_LANES = 64
 MOST_COLOURS = 18
 _STAGES = {"fill": 0, "readback": 0, "compute": 1, "collective": 2, "drain": 3}
 _MOVES = ("fill", "drain", "readback")
+_NAMED = ("compute", "traffic")
 _INSTANCES = re.compile(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?")
 
 
@@ -35,6 +35,12 @@ class Lanes:
     # For each task, how many lanes show it; and those lanes, numbered through all the bands.
     counts: Column
     lane: Column
+
+    @property
+    def first_lane(self) -> Column:
+        """For each task, or -1."""
+        places = np.where(self.counts > 0, np.cumsum(self.counts) - self.counts, -1)
+        return np.append(self.lane, -1)[places]
 
     @property
     def band_of_lane(self) -> Column:
@@ -101,6 +107,7 @@ def _kind(task: Task, setting: Setting) -> str:
 
 def _ends(task: Task, depth: list[int], chosen: Selection | None) -> Sequence[int]:
     """The memories whose lanes show a task: a transfer's lower end, or between peers the sender."""
+    other: tuple[int, ...]
     if not task.sources:
         lower, other = [stream.memory for stream in task.streams[:1]], ()
     elif depth[task.targets[0]] > depth[task.sources[0]]:
@@ -112,23 +119,24 @@ def _ends(task: Task, depth: list[int], chosen: Selection | None) -> Sequence[in
     return [memory for memory in lower if memory in chosen.memories]
 
 
-def colour_keys(labels: Sequence[Label]) -> list[str]:
+def colour_keys(report: Report) -> list[str]:
     """What each label is coloured by: the finest division that the eye can tell apart."""
-
-    def subject(label: Label) -> str:
-        return label.tensor if label.tensor and label.role in _MOVES else label.name
-
-    ways: tuple[Callable[[Label], str], ...] = (
-        lambda label: title(label._replace(name=subject(label))),
-        subject,
-        lambda label: label.group or label.role,
-        lambda label: label.name if label.role == "compute" else label.role,
-    )
-    for way in ways:
-        keys = [way(label) for label in labels]
+    labels = report.tasks.labels
+    subjects = [x.tensor if x.tensor and x.role in _MOVES else x.name for x in labels]
+    titles = [title(x._replace(name=name)) for x, name in zip(labels, subjects, strict=True)]
+    groups = [[x.group for x in labels]] if all(x.group for x in labels) else []
+    for keys in (titles, subjects, *groups):
         if len(set(keys)) <= MOST_COLOURS:
             return keys
-    return [label.role for label in labels]
+    # Only the operations and traffic that take longest keep colours of their own.
+    busy = add_up(report.tasks.label, report.trace.totals.busy_ticks, len(labels))
+    ranked = (labels[index] for index in np.argsort(-busy, kind="stable"))
+    names = dict.fromkeys(x.name for x in ranked if x.role in _NAMED)
+    kept = list(names)[: MOST_COLOURS - len({x.role for x in labels})]
+    return [
+        x.role if x.role not in _NAMED else x.name if x.name in kept else f"other {x.role}"
+        for x in labels
+    ]
 
 
 def select(setting: Setting, patterns: Sequence[str]) -> Selection | None:

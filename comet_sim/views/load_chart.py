@@ -33,7 +33,7 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
     loads = [load_over_time(report, shown.rows, resource, edges) for resource in resources]
     in_use = sorted({int(index) for load in loads for index in np.unique(colour[load.task])})
     legend = [entries[index] for index in in_use]
-    tops = np.arange(len(resources) + len(memories)) * (_STRIP + _GAP)
+    tops = [strip * (_STRIP + _GAP) for strip in range(len(resources) + len(memories))]
     height = max(len(tops), 1) * (_STRIP + _GAP) - _GAP
     figure = canvas.sheet(
         _TOP + height + 56 + canvas.legend_height(legend),
@@ -42,7 +42,9 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
         " then the fullest buffer of each level.",
     )
     axes = canvas.panel(figure, LEFT, _TOP, PLOT_WIDTH, height)
-    axes.add_collection(boxes(0, PLOT_WIDTH, tops, tops + _STRIP, facecolors=PAPER, zorder=0))
+    axes.add_collection(
+        boxes(0, PLOT_WIDTH, tops, np.add(tops, _STRIP), facecolors=PAPER, zorder=0)
+    )
     for resource, load, top in zip(resources, loads, tops, strict=False):
         stack = add_up(colour[load.task] * bins + load.bin, load.share, len(entries) * bins)
         layers = np.vstack([np.zeros(bins), stack.reshape(-1, bins).cumsum(axis=0)])
@@ -58,7 +60,7 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
         held = occupancy_over_time(report.trace, index, edges) / full
         _fill(axes, x, top, np.vstack([np.zeros(bins), held]), _BUFFER_COLOUR)
         _name(figure, top, f"{memory.name} occupancy", f"peak {text.size(peak)}", text.size(full))
-    draw_spans(figure, axes, shown, _TOP, {})
+    draw_spans(figure, axes, shown, _TOP, [[(0, height)]] * len(shown.spans))
     canvas.time_axis(figure, axes, shown, _TOP + height)
     canvas.legend(figure, _TOP + height + 56, legend)
     return figure

@@ -23,7 +23,7 @@ from comet_sim.report.tasks import Floats, add_up, title
 from comet_sim.trace.model import Column
 from comet_sim.views.lanes import arrange
 from comet_sim.views.text import repeated
-from comet_sim.views.timeline import skipped_spans, timeline
+from comet_sim.views.timeline import executions, skipped_spans, timeline
 
 MOST_SLICES = 50_000
 MOST_ARROWS = 10_000
@@ -86,13 +86,11 @@ def _overview(report: Report, tracks: _Tracks) -> Iterator[Event]:
     trace = report.trace
     rows, path = trace.rows, report.path.rows[:MOST_ARROWS]
     yield from _named("process", _OVERVIEW, 1, "Overview", _OVERVIEW)
-    slices = [
+    copy, starts, ends = executions(rows, path)
+    slices: list[tuple[int, str, str, int, int, Event]] = [
         (0, "critical path", title(trace.tasks[task].label), start, end, {})
-        for task, start, end in zip(
-            rows.task[path].tolist(),
-            (rows.start + rows.paused)[path].tolist(),
-            rows.end[path].tolist(),
-            strict=True,
+        for start, end, task in sorted(
+            np.column_stack([starts, ends, rows.task[path][copy]]).tolist()
         )
     ]
     slices += [
@@ -116,30 +114,30 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
     for number, band in enumerate(lanes.bands, _FIRST_BAND):
         yield from _named("process", number, 1, band.title, number)
     lane_names = [name for band in lanes.bands for name in band.lanes]
-    lane_of = lanes.lane[(np.cumsum(lanes.counts) - lanes.counts)[rows.task[:kept]]]
-    pids, lane_list = (lanes.band_of_lane[lane_of] + _FIRST_BAND).tolist(), lane_of.tolist()
-    # Of a row that a skipped span interrupts, this is the copy that ends after the span.
-    begun = (rows.start + rows.paused)[:kept]
-    starts, ends = _ns(report, begun), _ns(report, rows.end[:kept])
-    numbers, limits, weights = (c[:kept].tolist() for c in (rows.task, rows.limit, rows.weight))
-    cycles = ((rows.end[:kept] - begun) / TICKS_PER_CYCLE).tolist()
+    lane_of, pids = lanes.first_lane.tolist(), (lanes.band_of_lane + _FIRST_BAND).tolist()
+    copy, begun, ended = executions(rows, np.arange(kept))
+    starts, ends = _ns(report, begun), _ns(report, ended)
+    numbers, limits, weights = (c[copy].tolist() for c in (rows.task, rows.limit, rows.weight))
+    cycles = ((ended - begun) / TICKS_PER_CYCLE).tolist()
     placed = {}
-    for row in np.argsort(begun, kind="stable").tolist():
-        task, lane = trace.tasks[numbers[row]], lane_list[row]
-        args: dict[str, Any] = {"cycles": cycles[row]}
+    for at in np.argsort(begun, kind="stable").tolist():
+        task, lane = trace.tasks[numbers[at]], lane_of[numbers[at]]
+        args: dict[str, Any] = {"cycles": cycles[at]}
         if task.sources:
             args |= {"bytes": task.bits / 8, "route": where(task, setting)}
-        if limits[row] >= 0:
+        if limits[at] >= 0:
             args["cycles_alone"] = task.alone_ticks / TICKS_PER_CYCLE
-            args["slowed_at"] = setting.resources[limits[row]].name
-        if weights[row] > 1:
-            args["stands_for"] = weights[row]
-        placed[row] = tracks.take(pids[row], lane, lane_names[lane], starts[row], ends[row])
-        yield _slice(title(task.label), placed[row], starts[row], ends[row], **args)
+            args["slowed_at"] = setting.resources[limits[at]].name
+        if weights[at] > 1:
+            args["repeats"] = weights[at]
+        placed[at] = tracks.take(pids[lane], lane, lane_names[lane], starts[at], ends[at])
+        yield _slice(title(task.label), placed[at], starts[at], ends[at], **args)
+    # An arrow leaves the copy of a row that ends last, and enters the one that starts first.
+    entered = dict(zip(copy.tolist(), range(len(copy)), strict=True))
     caused = np.flatnonzero(rows.cause[:kept] >= 0)
     caused = caused[np.argsort(~np.isin(caused, report.path.rows), kind="stable")]
     arrows = [
-        (cause, row)
+        (cause, entered[row])
         for cause, row in zip(rows.cause[caused].tolist(), caused.tolist(), strict=True)
         if placed[cause] != placed[row]
     ]

@@ -1,6 +1,6 @@
 """Marks the skipped spans on a chart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,21 +18,20 @@ def draw_spans(
     axes: Axes,
     shown: Timeline,
     top: float,
-    heights: Mapping[int, Sequence[tuple[float, float]]],
+    heights: Sequence[Sequence[tuple[float, float]]],
 ) -> None:
     """Labels each span above `top`. One that is not written out is hatched, at its `heights`."""
     sides = shown.x([(span.start, span.end) for span in shown.spans]).reshape(-1, 2) * PLOT_WIDTH
     hatched = [
-        (*side, *stretch)
-        for span, side in zip(shown.spans, sides, strict=True)
-        for stretch in heights.get(span.number, [axes.get_ylim()])
+        (*side, *stretch) for side, own in zip(sides, heights, strict=True) for stretch in own
     ]
     if hatched and not shown.unfolded:
         style = {"facecolors": "white", "edgecolors": "#b9c0cb", "linewidths": 0.5, "hatch": "///"}
-        axes.add_collection(boxes(*np.transpose(hatched), zorder=3, **style), autolim=False)
-        folded = np.flatnonzero(shown.folds)
-        folds = (shown.places[side] * PLOT_WIDTH for side in (folded, folded + 1))
-        axes.add_collection(boxes(*folds, *axes.get_ylim(), facecolors="white", zorder=0.2))
+        x0, x1, y0, y1 = np.transpose(hatched)
+        axes.add_collection(boxes(x0, x1, y0, y1, zorder=3, **style))
+        x, folded = shown.places * PLOT_WIDTH, np.flatnonzero(shown.folds)
+        y0, y1 = axes.get_ylim()
+        axes.add_collection(boxes(x[folded], x[folded + 1], y0, y1, facecolors="white", zorder=0.2))
     taken: list[tuple[float, float]] = []
     # The longest spans get their labels first.
     for index in np.argsort([span.start - span.end for span in shown.spans], kind="stable"):

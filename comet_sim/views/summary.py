@@ -48,6 +48,10 @@ def _laid_out(table: Table, most_lines: int) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
         widths[widths.index(max(widths))] -= 1
+    # A list of causes reads better cut at its end than in its middle.
+    for row in rows:
+        if len(row[-1]) > widths[-1]:
+            row[-1] = row[-1][: widths[-1] - 2] + ".."
     lines = [""]
     for row in rows:
         cells = (

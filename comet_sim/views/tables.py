@@ -1,5 +1,6 @@
 """The figures of a run as headlines and tables of text, for the terminal and the page alike."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from comet_sim.report.energy import STATIC, links_of
@@ -13,7 +14,7 @@ from comet_sim.views.text import percent
 class Table(NamedTuple):
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     # The columns that hold names; the others hold numbers.
     names: tuple[int, ...] = (0,)
 
@@ -42,8 +43,12 @@ def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
     if static := found["energy_by_level"][STATIC]:
         spent += f", {text.energy(static)} of it static"
     lines.append(("Energy", spent + (" *" if found["energy_defaults"] else "")))
-    if picks := dict.fromkeys(f"{p['name']}: {p['algorithm']}" for p in found["collectives"]):
-        lines.append(("Collectives", ", ".join(picks)))
+    picks: dict[str, dict[str, None]] = {}
+    for pick in found["collectives"]:
+        picks.setdefault(pick["algorithm"], {})[pick["name"]] = None
+    if picks:
+        uses = (f"{algorithm} for {', '.join(names)}" for algorithm, names in picks.items())
+        lines.append(("Collectives", "; ".join(uses)))
     return lines
 
 
@@ -108,7 +113,7 @@ def networks(found: Json) -> Table:
 
 def groups(found: Json) -> Table:
     header = ("Name", "start", "end", "cycles", "MACs", "energy")
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             name,
             f"{group['start']:,}",
@@ -123,7 +128,7 @@ def groups(found: Json) -> Table:
 
 
 def slowdowns(found: Json) -> Table:
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             slow["name"],
             f"{slow['slowdown']:,.2f}x",

@@ -23,6 +23,7 @@ class Span(NamedTuple):
     end: int
     times: int
     loop: str
+    threads: list[int]
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,37 @@ class Timeline:
     @property
     def scales(self) -> Floats:
         """For each stretch between two knots, the ticks that the whole width would hold."""
-        return np.diff(self.knots) / np.diff(self.places).clip(1e-12)
+        return np.asarray(np.diff(self.knots) / np.diff(self.places).clip(1e-12))
 
     @property
     def folds(self) -> Mask:
         """Which stretches between knots are shortened."""
-        return self.scales > 1.001 * self.scales.min()
+        return self.scales > 1.001 * float(self.scales.min())
 
 
 def skipped_spans(trace: Trace) -> list[Span]:
+    """Threads that were skipped together may begin at different times; each time is a span here."""
     repeats = trace.repeats
-    first = np.unique(repeats.span, return_index=True)[1]
-    columns = (repeats.span, repeats.start, repeats.end, repeats.times, repeats.loop)
-    return [
-        Span(number, start, end, times, trace.loops[loop])
-        for number, start, end, times, loop in zip(
-            *(column[first].tolist() for column in columns), strict=True
-        )
-    ]
+    columns = (
+        repeats.span,
+        repeats.start,
+        repeats.end,
+        repeats.times,
+        repeats.loop,
+        repeats.thread,
+    )
+    found: dict[tuple[int, int], Span] = {}
+    for number, start, end, times, loop, thread in np.column_stack(columns).tolist():
+        if (number, start) not in found:
+            found[number, start] = Span(number, start, end, times, trace.loops[loop], [])
+        found[number, start].threads.append(thread)
+    return list(found.values())
 
 
 def repeated_tasks(trace: Trace, task_threads: Column) -> dict[int, Column]:
     """For each skipped span, the tasks that run in it."""
-    repeats, found = trace.repeats, {}
+    repeats = trace.repeats
+    found: dict[int, Column] = {}
     for number in np.unique(repeats.span).tolist():
         entries = np.flatnonzero(repeats.span == number)
         rows = slice(repeats.first_row[entries].min(), repeats.last_row[entries].max())
