@@ -43,9 +43,10 @@ def peak_macs_per_cycle(unit: UnitType) -> float:
 def vector_cost(unit: UnitType, op_type: str, elements: int) -> tuple[float, int]:
     """An element-wise operation or a row reduction. `add+exp` costs both."""
     if unit.model != "VSIMD":
-        return elements * unit.compute_latency, elements
+        return elements * unit.compute_latency / unit.efficiency, elements
     vectors = -(-elements // unit.lanes)
-    return vectors * sum(_vector_cycles(unit, part) for part in op_type.split("+")), vectors
+    cycles = sum(_vector_cycles(unit, part) for part in op_type.split("+"))
+    return vectors * cycles / unit.efficiency, vectors
 
 
 def energy_pj(unit: UnitType, op_type: str, count: float) -> float:
@@ -64,7 +65,8 @@ def block_cost(
     primitives = prod(-(-block[dim] // extent) for dim, extent in primitive.items())
     volume = prod(primitive.values())
     if unit.model == "SystolicArray":
-        return primitives * _array_cycles(unit, step, operation, primitive), prod(block.values())
+        passes = primitives * _array_cycles(unit, step, operation, primitive)
+        return passes / unit.efficiency, prod(block.values())
     if unit.model == "VSIMD":
         cycles, vectors = vector_cost(unit, step.type, volume)
         return primitives * cycles, primitives * vectors
@@ -75,7 +77,7 @@ def block_cost(
         cycles = unit.startup_latency + -(-volume // GEMM_UNIT_MACS) * cycles
         if step.rmw and step.specd and step.reduction_factors:
             cycles += _ACCUMULATION_CYCLES.get(step.reduction_factors[0] // 256, 0)
-    return primitives * cycles, primitives
+    return primitives * cycles / unit.efficiency, primitives
 
 
 def _tree_depth(unit: UnitType) -> int:

@@ -8,7 +8,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.program import instructions as ins
 from comet_sim.program.program import Thread
 from comet_sim.program.time import ticks
-from comet_sim.sim.state import COUNTERS_PER_TASK, Runner, Step
+from comet_sim.sim.state import COUNTERS_PER_TASK, Op, Runner, Step
 from comet_sim.sim.stations import Unit
 from comet_sim.sim.tasks import compute_task, delay_task, transfer_task
 from comet_sim.trace.model import REASONS, Task
@@ -17,10 +17,10 @@ TAKE = 0  # signal, reason, what
 GIVE = 1  # signals
 RUN = 2  # step
 OCCUPY = 3  # memory, bits
-NEXT = 4  # depth, the start of the loop's body, its seat if periods are looked for
+NEXT = 4  # depth, the start of the loop's body, whom to tell if periods are looked for
 FIRST = 5  # depths, where to go unless all are in their first iteration
 JUMP = 6  # where to go
-ENTER = 7  # depth, (count, bound), seat
+ENTER = 7  # depth, (count, bound), whom to tell
 LAST = 8  # as FIRST
 FLUSH = 9  # reason
 SLEEP = 10  # ticks, whether they count from the start of the run
@@ -30,6 +30,11 @@ UNLESS = 13  # test, where to go unless it holds
 END = 14
 
 _REASON = {name: number for number, name in enumerate((*REASONS, "idle"))}
+
+
+def given_by(op: Op) -> tuple[int, ...]:
+    signals: tuple[int, ...] = op[1] if op[0] == GIVE else op[1].signals if op[0] == RUN else ()
+    return signals
 
 
 @dataclass(eq=False)

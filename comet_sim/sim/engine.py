@@ -9,17 +9,18 @@ from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.sim.code import Assembler
 from comet_sim.sim.contention import make_domains
-from comet_sim.sim.deadlock import deadlock
+from comet_sim.sim.deadlock import deadlock, stuck_beside_background
 from comet_sim.sim.kernel import Kernel
+from comet_sim.sim.periods.skipper import Skipper
 from comet_sim.sim.progress import fraction_done
 from comet_sim.sim.recording import Recorder
-from comet_sim.sim.state import ENDS, LEAVES, Runner
+from comet_sim.sim.state import ARRIVES, WAKES, Runner
 from comet_sim.sim.threads import run_ready
 from comet_sim.trace.model import Trace
 
 # Called now and then with the fraction of the work that is done and the seconds expected to remain.
 Progress = Callable[[float, float], None]
-_ROWS_AT_A_TIME = 20_000
+_INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 
 def run(
@@ -45,21 +46,27 @@ def run(
         env.step()
     kernel.ready += runners
     kernel.working = sum(not runner.background for runner in runners)
+    skipper = Skipper(kernel, runners, [] if exact else assembler.seats)
     started = monotonic()
-    while not _advance(
-        kernel, runners, kernel.row_count + _ROWS_AT_A_TIME, bool(assembler.watched)
-    ):
+    while not _advance(kernel, runners, skipper, races=bool(assembler.watched)):
         recorder.collect()
+        if stuck_beside_background(runners) and not kernel.ready:
+            raise deadlock(kernel, runners)
         if progress and (done := fraction_done(runners)):
             progress(done, (monotonic() - started) * (1 - done) / done)
-    _forget_unfinished(kernel)
+    _forget_unfinished(runners)
     return recorder.trace(program, runners, assembler.tasks)
 
 
-def _advance(kernel: Kernel, runners: list[Runner], row_count: int, races: bool) -> bool:
-    """Goes from instant to instant until there are that many rows; says whether the run is over."""
-    peek, step, changed = kernel.env.peek, kernel.env.step, kernel.changed
-    while kernel.row_count < row_count:
+def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: bool) -> bool:
+    """Goes from instant to instant for a while, and says whether the run is over.
+
+    `races` means that the order in which threads run within an instant can matter.
+    """
+    peek, step, changed, due = kernel.env.peek, kernel.env.step, kernel.changed, skipper.due
+    for _ in range(_INSTANTS_AT_A_TIME):
+        if len(kernel.rows) > _VALUES_AT_A_TIME:
+            break
         if kernel.ready:
             if races:
                 kernel.ready.sort(key=lambda runner: runner.name)
@@ -68,6 +75,8 @@ def _advance(kernel: Kernel, runners: list[Runner], row_count: int, races: bool)
             return True
         if kernel.contested:
             kernel.grant_units()
+        if due:
+            skipper.look()
         if changed:
             for domain in changed:
                 domain.settle(kernel.now)
@@ -82,8 +91,8 @@ def _advance(kernel: Kernel, runners: list[Runner], row_count: int, races: bool)
     return False
 
 
-def _forget_unfinished(kernel: Kernel) -> None:
+def _forget_unfinished(runners: list[Runner]) -> None:
     """Background tasks that the end of the run cuts off do not count."""
-    for job in kernel.jobs():
-        if job.phase in (ENDS, LEAVES):
+    for job in (job for runner in runners for job in runner.jobs):
+        if job.phase not in (ARRIVES, WAKES):
             job.runner.counters[job.step.slot] -= 1

@@ -5,7 +5,7 @@ from typing import Any
 
 from simpy import Environment, Event, Timeout
 
-from comet_sim.sim.state import ARRIVES, ENDS, LEAVES, WAKES, Job, Runner, Step
+from comet_sim.sim.state import ARRIVES, COMPUTES, ENDS, LEAVES, QUEUED, WAKES, Job, Runner, Step
 from comet_sim.sim.stations import Domain, Unit
 
 _COLLECTIVE = 1
@@ -26,10 +26,11 @@ class Kernel:
         self.contested: dict[Unit, None] = {}
         # Jobs that need nothing but time, by the instant at which they are due.
         self.calendar: dict[int, list[Job]] = {}
-        # The columns of `Rows` but for the weight, and those of `Occupancy`, row after row.
+        # The columns of `Rows` (but for the weight), `Occupancy` and `Repeats`, row after row.
         self.rows: list[int] = []
         self.occupancy: list[int] = []
-        self.row_count = 0
+        self.repeats: list[int] = []
+        self.row_count = self.repeat_count = 0
         self.working = 0
         self.last_row = -1
 
@@ -38,15 +39,8 @@ class Kernel:
             self.units[number] = Unit(self.env, self.finish, number)
         return self.units[number]
 
-    def jobs(self) -> set[Job]:
-        """Everything that is under way or waits for a unit."""
-        found = {job for jobs in self.calendar.values() for job in jobs}
-        found.update(job for domain in self.domains for job, _ in domain.jobs(self.now))
-        for unit in self.units.values():
-            found.update([unit.job] if unit.job else [], (entry[3] for entry in unit.queue))
-        return found
-
     def book(self, job: Job, due: int) -> None:
+        """A job that is booked again is due at the later time only."""
         job.due = due
         jobs = self.calendar.get(due)
         if jobs is None:
@@ -95,6 +89,7 @@ class Kernel:
             if len(unit.threads) == 1:
                 self._occupy(unit, job)
             else:
+                job.phase = QUEUED
                 heappush(unit.queue, (now, runner.name, runner.number, job))
                 self.contested[unit] = None
             return
@@ -112,6 +107,7 @@ class Kernel:
     def finish(self, job: Job, limit: int) -> None:
         now, step, runner, row = self.now, job.step, job.runner, self.row_count
         self.row_count = row + 1
+        del runner.jobs[job]
         took = now - job.start - job.paused
         if took <= step.delay + step.ticks + 1:
             limit = -1
@@ -174,7 +170,7 @@ class Kernel:
             _charge_waits(job, waits, now - unit.free_since)
         flows = step.flows
         if flows is None:
-            job.due = now + step.ticks
+            job.phase, job.due = COMPUTES, now + step.ticks
             unit.set_alarm(step.ticks)
         else:
             flows.domain.add(flows, job, step.size, now)
@@ -183,16 +179,19 @@ class Kernel:
         now = self.now
         for job in self.calendar.pop(now):
             phase = job.phase
+            if job.due != now:
+                continue
             if phase == ARRIVES:
+                del job.runner.jobs[job]
                 self.give(job.signals, job.cause)
             elif phase == ENDS:
                 self.finish(job, -1)
             elif phase == WAKES:
+                del job.runner.jobs[job]
                 self.resume(job.runner, job.cause)
             else:
                 flows = job.step.flows
                 assert flows is not None
-                job.phase = ENDS
                 flows.domain.add(flows, job, job.left, now)
 
 

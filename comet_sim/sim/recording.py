@@ -22,8 +22,6 @@ class Recorder:
         self.units = len(machine.units)
         self.rows: list[Column] = []
         self.occupancy: list[Column] = []
-        # The columns of `Repeats`, entry after entry.
-        self.repeats: list[int] = []
         self.kept = 0
         self.traced_ticks = 0
         self.held_bits = np.zeros(len(machine.memories), np.int64)
@@ -45,7 +43,7 @@ class Recorder:
     def trace(self, program: Program, runners: list[Runner], tasks: list[Task]) -> Trace:
         self.collect()
         kernel = self.kernel
-        repeats = Repeats(*_table(self.repeats, _REPEAT_FIELDS).T.copy())
+        repeats = Repeats(*_table(kernel.repeats, _REPEAT_FIELDS).T.copy())
         columns = list(np.concatenate(self.rows).T.copy())
         self.rows.clear()
         threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]

@@ -1,8 +1,11 @@
 """Max-min fair rates for flows that share ports and links."""
 
 from collections.abc import Sequence
-from heapq import heapify, heappop, heapreplace
+from heapq import heapify, heappop, heappush
 from typing import NamedTuple
+
+# What rounding may leave of a sum that should be 0.
+_NOTHING = 1e-12
 
 
 class Demand(NamedTuple):
@@ -22,38 +25,37 @@ def fair_rates(
 
     All rates rise together. When a resource is full, the flows that cross it stop rising.
     """
-    weight: dict[int, float] = {}
-    users: dict[int, list[int]] = {}
-    for index, (loads, _, count) in enumerate(demands):
+    weight = [0.0] * len(capacities)
+    users: list[list[int]] = [[] for _ in capacities]
+    for index, (loads, _, flows) in enumerate(demands):
         for resource, load in loads:
-            if resource in users:
-                weight[resource] += load * count
-                users[resource].append(index)
-            else:
-                weight[resource] = load * count
-                users[resource] = [index]
-    room = {resource: capacities[resource] for resource in users}
+            weight[resource] += load * flows
+            users[resource].append(index)
+    room, highest = list(capacities), max(demand.ceiling for demand in demands)
     # The rate at which each limit is reached: a resource, or the ceiling of demand ~limit.
-    limits = [(room[resource] / total, resource) for resource, total in weight.items()]
-    limits += [(demand.ceiling, ~index) for index, demand in enumerate(demands)]
+    limits = [
+        (room[at] / total, at) for at, total in enumerate(weight) if total * highest > room[at]
+    ]
+    limits += [(d.ceiling, ~index) for index, d in enumerate(demands) if d.ceiling < highest]
     heapify(limits)
     rates, holders, rising = [0.0] * len(demands), [-1] * len(demands), len(demands)
-    while rising:
-        rate, limit = limits[0]
-        if (
-            limit >= 0
-            and weight[limit] > 1e-12
-            and room[limit] / weight[limit] > rate * (1 + 1e-12)
-        ):
-            # Flows that stopped elsewhere have left the rest of them more.
-            heapreplace(limits, (room[limit] / weight[limit], limit))
-            continue
-        heappop(limits)
+    while rising and limits:
+        rate, limit = heappop(limits)
+        if limit >= 0:
+            if weight[limit] <= _NOTHING:
+                continue
+            # Flows that stopped elsewhere may have left the others more.
+            if (later := room[limit] / weight[limit]) > rate * (1 + _NOTHING):
+                if later < highest:
+                    heappush(limits, (later, limit))
+                continue
         for index in users[limit] if limit >= 0 else (~limit,):
             if not rates[index]:
-                rates[index], holders[index], rising = rate, max(limit, -1), rising - 1
-                loads, _, count = demands[index]
+                rates[index], holders[index] = rate, limit if limit >= 0 else -1
+                rising -= 1
+                loads, _, flows = demands[index]
                 for resource, load in loads:
-                    room[resource] -= rate * load * count
-                    weight[resource] -= load * count
-    return rates, holders
+                    load *= flows
+                    room[resource] -= rate * load
+                    weight[resource] -= load
+    return [rate or highest for rate in rates], holders

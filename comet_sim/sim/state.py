@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 # An operation of a thread's code, as `code.py` lists them: the opcode, then three arguments.
 Op = tuple[int, Any, Any, Any]
 
-# What happens to a job when its time is due.
-ENDS, LEAVES, ARRIVES, WAKES = range(4)
+# The phases of a job. In the first four it is in the calendar, and does that when it is due.
+ENDS, LEAVES, ARRIVES, WAKES, QUEUED, COMPUTES, FLOWS = range(7)
 # A thread's counters hold, for each of its tasks: executions, busy ticks, then ticks waited for
 # each of the three reasons.
 COUNTERS_PER_TASK = 5
@@ -47,6 +47,11 @@ class Step:
     first_start: int = -1
     last_end: int = 0
 
+    @property
+    def signals(self) -> tuple[int, ...]:
+        """All that it gives."""
+        return sum((signals for _, signals in self.arrivals), self.sent)
+
 
 @dataclass(slots=True, eq=False)
 class Runner:
@@ -75,6 +80,9 @@ class Runner:
     landing_row: int = -1
     flushing: bool = False
     done: bool = False
+    # What it has under way.
+    jobs: dict[Job, None] = field(default_factory=dict)
+    skipped_until: int = 0
 
 
 class Job:
@@ -95,7 +103,7 @@ class Job:
     )
     # While it is in the calendar or on a unit.
     due: int
-    # The bytes that it has yet to move when it leaves.
+    # The bytes that it has yet to move when it leaves; in flight, what `Flows.served` must reach.
     left: float
     signals: tuple[int, ...]
 
@@ -106,3 +114,4 @@ class Job:
         self.cause = cause
         self.phase = phase
         self.paused = self.waited = self.reason = 0
+        runner.jobs[self] = None

@@ -1,6 +1,6 @@
 """The simpy processes: compute units, and the memory ports and links that flows share."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -9,7 +9,7 @@ from math import ceil
 from simpy import Environment, Event, Timeout
 
 from comet_sim.sim.sharing import Demand, fair_rates
-from comet_sim.sim.state import Job
+from comet_sim.sim.state import FLOWS, Job
 
 # Called with a job that has ended, and the resource that cost it most time or -1.
 Finish = Callable[[Job, int], None]
@@ -94,6 +94,10 @@ class Flows:
                 loss = elapsed * (1 - self.rate / self.ceiling)
                 self.lost[self.limit] = self.lost.get(self.limit, 0) + loss
 
+    def left(self, job: Job, now: int) -> float:
+        """The bytes that one of them has yet to move."""
+        return job.left - self.served - (now - self.since) * self.rate
+
 
 class Solutions(dict[int, dict[int, tuple[float, int]]]):
     """For each set of flows that has been solved: the rate and limit of each kind."""
@@ -129,17 +133,11 @@ class Domain(Station):
         else:
             flows.served, flows.since, flows.rate, flows.lost = 0, now, 0, {}
             self.active[flows] = None
-        heappush(flows.queue, (flows.served + size, next(_arrival_order), job))
+        job.phase, job.left = FLOWS, flows.served + size
+        heappush(flows.queue, (job.left, next(_arrival_order), job))
         flows.due = -1
         self.key += flows.token
         self.changed[self] = None
-
-    def jobs(self, now: int) -> Iterator[tuple[Job, float]]:
-        """Each flow in flight, with the bytes that it has yet to move."""
-        for flows in self.active:
-            flows.catch_up(now)
-            for goal, _, job in flows.queue:
-                yield job, goal - flows.served
 
     def remove(self, job: Job) -> None:
         flows = job.step.flows

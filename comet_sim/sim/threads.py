@@ -56,9 +56,9 @@ def run_ready(kernel: Kernel) -> None:
             elif op == GIVE:
                 kernel.give(a, runner.cause)
             elif op == NEXT:
-                if c is not None:
-                    c.passed()
                 index = runner.index[a] + 1
+                if c is not None:
+                    c.passed(index)
                 if index < runner.count[a]:
                     runner.index[a], pc = index, b
             elif op == FIRST:

@@ -16,7 +16,9 @@ def transfer_actors(context: Context, site: Site) -> list[Actor]:
     size = tuple(site.extents[dim] for dim in target.dims)
     steps, bits = loop_steps(context, site, target.dims), site.tile_bits
     fixed_cycles = context.timings.transfers.get((site.node.number, site.entry))
-    combine = combining(site) if site.kind == "drain" and _in_parts(site) else ""
+    # A readback may land after the first part of a new sum has.
+    joins = site.kind == "readback" or (site.kind == "drain" and _in_parts(site))
+    combine = combining(site) if joins else ""
     actors: list[Actor] = []
     for base, positions in _flows(context, site):
         warm: tuple[Loop, ...] = ()

@@ -5,6 +5,7 @@ them, and a drain once after. In such loops further out it runs in every iterati
 the first or the last.
 """
 
+from collections.abc import Callable
 from itertools import groupby
 
 from comet_sim.spec.plan.model import Buffer, Loop, Site
@@ -31,6 +32,8 @@ def schedule(sites: list[Site]) -> list[Site]:
     for loop, members in under.items():
         _choose_iterations(loop, members, {s for s in members if loop in owned[s]}, before)
     kept = [site for site in sites if site.kind != "readback" or _revisited(site, sites)]
+    for loop in sorted(loops, key=loops.__getitem__, reverse=True):
+        kept = _peeled(loop, kept, around, before)
     return _in_order(kept, 0, around, before)
 
 
@@ -107,6 +110,41 @@ def _choose_iterations(
         readers = [s for s in sites if site in before[s] and loop in s.loops and loop not in s.last]
         if site.kind == "collective" and site in changing and not readers:
             site.last = tuple(dict.fromkeys((*site.last, loop)))
+
+
+def _peeled(
+    loop: Loop,
+    sites: list[Site],
+    around: dict[Site, tuple[Loop, ...]],
+    before: dict[Site, set[Site]],
+) -> list[Site]:
+    """Moves what runs only in the first iteration before the loop, and in the last after it."""
+    under = [site for site in sites if loop in around[site]]
+    inside = {site for site in under if loop in site.loops}
+
+    def movable(chosen: set[Site], spread: Callable[..., set[Site]]) -> set[Site]:
+        """Those that take no site of the loop with them, and share no inner loop with one."""
+        while True:
+            staying = inside - chosen
+            inner = {lp for site in staying for lp in site.loops[site.loops.index(loop) + 1 :]}
+            stuck = {
+                site
+                for site in chosen
+                if inner.intersection(site.loops) or spread({site}, under, before) & staying
+            }
+            if not stuck:
+                return spread(chosen, under, before).intersection(under)
+            chosen -= stuck
+
+    head = movable({site for site in inside if loop in site.first}, _earlier)
+    tail = movable({site for site in inside if loop in site.last}, _later) - head
+    for site in head | tail:
+        around[site], site.loops, site.first, site.last = (
+            tuple(other for other in loops if other is not loop)
+            for loops in (around[site], site.loops, site.first, site.last)
+        )
+    moved = iter(sorted(under, key=lambda site: (site in tail) - (site in head)))
+    return [next(moved) if site in under else site for site in sites]
 
 
 def _revisited(readback: Site, sites: list[Site]) -> bool:

@@ -1,0 +1,1 @@
+"""Finds loops that have become periodic, and moves them forward by whole periods."""

@@ -1,0 +1,121 @@
+"""Tells from their marks whether some threads have settled, and with what period."""
+
+from collections.abc import Hashable, Iterator
+from math import ceil
+from typing import NamedTuple
+
+from comet_sim.sim.periods.teams import Mark, Member
+
+# How far the times that threads take over a period may differ, as a share of it.
+TOLERANCE = 0.002
+
+
+class Period(NamedTuple):
+    """What each of `members` did in `iterations` iterations, between two of its marks."""
+
+    members: list[Member]
+    iterations: int
+    ticks: int
+    marks: list[tuple[Mark, Mark]]
+    # The earliest time that the evidence for it goes back to.
+    since: int
+
+
+class Stance(NamedTuple):
+    """Where threads stand relative to one another."""
+
+    # What their guards see, and how many iterations each is ahead of the first.
+    key: Hashable
+    # The ticks since each began its iteration.
+    phases: list[int]
+
+
+def together(members: list[Member]) -> bool:
+    """Whether all are in the same run of their loop."""
+    entries = members[0].entries
+    return all(member.inside and member.entries == entries for member in members)
+
+
+def periods(members: list[Member], *, twice: bool) -> Iterator[Period]:
+    """Each window of iterations, shortest first, over which all took the same time.
+
+    If they did, they stand to one another as they stood before it. A window of more than one
+    iteration must also have taken as long as the one before it; `twice` asks that of all.
+    """
+    marks = min(len(member.marks) for member in members)
+    twice = twice or any(member.lead > 1 for member in members)
+    window = 1
+    while window * (1 + twice) < marks:
+        if found := _period(members, window, twice):
+            yield found
+        window, twice = window + 1 + window // 8, True
+
+
+def stance(members: list[Member], now: int) -> Stance:
+    first = members[0].iteration
+    seen = [
+        # A bound depends on the very index of an outer loop; its depth is noted inverted.
+        index[~depth] if depth < 0 else (index[depth] == 0, index[depth] + 1 == count[depth])
+        for member in members
+        if member.guards
+        for index, count in [(member.runner.index, member.runner.count)]
+        for depth in member.guards
+    ]
+    leads = [member.iteration - first for member in members]
+    return Stance((*seen, *leads), [now - member.marks[-1].time for member in members])
+
+
+def same_phases(a: Stance, b: Stance, period: Period, times: int) -> bool:
+    """A difference in phase counts once, against the whole span that is skipped."""
+    allowed = min(TOLERANCE * times, 0.1 / period.iterations) * period.ticks
+    return all(abs(x - y) <= allowed for x, y in zip(a.phases, b.phases, strict=True))
+
+
+def fullest_ticks(period: Period) -> int:
+    """The time that the busiest unit, port or link needs for the work of a period."""
+    needs: dict[int, float] = {}
+    for member, (early, late) in zip(period.members, period.marks, strict=True):
+        assert early.counters is not None
+        assert late.counters is not None
+        for step in member.steps:
+            if step.unit:
+                busy = late.counters[step.slot + 1] - early.counters[step.slot + 1]
+                needs[~step.unit.number] = needs.get(~step.unit.number, 0) + busy
+            if step.flows:
+                size = (late.counters[step.slot] - early.counters[step.slot]) * step.size
+                domain = step.flows.domain
+                for at, load in step.flows.loads:
+                    resource = domain.resources[at]
+                    needs[resource] = (
+                        needs.get(resource, 0) + size * load / domain.bytes_per_tick[at]
+                    )
+    return ceil(max(needs.values(), default=0) - 1e-3)
+
+
+def _period(members: list[Member], window: int, twice: bool) -> Period | None:
+    reference = members[0].marks
+    iterations = reference[-1].iteration - reference[-1 - window].iteration
+    longest = shortest = reference[-1].time - reference[-1 - window].time
+    since, pairs = reference[-1].time, []
+    for member in members:
+        marks = member.marks
+        late, early, earliest = marks[-1], marks[-1 - window], marks[-1 - window * (1 + twice)]
+        if (
+            earliest.counters is None
+            or earliest.iteration < member.first_alike
+            or late.iteration - early.iteration != iterations
+            or late.open_transfers != early.open_transfers
+        ):
+            return None
+        ticks = before = late.time - early.time
+        if twice:
+            before = (
+                (early.time - earliest.time) * iterations // (early.iteration - earliest.iteration)
+            )
+        longest, shortest = max(longest, ticks, before), min(shortest, ticks, before)
+        if longest - shortest > TOLERANCE * longest:
+            return None
+        since = min(since, earliest.time)
+        pairs.append((early, late))
+    ticks = max(late.time - early.time for early, late in pairs)
+    return Period(members, iterations, ticks, pairs, since)
