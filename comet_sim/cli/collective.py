@@ -81,10 +81,11 @@ def _listed(arguments: list[str] | tuple[str, ...]) -> list[str]:
 
 
 def _save(found: dict[str, Any], folder: Path) -> None:
+    from comet_sim.views.canvas import rendered
     from comet_sim.views.collective import plot
 
     with replacing(folder / "collective.json") as temporary:
         temporary.write_text(json.dumps({"format": 1} | found, indent=2) + "\n", encoding="utf-8")
     with replacing(folder / "collective.png") as temporary:
-        plot(found).savefig(temporary, dpi=100)
+        temporary.write_bytes(rendered(plot(found), "png"))
     print(f"wrote collective.json, collective.png to {folder}", file=sys.stderr)

@@ -236,13 +236,15 @@ class _Reader:
                 f"bytes must be a table of {len(nodes)} rows of {len(nodes)}, as there are nodes",
                 "Row i has the bytes from the i-th node to each node.",
             )
-        pairs = (tuple(read_bytes(self.resolve(cell), 0) for cell in row) for row in rows)
-        return replace(work, pair_bytes=tuple(pairs))
+        pairs = tuple(tuple(read_bytes(self.resolve(cell), 0) for cell in row) for row in rows)
+        if all(sum(row) == row[rank] for rank, row in enumerate(pairs)):
+            raise size.error("no bytes go from one node to another", "Fill in the table.")
+        return replace(work, pair_bytes=pairs)
 
     def _computation(self, keys: Table) -> Computation:
         hardware = self.nodes.hardware
         nodes = self.nodes.several(keys.get("nodes") or keys["node"])
-        cycles = self.resolve(keys["cycles"]).number(0, MOST_CYCLES)
+        cycles = self.resolve(keys["cycles"]).number(1, MOST_CYCLES)
         units = [name for name, level in hardware.levels.items() if level.is_compute]
         unit = keys["unit"].choice(units, "compute unit") if "unit" in keys else ""
         return Computation(nodes, cycles, unit or next(iter(units), ""))

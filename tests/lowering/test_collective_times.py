@@ -6,9 +6,9 @@ import pytest
 
 import comet_sim
 from comet_sim.errors import InputError
+from comet_sim.machine.build import build_machine
 from comet_sim.program.instructions import Compute, Transfer
 from comet_sim.program.program import flatten
-from comet_sim.machine.build import build_machine
 from comet_sim.running.lowered import lower
 
 # Every message takes A + bytes / 64: a switch's two hops are free, and only its ports are shared.
@@ -103,6 +103,12 @@ def test_formulas_between_neighbours(topology, shape, algorithm, kind, expected)
 )
 def test_formulas_for_six(kind, algorithm, expected):
     assert cycles(kind, algorithm, SWITCH | {"nodes": 6}) == expected
+
+
+@pytest.mark.parametrize("kind", ["allreduce", "gather", "reduction"])
+def test_a_ring_keeps_to_one_direction(kind):
+    ring = GRID | {"topology": "ring", "shape": [8, 1]}
+    assert cycles(kind, "ring", ring | {"direction": "increasing"}) == cycles(kind, "ring", ring)
 
 
 def test_hierarchical_sends_each_byte_across_the_chips_once_each_way():

@@ -101,3 +101,43 @@ def test_an_unreachable_destination_is_refused_by_name():
 def test_background_alone_is_refused():
     with pytest.raises(InputError, match="nothing that ends"):
         report(background=[send("stream", 0, 1)])
+
+
+GEMM = {"M": 128, "N": 128, "K": 256}
+
+
+def tenants(*workloads):
+    listed = [{"workload": "gemm", "const": GEMM} | keys for keys in workloads]
+    job = comet_sim.load({"scenario": {"workloads": listed}}, arch="edge")
+    return comet_sim.simulate(job).to_dict()
+
+
+def test_beside_a_mapping_a_scenario_is_background_traffic():
+    huge = {"scenario": {"transfers": [send("huge", "DRAM", 3, "1G")]}}
+    alone, beside = (
+        comet_sim.simulate(comet_sim.load(*more, arch="edge", workload="gemm", constants=GEMM))
+        for more in ([], [huge])
+    )
+    # One more flow can at worst halve the mapping's share of DRAM.
+    assert alone.cycles < beside.cycles <= 2 * alone.cycles
+    assert "huge" not in beside.to_dict()["ends"]
+
+
+def test_two_tenants_share_dram_unless_one_waits():
+    a, b = {"name": "a", "clusters": [0, 1]}, {"name": "b", "clusters": [2, 3]}
+    alone = tenants(a)["cycles"]
+    together, in_turn = tenants(a, b), tenants(a, b | {"after": "a"})
+    assert together["macs"] == 2 * 128 * 128 * 256
+    assert alone < together["ends"]["a"] <= together["cycles"] < in_turn["cycles"]
+    assert in_turn["ends"]["a"] == alone
+
+
+def test_the_studies():
+    def cycles(name, **constants):
+        return comet_sim.simulate(comet_sim.load(workload=name, constants=constants)).cycles
+
+    # The ring has 30 steps of 64 KiB. Its slowest link moves 16 bytes a cycle, or a fifth of 64.
+    assert cycles("slow-link") == pytest.approx(30 * 65536 / 16, rel=0.01)
+    assert cycles("weight-stream") == pytest.approx(30 * 65536 / 64 * 5, rel=0.01)
+    assert cycles("slow-link", ALGORITHM="auto") < cycles("slow-link") / 2
+    assert len(comet_sim.load(workload="two-tenants", arch="edge").workloads) == 2

@@ -116,14 +116,17 @@ def backward(scheme: Scheme, reduces: bool) -> Scheme:
     return collect
 
 
-def with_mirrors(**schemes: Scheme) -> Algorithm:
-    """The schemes given, and those that are their mirror images."""
-    mirrors = {}
-    if "broadcast" in schemes:
-        mirrors["reduction"] = backward(schemes["broadcast"], reduces=True)
-    if "scatter" in schemes:
-        mirrors["gather"] = backward(schemes["scatter"], reduces=False)
+# For each collective that spreads data, the one that it becomes when run backward.
+MIRRORS = {"broadcast": "reduction", "scatter": "gather", "allgather": "reducescatter"}
+
+
+def with_mirrors(undone: Algorithm | None = None, /, **schemes: Scheme) -> Algorithm:
+    """The schemes given, and their mirror images or else those of `undone`."""
+    mirrors = {
+        MIRRORS[kind]: backward(scheme, reduces=kind != "scatter")
+        for kind, scheme in (undone or schemes).items()
+        if kind in MIRRORS
+    }
     if "allgather" in schemes:
-        mirrors["reducescatter"] = backward(schemes["allgather"], reduces=True)
         mirrors["allreduce"] = then(mirrors["reducescatter"], schemes["allgather"])
     return mirrors | schemes

@@ -5,7 +5,10 @@ from comet_sim.lowering.collectives.algorithms.row_column import ring_for
 from comet_sim.lowering.collectives.algorithms.two_phase import Table, two_phase
 from comet_sim.lowering.collectives.schedule import Seating
 
-_WITHIN = {**tree.ALGORITHM, "allgather": halving_doubling.ALGORITHM["allgather"]}
+_WITHIN = {
+    **tree.ALGORITHM,
+    **{kind: halving_doubling.ALGORITHM[kind] for kind in ("allgather", "reducescatter")},
+}
 
 
 def _table(seating: Seating) -> Table:

@@ -59,4 +59,9 @@ def _one_way(_: int, count: int) -> tuple[int, int]:
     return count - 1, 0
 
 
-ALGORITHM = with_mirrors(**relaying(_one_way), alltoall=exchanging(_one_way))
+def _other_way(_: int, count: int) -> tuple[int, int]:
+    return 0, count - 1
+
+
+# Undoing what goes the other way round, the collectives that collect also go this way.
+ALGORITHM = with_mirrors(relaying(_other_way), **relaying(_one_way), alltoall=exchanging(_one_way))

@@ -8,11 +8,14 @@ from itertools import chain, product
 from typing import NamedTuple
 
 from comet_sim.lowering.collectives.schedule import (
+    MIRRORS,
     Algorithm,
     Block,
+    Scheme,
     Seating,
     Send,
     Team,
+    backward,
     in_turn,
     joined,
     with_mirrors,
@@ -27,12 +30,25 @@ class Table(NamedTuple):
 
 
 def two_phase(table_of: Callable[[Seating], Table]) -> Algorithm:
-    return with_mirrors(
-        broadcast=lambda team: _broadcast(team, table_of(team.seating)),
-        scatter=lambda team: _scatter(team, table_of(team.seating)),
-        allgather=lambda team: _allgather(team, table_of(team.seating)),
-        alltoall=lambda team: _alltoall(team, table_of(team.seating)),
-    )
+    def undoing(seating: Seating) -> Table:
+        """The table whose mirror image collects as the two algorithms themselves do."""
+        table = table_of(seating)
+        within, across = (
+            {kind: backward(algorithm[mirror], reduces=False) for kind, mirror in MIRRORS.items()}
+            for algorithm in (table.within, table.across)
+        )
+        return Table(table.rows, within, across)
+
+    return with_mirrors(_schemes(undoing), **_schemes(table_of))
+
+
+def _schemes(table_of: Callable[[Seating], Table]) -> dict[str, Scheme]:
+    return {
+        "broadcast": lambda team: _broadcast(team, table_of(team.seating)),
+        "scatter": lambda team: _scatter(team, table_of(team.seating)),
+        "allgather": lambda team: _allgather(team, table_of(team.seating)),
+        "alltoall": lambda team: _alltoall(team, table_of(team.seating)),
+    }
 
 
 def _broadcast(team: Team, table: Table) -> Iterator[Send]:
