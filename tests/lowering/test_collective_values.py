@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import comet_sim
 from comet_sim.explore.verify.interpreter import move_values
 from comet_sim.lowering.collectives.lower import Request, algorithms_for, lower_collective
+from comet_sim.machine.build import build_machine
 from comet_sim.program.data import Piece, Region, Store
-from comet_sim.program.instructions import Give, Label, Loop, Take, Transfer
+from comet_sim.program.instructions import Delay, Give, Label, Loop, Take, Transfer
 from comet_sim.program.program import Draft, Thread
 from comet_sim.sim.engine import run
 from comet_sim.spec.collective import ALGORITHMS, KINDS
@@ -134,6 +136,15 @@ def test_participants_may_have_the_same_shard(kind):
     request = request._replace(pieces=request.pieces * 2)
     for name in algorithms_for(machine, request):
         check(machine, request._replace(algorithm=name))
+
+
+@pytest.mark.parametrize("columns", [1, 11])
+def test_an_allreduce_as_two_programs_delivers(columns):
+    machine = build_machine(comet_sim.load(arch="wormhole", chips=3).hardware)
+    request = request_for("allreduce", range(3), [columns, 0, 0])
+    check(machine, request)
+    (loop,) = program_for(machine, request).threads[0].body
+    assert sum(isinstance(step, Delay) for step in loop.body) == 2
 
 
 def test_an_imposed_time_still_moves_the_data():

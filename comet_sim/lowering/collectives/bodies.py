@@ -100,7 +100,7 @@ class Bodies:
                 arrived,
                 sent,
                 blocking=False,
-                via="link",
+                via=send.via,
                 fixed_cycles=None if request.fixed_cycles is None else 0,
                 moves=moves,
             )

@@ -138,7 +138,7 @@ def _expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> 
             sources = tuple(request.memories[rank] for rank in send.sources)
             targets = tuple(request.memories[rank] for rank in send.targets)
             size = send.block.size * request.element_bits / 8
-            way = route(machine, sources, targets, "link", size)
+            way = route(machine, sources, targets, send.via, size)
             for resource, share in way.loads:
                 cycles = size * share / machine.resources[resource].bytes_per_cycle
                 busy[resource] = busy.get(resource, 0) + cycles

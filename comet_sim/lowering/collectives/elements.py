@@ -40,12 +40,13 @@ class Elements:
                     self.twins.append((rank, owners[piece]))
                     sizes[rank] = 0
         self.bounds = [0, sizes[0]] if self.whole_tile else [0, *accumulate(sizes)]
+        self.row = Block([(0, self.bounds[-1])])
 
     def teams(self, seating: Seating) -> list[Team]:
         """One for each chunk. Chunks share no element, so each is a collective of its own."""
         request = self.request
         count = len(request.memories)
-        row = Block([(0, self.bounds[-1])])
+        row = self.row
         shares = row.split(count) if self.whole_tile else row.cut(self.bounds)
         pairs = []
         if request.pair_elements:
@@ -53,7 +54,7 @@ class Elements:
             pairs = [share.cut([0, *accumulate(sizes)]) for share, sizes in sized]
         elif request.kind == "alltoall":
             pairs = [share.split(count) for share in shares]
-        chunks = min(request.chunks, self.bounds[-1])
+        chunks = min(request.chunks, row.size)
         if chunks <= 1:
             return [Team(range(count), shares, seating, pairs)]
         if self.whole_tile:

@@ -1,5 +1,7 @@
 """One collective, as a body of instructions for each participant."""
 
+from itertools import cycle
+
 from comet_sim.errors import InputError
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.bodies import Bodies
@@ -7,6 +9,7 @@ from comet_sim.lowering.collectives.choose import fastest, obstacle, sends_of, u
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.lowering.collectives.seating import seating_of
+from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Machine
 from comet_sim.program.instructions import Body, Delay, Give, Take
 from comet_sim.program.program import Draft, Pick
@@ -27,26 +30,46 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     """
     if len(request.memories) == 1:
         return _taking_fixed_time(draft, request, [()])
-    elements, arithmetic = Elements(request), Arithmetic(machine, request)
+    startup = startup_cycles(machine, request.memories) if request.fixed_cycles is None else 0
+    programs = _halves(request) if startup and request.algorithm == AUTO else [request]
+    pick = Pick(request.label.name, "", request.label.node, request.label.group)
+    # Groups that run one collective side by side run the same algorithm.
+    earlier = next((p.algorithm for p in draft.picks if p._replace(algorithm="") == pick), "")
     seating = seating_of(machine, request.memories)
-    teams = elements.teams(seating)
-    label, name = request.label, request.algorithm
-    pick = Pick(label.name, name, label.node, label.group)
-    if name == AUTO:
-        # Groups that run one collective side by side run the same algorithm.
-        options = [pick._replace(algorithm=option) for option in usable(elements, seating)]
-        earlier = [option.algorithm for option in options if option in draft.picks]
-        name = earlier[0] if earlier else fastest(elements, teams, arithmetic)
-    elif reason := obstacle(name, elements, seating):
-        raise InputError(
-            f"{label.name} cannot use the algorithm {name}: {reason}",
-            request.place,
-            f"Use one of: {', '.join([AUTO, *usable(elements, seating)])}.",
-        )
-    if (pick := pick._replace(algorithm=name)) not in draft.picks:
+    bodies: list[Body] = [() for _ in request.memories]
+    names = []
+    for program, preferred in zip(programs, cycle(earlier.split("+"))):
+        elements, arithmetic = Elements(program), Arithmetic(machine, program)
+        teams = elements.teams(seating)
+        name = program.algorithm
+        if name == AUTO:
+            known = preferred in usable(elements, seating)
+            name = preferred if known else fastest(elements, teams, arithmetic)
+        elif reason := obstacle(name, elements, seating):
+            raise InputError(
+                f"{pick.name} cannot use the algorithm {name}: {reason}",
+                request.place,
+                f"Use one of: {', '.join([AUTO, *usable(elements, seating)])}.",
+            )
+        names.append(name)
+        launches = 2 if program.kind == "allreduce" else 1
+        launch = (Delay(launches * startup, request.label),) if startup else ()
+        steps = Bodies(draft, elements, arithmetic).of(sends_of(name, elements, teams))
+        bodies = [(*body, *launch, *own) for body, own in zip(bodies, steps, strict=True)]
+    if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
         draft.picks.append(pick)
-    bodies = Bodies(draft, elements, arithmetic).of(sends_of(name, elements, teams))
     return _taking_fixed_time(draft, request, bodies)
+
+
+def _halves(request: Request) -> list[Request]:
+    """Where collectives are programs, an allreduce is two, and each has an algorithm of its own."""
+    elements = Elements(request)
+    if request.kind != "allreduce" or not elements.alike:
+        return [request]
+    nothing = request.pieces[0]._replace(part=(0, 0))
+    shares = elements.row.split(len(request.memories))
+    shards = tuple(next(elements.pieces(share, 0), nothing) for share in shares)
+    return [request._replace(kind=kind, pieces=shards) for kind in ("reducescatter", "allgather")]
 
 
 def _taking_fixed_time(draft: Draft, request: Request, bodies: list[Body]) -> list[Body]:

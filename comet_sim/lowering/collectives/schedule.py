@@ -58,6 +58,10 @@ class Send(NamedTuple):
     block: Block
     reduces: bool = False
 
+    @property
+    def via(self) -> str:
+        return "reduce" if self.reduces else "link"
+
 
 class Seating(NamedTuple):
     """What an algorithm may know of where the participants sit."""

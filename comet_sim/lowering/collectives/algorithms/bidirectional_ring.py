@@ -12,6 +12,10 @@ def _half_way(_: int, count: int) -> tuple[int, int]:
 
 def _allgather(team: Team) -> Iterator[Send]:
     count = len(team.ranks)
+    if count == 2:
+        # Both ways lead over the same link.
+        yield from relaying(_half_way)["allgather"](team)
+        return
     hops = (count - 1) // 2
     for origin, share in enumerate(team.shares):
         for way, half in zip((1, -1), share.split(2), strict=True):
