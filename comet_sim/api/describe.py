@@ -6,7 +6,7 @@ from typing import Any
 from comet_sim.api.documents import Document, read_arch, read_workload, workload_names
 from comet_sim.api.hardware import hardware_of
 from comet_sim.api.inputs import Combined, Inputs
-from comet_sim.api.work import problem_of
+from comet_sim.api.work import problem_of, settings_of
 from comet_sim.errors import InputError, Place
 from comet_sim.readers import multicast_matmul
 from comet_sim.readers.shipped import find, shipped, summary
@@ -73,10 +73,9 @@ def _workload(given: Combined, document: Document) -> Json:
 
 
 def _dataflows(given: Combined, problem: Problem) -> list[str]:
-    from comet_sim.explore.builder.settings import read_settings
     from comet_sim.explore.builder.space import Space
 
-    return Space(hardware_of(given), problem, read_settings(given.constants.values)).dataflows()
+    return Space(hardware_of(given), problem, settings_of(given)).dataflows()
 
 
 def _operation(problem: Problem, operation: Operation) -> Json:

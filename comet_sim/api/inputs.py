@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from comet_sim.api.documents import Document
-from comet_sim.errors import InputError, Place
+from comet_sim.errors import InputError, Place, located
 from comet_sim.readers.constants import Constants
 from comet_sim.readers.settings import TOP_FIGURES, apply_setting, is_figure
 from comet_sim.readers.values import Setting, Table, Value, brief, match, nearest
-from comet_sim.readers.yamlfile import from_data, merge
+from comet_sim.readers.yamlfile import from_data, merge, parse
 
 HARDWARE_KEYS = ("ComputeTiles", "MemoryTypes", "Hierarchy", "Chips", *TOP_FIGURES)
 WORK_KEYS = ("problem", "mapping", "scenario")
@@ -50,7 +50,7 @@ class Combined:
             for name, value in inputs.overrides.items()
             if not is_figure(name)
         }
-        own = [each.top for each in (inputs.arch, *inputs.files) if each and each.top]
+        own = self._own_tops()
         given = merge(map(_constants_of, own))
         self.constants = Constants(overlaid(dict(given.entries()), self.set_constants))
         top = merge(without(each, ["const", "format"]) for each in own)
@@ -61,6 +61,20 @@ class Combined:
                 top = apply_setting(top, name, _setting(name, value), self.warnings)
         self.top = Table(top, self.warnings)
         self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
+
+    def _own_tops(self) -> list[Value]:
+        """A mapping that we saved comes with its problem, which may be a rewriting of the user's."""
+        files = [each for each in (self.inputs.arch, *self.inputs.files) if each]
+        saved = next((f for f in files if all(map(f.has, ("format", "problem", "mapping")))), None)
+        tops = []
+        for file in files:
+            top = file.top
+            if top and saved and file.has("problem") and not file.has("mapping"):
+                text = f"this problem is ignored, since {saved.name} has its own"
+                self.warnings.append(located(text, top.table([])["problem"].place))
+                top = without(top, ["problem"])
+            tops += [top] if top else []
+        return tops
 
     def _with_workload(self, top: Value, workload: Document) -> Value:
         """A workload's constants and mapping are defaults, which other inputs may replace."""
@@ -122,4 +136,6 @@ def _setting(name: object, value: object) -> Setting:
     if isinstance(value, Value):
         return Setting(value.content, value.place, name)
     where = f"--set {name}"
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = parse(f"value: {value}", where).plain()["value"]
     return Setting(from_data(value, where).content, Place(where), name)

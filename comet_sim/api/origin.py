@@ -9,7 +9,7 @@ from typing import Any
 from comet_sim.api.documents import KERNEL, MODEL, Document, read_arch, read_document, read_workload
 from comet_sim.api.hardware import hardware_of
 from comet_sim.api.inputs import HARDWARE_KEYS, Combined, Inputs, overlaid, without
-from comet_sim.api.work import problem_of, work_of
+from comet_sim.api.work import problem_of, settings_of, work_of
 from comet_sim.readers.settings import is_figure
 from comet_sim.readers.values import Value
 from comet_sim.spec.hardware import Hardware
@@ -40,6 +40,14 @@ class Loaded:
 
     def problem(self) -> Problem:
         return problem_of(Combined(self.inputs))
+
+    def warnings(self) -> tuple[str, ...]:
+        given = Combined(self.inputs)
+        hardware_of(given)
+        problem_of(given)
+        settings_of(given)
+        given.warn_of_unused()
+        return tuple(dict.fromkeys(given.warnings))
 
     def job(self) -> Job:
         given = Combined(self.inputs)

@@ -5,6 +5,7 @@ from pathlib import Path
 from comet_sim.api.documents import KERNEL, Document
 from comet_sim.api.inputs import Combined
 from comet_sim.errors import InputError, Place
+from comet_sim.explore.builder.settings import SETTING_NAMES, Settings, read_settings
 from comet_sim.readers.mapping.tree import read_mapping
 from comet_sim.readers.multicast_matmul import NAME as MULTICAST_MATMUL
 from comet_sim.readers.multicast_matmul import read_multicast_matmul
@@ -43,14 +44,17 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
     return _built(given, room) if "problem" in given.top else Job(hardware)
 
 
-def _built(given: Combined, hardware: Hardware) -> Job:
-    from comet_sim.explore.builder.build import build
-    from comet_sim.explore.builder.settings import SETTING_NAMES, read_settings
-
-    problem = problem_of(given)
+def settings_of(given: Combined) -> Settings:
+    """The constants that steer the builder, which then count as used."""
     for name in SETTING_NAMES:
         given.constants.name(name)
-    built = build(hardware, problem, read_settings(given.constants.values), given.inputs.tuned)
+    return read_settings(given.constants.values)
+
+
+def _built(given: Combined, hardware: Hardware) -> Job:
+    from comet_sim.explore.builder.build import build
+
+    built = build(hardware, problem_of(given), settings_of(given), given.inputs.tuned)
     given.warnings.extend(built.warnings)
     return Job(hardware, (built.workload,), notes=(built.note,))
 

@@ -11,7 +11,7 @@ from comet_sim.spec.mapping import VECTOR_TYPES
 BANDWIDTHS = tuple(
     f"{side}_{way}_bw" for side in ("child", "parent", "link") for way in ("read", "write")
 )
-MAX_PORTS = 4096
+MAX_PORTS = 256
 
 _ARRAY_KEYS = (
     "array_rows",

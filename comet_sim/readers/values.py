@@ -66,7 +66,7 @@ class Value(NamedTuple):
         return self.error(cause, "Keep one of them.")
 
     def _wrong(self, wanted: str, remedy: str) -> InputError:
-        found = {tuple: "a list", dict: "a map"}.get(type(self.content), "empty")
+        found = "a list" if self.is_list else "a map" if self.is_map else "empty"
         found = brief(self.content) if isinstance(self.content, str) else found
         return self.error(f"{self.name} must be {wanted}, but is {found}", remedy)
 

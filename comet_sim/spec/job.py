@@ -50,6 +50,9 @@ class Origin(Protocol):
     def problem(self) -> Problem:
         """As written, before the builder may have rewritten it."""
 
+    def warnings(self) -> tuple[str, ...]:
+        """Those of the hardware, the problem and the settings, with no mapping read or built."""
+
     def changed(
         self,
         *,

@@ -115,6 +115,20 @@ def test_a_workloads_mapping_and_constants_are_defaults():
     assert (found.problem.sizes["M"], found.mapping.entries[0].precision_bits) == (128, 4)
 
 
+def test_a_saved_mapping_brings_its_own_problem():
+    saved = {key: changed({"problem.instance.N": 32})[key] for key in ("problem", "mapping")}
+    constants = {"const": {"M_t": 2, "K_core": 2, "M_pe": 16, "ORDER": "MNK"}}
+    assert "'problem' is given twice" in str(refusal(*FILES[:2], constants, saved))
+    job = comet_sim.load(*FILES[:2], constants, saved | {"format": 1})
+    assert job.workloads[0].problem.sizes["N"] == 32
+    assert "problem.yaml:3: this problem is ignored" in job.warnings[0]
+
+
+def test_an_origin_warns_without_building_a_mapping():
+    origin = comet_sim.load(*FILES[:2]).origin.changed(constants={"dataflow": "rows", "Q": 1})
+    assert [warning.split(":")[0] for warning in origin.warnings()] == ["--set Q"]
+
+
 def test_a_job_is_made_again_with_changes_and_without_its_files(tmp_path):
     job = comet_sim.load(*(shutil.copy(file, tmp_path) for file in FILES), constants={"N": 32})
     for file in tmp_path.iterdir():

@@ -52,6 +52,13 @@ def test_keys_that_the_file_lacks_are_made():
     assert (hardware.frequency_ghz, hardware.chip_network.link_bw) == (2, 50)
 
 
+def test_a_list_may_be_written_in_yaml():
+    assert edge(**{"GB.hierarchy_levels": "[2, 2]"}).hardware.uplink("GB").hierarchy_levels == (
+        2,
+        2,
+    )
+
+
 def test_a_bandwidth_that_the_ports_cap_gets_a_warning():
     assert "carry only 64 B a cycle" in edge(**{"DRAM.bw": 100}).warnings[0]
     assert edge(**{"DRAM.bw": 100, "DRAM.ports": 2}).warnings == ()
