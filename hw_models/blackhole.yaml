@@ -11,7 +11,8 @@ launch_cycles: 3500           # [wormhole]
 ComputeTiles:
   - name: SystolicArray
     attributes:               # 32 cycles for a product of two tiles at HiFi2 [mlir]
-      {array_rows: 1, array_cols: 1, num_sa_rows: 32, num_sa_cols: 32}
+      {array_rows: 1, array_cols: 1, num_sa_rows: 32, num_sa_cols: 32,
+       efficiency: 0.8}       # [wormhole]
   - name: VSIMD
     attributes: {computeWidth: 32}  # [wormhole]
 
@@ -58,15 +59,17 @@ Hierarchy:
           parent_routers:     # [assumed]
             [[0, 0], [0, 3], [0, 6], [0, 9], [9, 1], [9, 4], [9, 7], [9, 10]]
           link_bw: 60         # of 64 raw [isa], in proportion [wormhole]
-          bw: 60
+          bw: 60              # [wormhole], likewise
+          response_bw: 56.2   # [wormhole], likewise
           hop_latency: 9      # [isa]
           endpoint_latency: 40  # [wormhole]
           issue_cycles: 23.3  # [wormhole]
+          address_cycles: 12  # [wormhole]
           packet_bytes: 16384  # 256 flits [isa]
           broadcast_support: true
           link_transfers: true
         connects:
-          - {name: Matrix, type: SystolicArray, is_compute: true, attributes: {bw: 140}}  # [wormhole]
+          - {name: Matrix, type: SystolicArray, is_compute: true, attributes: {bw: 30}}  # [wormhole]
           - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 64}}  # [wormhole]
 
 Chips:

@@ -18,6 +18,7 @@ ComputeTiles:
       array_cols: 1
       num_sa_rows: 32
       num_sa_cols: 32
+      efficiency: 0.8         # [fitted]
   - name: VSIMD
     attributes:
       computeWidth: 32        # [isa]
@@ -66,9 +67,11 @@ Hierarchy:
                            [5, 2], [5, 9], [5, 8], [5, 3], [5, 5], [5, 7]]
           link_bw: 30         # of 32 raw [npe]
           bw: 30              # [npe]
+          response_bw: 28.1   # [npe]
           hop_latency: 9      # [isa]
           endpoint_latency: 40  # [npe]
           issue_cycles: 23.3  # a stream of 128 B packets moves 5.5 B a cycle [npe]
+          address_cycles: 12  # [fitted] working out the address of another peer
           packet_bytes: 8192  # [isa]
           broadcast_support: true
           link_transfers: true
@@ -77,7 +80,7 @@ Hierarchy:
             type: SystolicArray
             is_compute: true
             attributes:
-              bw: 140         # [fitted] unpacking operands and packing results
+              bw: 30          # [fitted] unpacking operands and packing results
           - name: Vector
             type: VSIMD
             is_compute: true

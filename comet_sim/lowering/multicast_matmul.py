@@ -12,7 +12,7 @@ from math import prod
 
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.routing import reservation_cycles, route, via
+from comet_sim.machine.routing import reservation_cycles, route, signal_cycles, via
 from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.program.instructions import (
     Body,
@@ -32,7 +32,7 @@ from comet_sim.spec.multicast_matmul import TILE, MulticastMatmul
 
 _OPERATION = "matmul"
 _LAUNCH = Label("launch", "overhead")
-_HANDSHAKE = Label("handshake", "overhead")
+_RESERVING = Label("reserving a tree", "overhead")
 
 
 def lower_multicast_matmul(draft: Draft, machine: Machine, matmul: MulticastMatmul) -> None:
@@ -103,15 +103,18 @@ class _Kernels:
 
         self.add_thread(f"{tensor} for {line}", step)
 
-    def flight_cycles(self, source: int, target: int, tensor: str) -> float:
-        return route(self.machine, (source,), (target,), self.ways[tensor]).latency_cycles[0]
+    def calls_cycles(self, tensor: str) -> float:
+        """Each tile of a block lies in another channel, and takes a call of its own."""
+        return self.tiles[tensor] * (self.network.issue_cycles + self.network.address_cycles)
 
     def fetch(self, tensor: str, core: int) -> Body:
         """A read for each tile, and a barrier."""
         hardware = self.machine.hardware
         label = Label(f"{tensor}: {hardware.root} -> {self.matmul.level}", "fill", tensor)
-        request = self.flight_cycles(core, self.root, tensor)
-        request -= hardware.memory(hardware.root).access_latency
+        way = self.ways[tensor]
+        request = signal_cycles(self.machine, core, self.root, way)
+        # The last call still has its way to go, there and back.
+        tail = request + route(self.machine, (self.root,), (core,), way).latency_cycles[0]
         read = Transfer(
             label,
             (self.root,),
@@ -119,17 +122,16 @@ class _Kernels:
             self.bits(tensor),
             blocking=False,
             delay_cycles=request,
-            via=self.ways[tensor],
+            via=way,
         )
-        return read, Delay(self.tiles[tensor] * self.network.issue_cycles), Flush()
+        return read, Delay(self.calls_cycles(tensor) + tail), Flush()
 
     def multicast(self, tensor: str, sender: int, cores: list[int]) -> Body:
         way, targets = self.ways[tensor], tuple(cores)
-        hearing = max(self.flight_cycles(core, sender, tensor) for core in cores)
         reserving = reservation_cycles(self.machine, sender, targets, way)
         return (
             Take(tuple(self.room[tensor, core] for core in cores), "space"),
-            Delay(hearing + reserving, _HANDSHAKE),
+            Delay(reserving, _RESERVING),
             Transfer(
                 Label(f"{tensor}: multicast", "fill", tensor),
                 (sender,),
@@ -155,7 +157,7 @@ class _Kernels:
         self.draft.threads.append(thread._replace(body=(held, *thread.body)))
 
     def compute(self, core: int) -> Compute:
-        """The longer of the arithmetic, and unpacking operands and packing partial sums."""
+        """The longest of the arithmetic, unpacking operands, and packing partial sums."""
         matmul, hardware = self.matmul, self.machine.hardware
         active = self.step_macs * matmul.slowdown / peak_macs_per_cycle(hardware.unit(matmul.unit))
         # The unit's register holds 4 x 2 tiles of C, for which 4 of A and 2 of B are unpacked.
@@ -164,11 +166,10 @@ class _Kernels:
             Stream(core, tensor, tensor == "C", times * self.bits(tensor))
             for tensor, times in unpacked.items()
         )
-        moving = sum(
-            stream.bits
-            / 8
-            / stream_bytes_per_cycle(hardware, matmul.level, matmul.unit, stream.written)
-            for stream in streams
+        moving = max(
+            sum(stream.bits for stream in streams if stream.written == written)
+            / (8 * stream_bytes_per_cycle(hardware, matmul.level, matmul.unit, written))
+            for written in (False, True)
         )
         return Compute(
             Label(_OPERATION, "compute", "C"),

@@ -7,6 +7,10 @@ from typing import Literal, NamedTuple
 from comet_sim.machine.graph import Graph
 from comet_sim.spec.hardware import Connection, Hardware
 
+# Which of a memory's bandwidths an access uses. A "response" to another core's read uses that of
+# the parent side, "through" only passes between two networks, and "issue" is the sender's time.
+Side = Literal["parent", "child", "link", "response", "through", "issue"]
+
 
 class Resource(NamedTuple):
     """Something that flows share: one direction of a port, or a directed link."""
@@ -48,8 +52,7 @@ class Attachment(NamedTuple):
 class Access(NamedTuple):
     """One way into or out of a memory."""
 
-    # Which of the memory's bandwidths applies. "through" only passes between two networks.
-    side: Literal["parent", "child", "link", "through", "issue"]
+    side: Side
     written: bool
     # The group of the network, or the level of the compute unit.
     way: str

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.machine.model import Access, Machine
-from comet_sim.machine.topologies import networks_below, planes
-from comet_sim.spec.hardware import Hardware, MemoryType
+from comet_sim.machine.topologies import joint, networks_below, planes
+from comet_sim.spec.hardware import Connection, Hardware, MemoryType
 
 _WORD = {False: "read", True: "write"}
 
@@ -67,13 +67,17 @@ def stream_bytes_per_cycle(
 
 def bandwidth(memory: MemoryType, side: str, written: bool) -> float:
     """One of a memory's six bandwidths. Without one for links, collectives use the parent's."""
-    rate: float = getattr(memory, f"{side}_{_WORD[written]}_bw")
+    rate: float = getattr(memory, f"{_own(side)}_{_WORD[written]}_bw")
     return rate or (bandwidth(memory, "parent", written) if side == "link" else 0)
+
+
+def _own(side: str) -> str:
+    return "parent" if side == "response" else side
 
 
 def _no_bandwidth(hardware: Hardware, level: str, side: str, written: bool) -> InputError:
     memory = hardware.memory(level)
-    key = "bw" if side == "through" else f"{side}_{_WORD[written]}_bw"
+    key = "bw" if side == "through" else f"{_own(side)}_{_WORD[written]}_bw"
     return InputError(
         f"data has to move {'into' if written else 'out of'} {level}, which has no {key}",
         memory.place,
@@ -87,12 +91,9 @@ def _ports(hardware: Hardware, level: str) -> Iterator[Limit]:
         if child == level:
             for group, joined in networks_below(hardware, parent).items():
                 if connection in joined:
-                    for plane in planes(group, connection.topology):
-                        yield from _upper_ports(memory, plane.name, connection.bw)
-                        if connection.issue_cycles:
-                            # A cycle of the sender's time counts as a byte.
-                            issue = frozenset({Access("issue", False, plane.name)})
-                            yield Limit(f"issue on {plane.name}", 1, issue)
+                    whole = joint(joined)
+                    for plane in planes(group, whole.topology):
+                        yield from _upper_ports(memory, plane.name, connection.bw, whole)
         elif parent == level and hardware.levels[child].is_compute:
             lanes = min(memory.ports, connection.fanout)
             for written in _WORD:
@@ -100,18 +101,25 @@ def _ports(hardware: Hardware, level: str) -> Iterator[Limit]:
                 name = f"{'write from' if written else 'read to'} {child}"
                 yield Limit(name, rate, frozenset({Access("child", written, child)}))
     for group, joined in networks_below(hardware, level).items():
-        network_bw = max(connection.bw for connection in joined)
-        for plane in planes(group, joined[0].topology):
-            yield from _lower_ports(memory, plane.name, network_bw)
+        whole = joint(joined)
+        for plane in planes(group, whole.topology):
+            yield from _lower_ports(memory, plane.name, whole.bw)
 
 
-def _upper_ports(memory: MemoryType, way: str, network_bw: float) -> Iterator[Limit]:
+def _upper_ports(memory: MemoryType, way: str, bw: float, network: Connection) -> Iterator[Limit]:
+    response = Access("response", False, way)
     for written in _WORD:
         sides = [Access("parent", written, way), Access("link", written, way)]
+        sides += [] if written else [response]
         rates = {access: bandwidth(memory, access.side, written) for access in sides}
         accesses = {*filter(rates.get, sides), Access("through", written, way)}
         name = f"{'write from' if written else 'read to'} {way}"
-        yield Limit(name, min(network_bw, max(rates.values())), frozenset(accesses))
+        yield Limit(name, min(bw, max(rates.values())), frozenset(accesses))
+    if network.response_bw:
+        yield Limit(f"responses on {way}", network.response_bw, frozenset({response}))
+    if network.issue_cycles:
+        # A cycle of the sender's time counts as a byte.
+        yield Limit(f"issue on {way}", 1, frozenset({Access("issue", False, way)}))
 
 
 def _lower_ports(memory: MemoryType, way: str, network_bw: float) -> Iterator[Limit]:
@@ -138,7 +146,10 @@ def _shared(memory: MemoryType, accesses: list[Access]) -> Iterator[Limit]:
     for word, ways in directions.items():
         alike = [access for access in accesses if access.written in ways]
         for side in ("parent", "child", "link"):
-            yield limit(f"{side} {word}", [a for a in alike if a.side == side])
+            members = [a for a in alike if _own(a.side) == side]
+            # The shares of the ports add up to the whole, so they leave it nothing to limit.
+            if not all(a.way in striped for a in members):
+                yield limit(f"{side} {word}", members)
         for port in range(memory.ports if striped else 0):
             members = [a for a in alike if a.way in striped and a.port == port]
             yield limit(f"{word} port {port}", members, memory.ports)

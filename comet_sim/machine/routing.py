@@ -1,16 +1,18 @@
 """The ports and links that a transfer loads, and how long its flight takes."""
 
 from collections import defaultdict
+from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
 from comet_sim.machine.legs import Leg, Stop, legs, unreachable
-from comet_sim.machine.model import Access, Machine, Network, Route
+from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 
 
 class _Choice(NamedTuple):
-    via: str
+    # "link" or "reduce" in a collective, "read" where the target asks for the data, or else "".
+    purpose: str
     plane: str
     # The one port to use of a memory that has several, or -1 to stripe over them all.
     port: int
@@ -19,16 +21,25 @@ class _Choice(NamedTuple):
 class _Path(NamedTuple):
     """From one source to one target."""
 
-    # By (resource, stripe). Paths of a multicast or a reduction share what has the same key.
-    loads: dict[tuple[int, int], float]
+    # For each equal share of the data on each leg: its number, its size, and what it crosses.
+    stripes: list[tuple[int, float, list[int]]]
     latency_cycles: float
     networks: list[Network]
     hops: int
 
 
-def via(plane: str = "", port: int | None = None) -> str:
-    """The `via` of a transfer that keeps to one plane, or to one port of a memory with several."""
-    return f"{plane}@{'' if port is None else port}"
+def via(plane: str = "", port: int = -1, read: bool = False) -> str:
+    """The `via` of a transfer that keeps to one plane, or to one port of a memory with several.
+
+    With `read`, its source does not send it but answers a request.
+    """
+    return f"{'read' if read else ''} {port} {plane}"
+
+
+@cache
+def _choice(via: str) -> _Choice:
+    purpose, port, plane = via.split(" ", 2) if " " in via else (via, "-1", "")
+    return _Choice(purpose, plane, int(port))
 
 
 def route(
@@ -44,11 +55,9 @@ def route(
     receiver combines. With `size_bytes`, the route includes the cost of issuing the transfer.
     """
     key = sources, targets, via
-    if key not in machine.routes:
-        plane, _, port = via.rpartition("@")
-        choice = _Choice(via, plane, int(port) if port.isdigit() else -1)
-        machine.routes[key] = _find(machine, sources, targets, choice)
-    found = machine.routes[key]
+    found = machine.routes.get(key)
+    if found is None:
+        found = machine.routes[key] = _find(machine, sources, targets, _choice(via))
     return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
 
 
@@ -56,14 +65,18 @@ def _issued(machine: Machine, found: Route, size_bytes: float) -> Route:
     """A sender issues one transfer while the one before it leaves, so the longer of the two sets
     its pace. The shorter only delays the arrival.
     """
-    leaving = max(
-        size_bytes * load / machine.resources[r].bytes_per_cycle for r, load in found.loads
-    )
+    leaving = size_bytes * max(n / machine.resources[r].bytes_per_cycle for r, n in found.loads)
     hidden = min(leaving, max(cycles for _, cycles in found.fixed_loads))
     return found._replace(
         loads=(*found.loads, *((r, cycles / size_bytes) for r, cycles in found.fixed_loads)),
         latency_cycles=tuple(latency + hidden for latency in found.latency_cycles),
     )
+
+
+def signal_cycles(machine: Machine, source: int, target: int, via: str) -> float:
+    """The flight of a request or an acknowledgement, which no memory has to store or fetch."""
+    (flight,) = route(machine, (source,), (target,), via).latency_cycles
+    return flight - _access_cycles(machine, source, target)
 
 
 def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], via: str) -> float:
@@ -74,71 +87,82 @@ def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], 
     return 2 * (farthest - machine.home(source)[0].connection.endpoint_latency)
 
 
+def _access_cycles(machine: Machine, source: int, target: int) -> float:
+    memory, memories = machine.hardware.memory, machine.memories
+    return memory(memories[source].level).access_latency + (
+        memory(memories[target].level).access_latency
+    )
+
+
 def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: _Choice
 ) -> Route:
     paths = {(s, t): _path(machine, s, t, choice) for s in sources for t in targets}
     # A network with one router has nothing to copy or combine.
     networks = [n for path in paths.values() for n in path.networks if len(n.graph.names) > 1]
-    multicasts = all(network.multicasts for network in networks)
+    multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
     reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
-    streams: dict[tuple[int, int], dict[tuple[int, int], float]] = defaultdict(dict)
+    loads: dict[int, float] = {}
+    # The paths of a multicast or a reduction carry each stripe once where they run together.
+    carried: dict[tuple[int, int, int], set[int]] = defaultdict(set)
     for (source, target), path in paths.items():
-        streams[-1 if reduces else source, -1 if multicasts else target].update(path.loads)
-    loads: dict[int, float] = defaultdict(float)
-    for stream in streams.values():
-        for (resource, _), load in stream.items():
-            loads[resource] += load
+        for stripe, share, resources in path.stripes:
+            if multicasts or reduces:
+                shared = carried[-1 if reduces else source, -1 if multicasts else target, stripe]
+                resources = [resource for resource in resources if resource not in shared]
+                shared.update(resources)
+            for resource in resources:
+                loads[resource] = loads.get(resource, 0) + share
     adding = max((n.connection.reduction_latency for n in networks), default=0) if reduces else 0
-    latencies = tuple(
-        max(paths[s, t].latency_cycles + adding * paths[s, t].hops for s in sources)
+    latencies = [
+        max([paths[s, t].latency_cycles + adding * paths[s, t].hops for s in sources])
         for t in targets
-    )
-    copies = 1 if multicasts else len(targets)
-    issues = [_issue(machine, s, targets[0], paths[s, targets[0]], copies) for s in sources]
-    fixed = tuple(issue for issue in issues if issue)
-    ceilings = (n.connection.collective_copy_bw for n in networks if choice.via == "link")
-    ceiling = min(filter(None, ceilings), default=inf)
-    return Route(tuple(sorted(loads.items())), latencies, ceiling, fixed)
+    ]
+    fixed = [
+        (resource, network.connection.issue_cycles * (1 if multicasts else len(targets)))
+        for source in sources
+        for resource, network in _issuer(machine, source, targets[0], paths[source, targets[0]])
+    ]
+    ceiling = inf
+    if choice.purpose == "link":
+        ceiling = min([n.connection.collective_copy_bw or inf for n in networks], default=inf)
+    return Route(tuple(sorted(loads.items())), tuple(latencies), ceiling, tuple(fixed))
 
 
-def _issue(
-    machine: Machine, source: int, target: int, path: _Path, copies: int
-) -> tuple[int, float] | None:
-    """The sender's time. A root has no sender: the memory beneath it asks for the data."""
+def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tuple[int, Network]]:
+    """The sender, if its time counts. A root has none: the memory beneath it asks for the data."""
     for memory, network in ((source, path.networks[0]), (target, path.networks[-1])):
-        access = Access("issue", False, network.group)
-        if access in machine.accesses[machine.memories[memory].level]:
-            return crossed(machine, memory, access)[0], network.connection.issue_cycles * copies
-    return None
+        if network.connection.issue_cycles and memory != network.parent:
+            return [(crossed(machine, memory, Access("issue", False, network.group))[0], network)]
+    return []
 
 
 def _path(machine: Machine, source: int, target: int, choice: _Choice) -> _Path:
     way = legs(machine, source, target, choice.plane)
-    loads: dict[tuple[int, int], float] = defaultdict(float)
-    ends = (machine.hardware.memory(machine.memories[m].level) for m in (source, target))
-    latency, hops = float(sum(memory.access_latency for memory in ends)), 0
     networks = [machine.networks[leg.network] for leg in way]
+    side: Side = "link" if choice.purpose in ("link", "reduce") else "parent"
+    sending: Side = "response" if choice.purpose == "read" else side
+    latency, hops, stripes = _access_cycles(machine, source, target), 0, []
     for leg, network in zip(way, networks, strict=True):
-        graph = network.graph
-        stripes = _stripes(leg, choice.port)
-        share, flight, longest = 1 / len(stripes), 0.0, 0
-        for stripe, (out, into) in enumerate(stripes):
+        graph, ports = network.graph, _stripes(leg, choice.port)
+        leaves = sending if leg is way[0] else "through"
+        enters = side if leg is way[-1] else "through"
+        flight, longest = 0.0, 0
+        for stripe, (out, into) in enumerate(ports):
             links = graph.path(leg.start.routers[out], leg.end.routers[into])
             if links is None:
                 raise unreachable(machine, source, target)
-            flight = max(flight, sum(graph.links[link].latency_cycles for link in links))
+            flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
             longest = max(longest, len(links))
             resources = [network.first_link + link for link in links]
-            resources += _port(machine, network, leg.start, out, False, leg is way[0], choice)
-            resources += _port(machine, network, leg.end, into, True, leg is way[-1], choice)
-            for resource in resources:
-                loads[resource, stripe] += share
+            resources += _port(machine, network, leg.start, leaves, False, out)
+            resources += _port(machine, network, leg.end, enters, True, into)
+            stripes.append((stripe, 1 / len(ports), resources))
         latency += flight
         hops += longest
-    # Entering and leaving are paid once for each family of networks, however often it is crossed.
-    latency += sum({n.group: n.connection.endpoint_latency for n in networks}.values())
-    return _Path(loads, latency, networks, hops)
+    # Entering and leaving are paid once for each kind of network, however often it is crossed.
+    latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
+    return _Path(stripes, latency, networks, hops)
 
 
 def _stripes(leg: Leg, port: int) -> list[tuple[int, int]]:
@@ -148,21 +172,10 @@ def _stripes(leg: Leg, port: int) -> list[tuple[int, int]]:
 
 
 def _port(
-    machine: Machine,
-    network: Network,
-    stop: Stop,
-    port: int,
-    written: bool,
-    is_end: bool,
-    choice: _Choice,
+    machine: Machine, network: Network, stop: Stop, side: Side, written: bool, port: int
 ) -> list[int]:
     if stop.memory < 0:
         return []
-    access = Access(
-        "link" if choice.via in ("link", "reduce") else "parent", written, network.group, port
-    )
-    if not is_end:
-        access = access._replace(side="through")
-    elif stop.memory == network.parent:
-        access = access._replace(side="child")
-    return crossed(machine, stop.memory, access)
+    if side != "through" and stop.memory == network.parent:
+        side = "child"
+    return crossed(machine, stop.memory, Access(side, written, network.group, port))

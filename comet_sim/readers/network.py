@@ -48,6 +48,8 @@ def read_connection_keys(table: Table, connection: Connection, warnings: list[st
         topology=topology,
         endpoint_latency=table.number("endpoint_latency", 0),
         issue_cycles=table.number("issue_cycles", 0),
+        address_cycles=table.number("address_cycles", 0),
+        response_bw=table.rate("response_bw", 0),
         packet_bytes=table.integer("packet_bytes", 0),
     )
     return _placed(table, connection, "routers", "parent_routers")

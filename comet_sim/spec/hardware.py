@@ -101,6 +101,10 @@ class Connection:
     endpoint_latency: float = 0
     # How long a memory's sender is busy with each transfer, however small.
     issue_cycles: float = 0
+    # What a kernel's call costs on top of that if its peer is not that of the call before.
+    address_cycles: float = 0
+    # The rate at which a memory answers other cores' reads, if that is less than `bw`.
+    response_bw: float = 0
     # Where set, a recorded multicast reserves its tree anew for each packet of this size.
     packet_bytes: int = 0
     # Between chips: whether each collective is a program that is launched and meets at a barrier,
