@@ -37,9 +37,8 @@ def reproduces(case, estimate):
 
 def check_estimates(cases, jobs):
     started = time.process_time()
-    estimates = {name: comet_sim.estimate(job) for name, job in jobs.items()}
+    differing = [k for k, job in jobs.items() if not reproduces(cases[k], comet_sim.estimate(job))]
     rate = len(jobs) / (time.process_time() - started)
-    differing = [name for name, found in estimates.items() if not reproduces(cases[name], found)]
     print(f"Estimate equals COMET on {len(jobs) - len(differing)} of {len(jobs)}; not: {differing}")
     print(f"{rate:.0f} estimates a second")
     # We read keys in any letter case, and COMET does not.

@@ -1,8 +1,7 @@
 """COMET's estimate of a job."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -18,7 +17,6 @@ from comet_sim.errors import InputError
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
 from comet_sim.spec.plan.build import plan
-from comet_sim.spec.problem import Problem
 
 
 class NodeEstimate(NamedTuple):
@@ -45,25 +43,65 @@ class NodeEstimate(NamedTuple):
     traffic_bytes: float
 
 
-@dataclass(frozen=True)
 class Estimate:
-    """What COMET would print for a job."""
+    """What COMET would print for a job. All but its two totals are worked out when read."""
 
-    # COMET's `Total Cycles`.
-    cycles: int
-    # The cost of the root: another number, and the closer in meaning to a latency.
-    root_cycles: int
-    energy_by_level: Mapping[str, float]
-    # By level, the bytes that COMET's energy counts as "read" from it and as "write" into it.
-    traffic_bytes: Mapping[str, Mapping[str, float]] = field(repr=False)
-    # By operation.
-    ideal_cycles: Mapping[str, int] = field(repr=False)
-    # By unit. COMET's can be above 1.
-    utilization: Mapping[str, float] = field(repr=False)
-    nodes: tuple[NodeEstimate, ...] = field(repr=False)
-    # What COMET itself cannot price, and this estimate does by extending its formulas.
-    extensions: tuple[str, ...]
-    _job: Job = field(repr=False, compare=False)
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._sizes = _checked_sizes(job)
+        self._nodes = _priced(job, self._sizes)
+        # COMET's `Total Cycles`.
+        self.cycles = sum(map(printed_cycles, self._nodes))
+        # The cost of the root: another number, and the closer in meaning to a latency.
+        self.root_cycles = self._nodes[0].cost.cycles
+
+    def __repr__(self) -> str:
+        return f"<Estimate: root_cycles {self.root_cycles:,}, cycles {self.cycles:,}>"
+
+    @cached_property
+    def _accounts(self) -> list[Account]:
+        return [account_of(self._job.hardware, node) for node in self._nodes]
+
+    @cached_property
+    def nodes(self) -> tuple[NodeEstimate, ...]:
+        return tuple(map(_summary, self._nodes, self._accounts))
+
+    @cached_property
+    def energy_by_level(self) -> dict[str, float]:
+        """By the rows of COMET's table."""
+        energy: dict[str, float] = defaultdict(float)
+        for account in self._accounts:
+            for row, energy_pj in account.energy_pj.items():
+                energy[row] += energy_pj
+        return dict(sorted(energy.items()))
+
+    @cached_property
+    def traffic_bytes(self) -> dict[str, dict[str, float]]:
+        """By level, the bytes that COMET counts as "read" from it and as "write" into it."""
+        levels = self._job.hardware.levels.values()
+        traffic = {lv.name: {"read": 0.0, "write": 0.0} for lv in levels if not lv.is_compute}
+        for account in self._accounts:
+            for (level, written), size in account.traffic_bytes.items():
+                traffic[level]["write" if written else "read"] += size
+        return traffic
+
+    @property
+    def ideal_cycles(self) -> dict[str, int]:
+        """Each operation's cycles if it were spread over every unit."""
+        return {operation: cycles for operation, _, cycles in _ideal(self._job, self._nodes)}
+
+    @property
+    def utilization(self) -> dict[str, float]:
+        """By unit. COMET's can be above 1."""
+        shares: dict[str, float] = defaultdict(float)
+        for _, unit, cycles in _ideal(self._job, self._nodes):
+            shares[unit] += cycles
+        return {unit: cycles / (self.root_cycles or 1) for unit, cycles in shares.items()}
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        """What COMET itself cannot price, and this estimate does by extending its formulas."""
+        return _extensions(self._nodes, self._sizes)
 
     @property
     def energy_pj(self) -> float:
@@ -102,10 +140,10 @@ class Estimate:
             "lower_bound_cycles": self.lower_bound_cycles,
             "energy_pj": self.energy_pj,
             "noc_energy_pj": self.noc_energy_pj,
-            "energy_by_level": dict(self.energy_by_level),
-            "traffic_bytes": {level: dict(both) for level, both in self.traffic_bytes.items()},
-            "ideal_cycles": dict(self.ideal_cycles),
-            "utilization": dict(self.utilization),
+            "energy_by_level": self.energy_by_level,
+            "traffic_bytes": self.traffic_bytes,
+            "ideal_cycles": self.ideal_cycles,
+            "utilization": self.utilization,
             "nodes": [node._asdict() for node in self.nodes],
             "extensions": list(self.extensions),
             "warnings": list(self.warnings),
@@ -135,35 +173,7 @@ def _checked_sizes(job: Job) -> Sizes:
 
 def estimate(job: Job) -> Estimate:
     """Prices a job with COMET's analytical model. Raises InputError where that cannot be done."""
-    hardware = job.hardware
-    sizes = _checked_sizes(job)
-    counted = _priced(job, sizes)
-    accounts = [account_of(hardware, node) for node in counted]
-    energy: dict[str, float] = defaultdict(float)
-    traffic = {
-        name: {"read": 0.0, "write": 0.0}
-        for name, level in hardware.levels.items()
-        if not level.is_compute
-    }
-    for account in accounts:
-        for row, energy_pj in account.energy_pj.items():
-            energy[row] += energy_pj
-        for (level, written), size in account.traffic_bytes.items():
-            traffic[level]["write" if written else "read"] += size
-    root_cycles = counted[0].cost.cycles
-    ideal, utilization = _ideal(hardware, job.workloads[0].problem, counted)
-    nodes = tuple(map(_summary, counted, accounts))
-    return Estimate(
-        sum(node.total_cycles for node in nodes),
-        root_cycles,
-        dict(sorted(energy.items())),
-        traffic,
-        ideal,
-        utilization,
-        nodes,
-        _extensions(counted, sizes),
-        job,
-    )
+    return Estimate(job)
 
 
 def _summary(node: Counted, account: Account) -> NodeEstimate:
@@ -198,20 +208,16 @@ def _summary(node: Counted, account: Account) -> NodeEstimate:
     )
 
 
-def _ideal(
-    hardware: Hardware, problem: Problem, counted: Sequence[Counted]
-) -> tuple[dict[str, int], dict[str, float]]:
-    """Each operation's cycles if it were spread over every unit, and each unit's utilization."""
-    ideal: dict[str, int] = {}
-    busy: dict[str, int] = defaultdict(int)
+def _ideal(job: Job, counted: Sequence[Counted]) -> Iterator[tuple[str, str, int]]:
+    """(operation, unit, cycles)"""
+    problem = job.workloads[0].problem
     for cost, *_ in counted:
         if isinstance(cost, TileCost) and cost.primitive and (step := cost.node.step):
             unit = cost.node.entries[0].child
             dims = problem.operations[step.operation].declared_dims
             primitives = prod([problem.sizes[dim] for dim in dims]) // cost.primitive.volume
-            ideal[step.operation] = primitives * cost.primitive.latency // _on_chip(hardware, unit)
-            busy[unit] += ideal[step.operation]
-    return ideal, {unit: cycles / (counted[0].cost.cycles or 1) for unit, cycles in busy.items()}
+            cycles = primitives * cost.primitive.latency // _on_chip(job.hardware, unit)
+            yield step.operation, unit, cycles
 
 
 def _on_chip(hardware: Hardware, unit: str) -> int:

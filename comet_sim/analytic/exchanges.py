@@ -52,7 +52,7 @@ def volume(node: Collective, algorithm: str, members: Sequence[Member], seats: J
         moved = _alltoall(algorithm, shards, seats)
         return Volume(moved, moved)
     if kind in ("scatter", "gather"):
-        moved = sum(map(int.__mul__, shards, _relays(algorithm, count, seats)))
+        moved = sum(map(int.__mul__, shards, _relays(algorithm, count, seats, kind == "gather")))
         return Volume(moved, moved)
     if kind == "allreduce":
         return _allreduce(algorithm, count, shards[0], seats)
@@ -107,16 +107,16 @@ def _allreduce(algorithm: str, count: int, tile: int, seats: Joining) -> Volume:
     return Volume(many + spread, 2 * many, many)
 
 
-def _relays(algorithm: str, count: int, seats: Joining) -> list[int]:
-    """How many transfers it takes to bring a shard from the root to each participant."""
+def _relays(algorithm: str, count: int, seats: Joining, inward: bool) -> list[int]:
+    """How many transfers bring a shard from the root to each participant, or `inward` back."""
     if algorithm in _TWO_PHASE:
         rows = _rows(algorithm, seats)
         across = "bidirectional-ring" if seats.wraps else "ring"
         within = "tree" if algorithm == "hierarchical" else across
         found = {
             rank: to_row + in_row
-            for row, to_row in zip(rows, _relays(across, len(rows), seats), strict=True)
-            for rank, in_row in zip(row, _relays(within, len(row), seats), strict=True)
+            for row, to_row in zip(rows, _relays(across, len(rows), seats, inward), strict=True)
+            for rank, in_row in zip(row, _relays(within, len(row), seats, inward), strict=True)
         }
         return [found[rank] for rank in range(count)]
     if algorithm == "direct":
@@ -125,6 +125,8 @@ def _relays(algorithm: str, count: int, seats: Joining) -> list[int]:
         return [rank.bit_count() for rank in range(count)]
     if algorithm == "bidirectional-ring":
         return [min(rank, count - rank) for rank in range(count)]
+    if algorithm == "ring" and inward:
+        return [-rank % count for rank in range(count)]
     return list(range(count))
 
 

@@ -32,6 +32,9 @@ class Loop(NamedTuple):
         return max(1, self.nominal * self.period // self.length)
 
 
+_ONCE = Loop(1, 1, 1)
+
+
 class Figures(NamedTuple):
     entry: Entry
     key: Key
@@ -58,7 +61,7 @@ def figures_of(
         key = entry.tensor, entry.tag
         served = distinct = 1
         if tile.temporal:
-            loop = _own_loop(tile.permutation, shape)
+            loop = _own_loop(tile.permutation, shape) if shape.factors else _ONCE
         else:
             served = prod(shape.factors.values())
             distinct = prod([shape.factors.get(dim, 1) for dim in shape.dims])

@@ -21,7 +21,7 @@ class Shape(NamedTuple):
 
     # The dimensions that its tensor has.
     dims: tuple[str, ...]
-    # Mesh X times mesh Y on a spatial tile.
+    # Those above 1: mesh X times mesh Y on a spatial tile.
     factors: Extents
     # What one child gets in one iteration.
     elements: int
@@ -40,7 +40,10 @@ class Sizes(NamedTuple):
 
 
 def volume(extents: Extents, dims: tuple[str, ...]) -> int:
-    return prod([extents.get(dim, 0) for dim in dims])
+    elements = 1
+    for dim in dims:
+        elements *= extents.get(dim, 0)
+    return elements
 
 
 def instance_count(hardware: Hardware, levels: tuple[str, ...]) -> int:
@@ -62,13 +65,19 @@ def measure(hardware: Hardware, problem: Problem, root: Tile) -> Sizes:
     held: dict[tuple[str, str], Extents] = {}
 
     def grow(entry: Entry) -> Shape:
-        factors = entry.factors[0]
-        if len(entry.factors) > 1:
-            factors = {dim: entry.factor(dim) for string in entry.factors for dim in string}
-        inner = current.get((entry.tensor, entry.tag), {})
-        outer = {**inner, **{dim: inner.get(dim, 0) * by for dim, by in factors.items()}}
-        current[entry.tensor, entry.tag] = held[entry.tensor, entry.target] = outer
-        own = views.get((entry.tensor, entry.tag), dims[entry.tensor])
+        key = entry.tensor, entry.tag
+        inner = current.get(key, {})
+        outer = dict(inner)
+        factors: dict[str, int] = {}
+        for string in entry.factors:
+            for dim, factor in string.items():
+                if factor > 1:
+                    factors[dim] = factors.get(dim, 1) * factor
+                    outer[dim] = outer.get(dim, 0) * factor
+                elif dim not in outer:
+                    outer[dim] = 0
+        current[key] = held[entry.tensor, entry.target] = outer
+        own = views.get(key) or dims[entry.tensor]
         return Shape(own, factors, volume(inner, own), outer)
 
     def visit(node: Node) -> None:

@@ -72,6 +72,8 @@ def group_cost(
     }
 
     spans = {port: _port_stalls(found, iterations, order) for port, found in waiting.items()}
+    if not any(spans.values()):
+        return Group(window, iterations, up, down, ZEROS, 0, busy, streams, leads)
     by_port = {port: summed(found) for port, found in spans.items()}
     stalls = largest(by_port.values())
     whole = stall_cycles = stalls.total()
@@ -91,9 +93,7 @@ def _port_stalls(charges: list[Charge], iterations: int, order: Mapping[str, int
     for charge in sorted(charges, key=lambda charge: order[charge.stream.figures.entry.child]):
         reuse = charge.stream.figures.loop.reuse
         load = summed(loads)
-        # Slots between two cuts all find the same load.
-        cuts = sorted({cut for at in load.starts for cut in (at // reuse, -(-at // reuse))})
-        for slot, after, cycles in _cut(charge.stream.slots, cuts):
+        for slot, after, cycles in _of_equal_load(charge.stream.slots, load, reuse):
             first, end = slot * reuse, min(iterations, after * reuse)
             if first >= end:
                 continue
@@ -110,11 +110,14 @@ def _port_stalls(charges: list[Charge], iterations: int, order: Mapping[str, int
     return stalls
 
 
-def _cut(spans: Sequence[Span], cuts: list[int]) -> list[Span]:
-    """The same spans, split at each of the sorted `cuts`."""
+def _of_equal_load(slots: Sequence[Span], load: Series, reuse: int) -> Sequence[Span]:
+    """The same runs of slots, split so that all the slots of a run find the same load."""
+    if load is ZEROS:
+        return slots
+    cuts = sorted({cut for at in load.starts for cut in (at // reuse, -(-at // reuse))})
     return [
         (low, high, value)
-        for first, end, value in spans
+        for first, end, value in slots
         for low, high in pairwise(
             (first, *cuts[bisect_right(cuts, first) : bisect_left(cuts, end)], end)
         )

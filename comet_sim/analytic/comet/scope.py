@@ -1,20 +1,21 @@
 """What COMET's model can price, and the message for what it cannot."""
 
+from dataclasses import fields
+
 from comet_sim.errors import NOWHERE, InputError, Place
-from comet_sim.spec.hardware import CHIPS, Hardware, MemoryType, UnitType
+from comet_sim.spec.hardware import CHIPS, Connection, Hardware, MemoryType, UnitType
 from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Collective, Step, Tile, walk
 from comet_sim.spec.network import Topology
 
 _COLLECTIVES = ("broadcast", "reduction", "allreduce", "gather", "allgather", "scatter")
-# The keys that only the simulator reads.
-_SIMULATOR_ONLY = {
-    MemoryType: ("half_duplex", "access_latency"),
-    UnitType: ("dataflow", "mac_energy_pj", "op_cycles", "op_energy_pj"),
-}
-_SIMULATOR_ONLY_LINKS = ("link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles")
 _COMET_MESH = Topology()
-_PLAIN = {MemoryType: MemoryType(""), UnitType: UnitType("MAC")}
+# The figures of the hardware that only the simulator reads.
+_SIMULATOR_ONLY = {
+    *("half_duplex", "access_latency", "dataflow", "mac_energy_pj", "efficiency", "op_cycles"),
+    *("op_energy_pj", "link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles"),
+    *("static_power_mw", "launch_cycles"),
+}
 
 
 def unpriced(what: str, place: Place = NOWHERE) -> InputError:
@@ -77,16 +78,15 @@ def _check_tile(tile: Tile) -> None:
 
 def ignored_keys(hardware: Hardware, root: Tile) -> list[str]:
     """A warning for the keys that change the simulation, but that COMET does not read."""
+    parts: list[tuple[str, Hardware | MemoryType | UnitType | Connection]] = [("", hardware)]
+    parts += [(f"{name}.", level.type) for name, level in hardware.levels.items()]
+    parts += [(f"{link.child}.", link) for link in hardware.connections.values()]
     keys = [
-        f"{level.name}.{key}"
-        for level in hardware.levels.values()
-        for key in _SIMULATOR_ONLY[type(level.type)]
-        if getattr(level.type, key) != getattr(_PLAIN[type(level.type)], key)
+        owner + key.name
+        for owner, part in parts
+        for key in fields(part)
+        if key.name in _SIMULATOR_ONLY and getattr(part, key.name) not in (key.default, {})
     ]
-    for link in hardware.connections.values():
-        keys += [f"{link.child}.{key}" for key in _SIMULATOR_ONLY_LINKS if getattr(link, key)]
-    if hardware.static_power_mw:
-        keys.append("static_power_mw")
     for node in walk(root):
         if isinstance(node, Collective) and (node.algorithm != "auto" or node.chunks > 1):
             keys.append(f"the algorithm of the {node.type} of {node.tensor}")

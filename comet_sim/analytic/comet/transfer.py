@@ -70,6 +70,9 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
     stride = oddities.stride_of_steps(loop.reuse, ragged)
     accesses, period = loop.length // stride, loop.period // stride
     fresh = memory_cycles(hardware, figures, figures.distinct)
+    if accesses == 1:
+        once = fresh + crossing.cycles
+        return Stream(figures, fresh, crossing, 1, once, once, ())
     stale = 0
     if period > 1:
         stale = memory_cycles(hardware, figures, oddities.tiles_on_stale_iteration(written))
@@ -83,15 +86,17 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
         )
         return (fresh if is_fresh else stale) + (crossing.cycles if crosses else 0)
 
-    if accesses == 1:
-        return Stream(figures, fresh, crossing, 1, time(0), time(0), ())
-    busy = loop.fresh * time(0, True) + (accesses - loop.fresh) * time(1, True)
+    busy = loop.fresh * time(0, True)
+    if period > 1:
+        busy += (accesses - loop.fresh) * time(1, True)
     if contiguous:
         busy += sum(time(step) - time(step, True) for step in (0, accesses - 1))
     # A read is fetched during the step before its own, and a write drained during the one after.
     edge, shift = ((loop.length - loop.reuse) // stride, 1) if written else (0, -1)
     end = min(accesses, min(iterations, loop.fresh) - shift)
-    cuts = {0, 1, edge, edge + 1, accesses - 1, end}
+    cuts = {0, edge, edge + 1, end}
+    if contiguous:
+        cuts.update((1, accesses - 1))
     if period > 1:
         if end > MOST_RUNS * period:
             raise unpriced(f"{end} iterations of a tile whose entries disagree about its loop")

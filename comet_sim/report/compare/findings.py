@@ -94,8 +94,9 @@ def _overbooked_units(e: Evidence) -> Iterator[str]:
     for unit, share in e.estimate.utilization.items():
         if share > 1:
             yield (
-                f"COMET has {unit} {share:.0%} busy, which is more than 100% and so impossible. It "
-                "lets the stages of a pipeline use one unit at the same time."
+                f"COMET has {unit} {share:.0%} busy, which is more than 100% and so impossible. "
+                "That happens where the stages of a pipeline use one unit at the same time, or "
+                "where work goes uncounted."
             )
 
 
