@@ -52,10 +52,15 @@ def load_model(
         # Each is mapped onto all the cores and buffers, so no two can run at once.
         after = tuple(workload.name for workload in workloads[-1:])
         workloads.append(replace(mapped[key].workload, name=found.name, after=after))
+    if hardware.chips > 1 and len(groups) > 1:
+        warnings.append(
+            "each group is spread over the chips by itself: moving tensors from the chips of one "
+            "group to those of the next takes no time here"
+        )
     tuned = sum(built.source == "table" for built in mapped.values())
     note = (
-        f"Function {graph.function}: {len(groups)} groups, {len(mapped)} of them different; "
-        f"{tuned} mapped from the tuned table and {len(mapped) - tuned} by the heuristic."
+        f"function {graph.function}; groups: {len(groups)}; mappings: {tuned} from the tuned "
+        f"table, {len(mapped) - tuned} from the heuristic"
     )
     return Model(tuple(workloads), tuple(warnings), (note,))
 

@@ -81,11 +81,12 @@ class _Core:
 
     def _copy(self, copy: spec.Copy) -> Body:
         role: Role = "collective" if copy.collective else "traffic"
+        load, store = f"{copy.name}: load", f"{copy.name}: store"
 
         def stages(source: spec.Buffer, targets: tuple[spec.Buffer, ...], elements: int) -> Stages:
             bits = elements * copy.chunks.element_bits
-            stores = tuple(i for to in targets for i in self._store(copy.name, role, to, bits))
-            return self._load(copy.name, role, source, bits, stores)
+            stores = tuple(i for to in targets for i in self._store(store, role, to, bits))
+            return self._load(load, role, source, bits, stores)
 
         run = Run(1, tuple(chunk_by_chunk(copy.chunks, partial(stages, *leg)) for leg in copy.legs))
         return (overlapped if copy.chunks.overlapped else in_turn)(self.draft, run)
@@ -93,27 +94,28 @@ class _Core:
     def _reduce(self, reduce: spec.Reduce) -> Body:
         """Chunks never overlap. Within one, a member is combined while the next is loaded."""
         own, *others = reduce.sources
+        load = "treduce: load"
 
         def stages(elements: int) -> Stages:
             bits = elements * reduce.chunks.element_bits
             work = spec.Work("treduce", reduce.combine, elements, 2 * bits, bits)
             combine = (self._compute(work, "collective"),)
-            members = tuple(self._load("treduce", "collective", x, bits, combine) for x in others)
+            members = tuple(self._load(load, "collective", x, bits, combine) for x in others)
             order = overlapped if reduce.chunks.overlapped and members else in_turn
-            store = self._store("treduce", "collective", reduce.target, bits)
+            store = self._store("treduce: store", "collective", reduce.target, bits)
             rest = order(self.draft, Run(1, members)) + store
-            return self._load("treduce", "collective", own, bits, rest)
+            return self._load(load, "collective", own, bits, rest)
 
         return in_turn(self.draft, chunk_by_chunk(reduce.chunks, stages))
 
     def _load(self, name: str, role: Role, source: spec.Buffer, bits: int, use: Body) -> Stages:
-        label = Label(f"{name}: load", role, source.pointer, group=self.name)
+        label = Label(name, role, source.pointer, group=self.name)
         ends = (self._home(source),), (self.staging,)
         fetch = Transfer(label, *ends, bits, ((self.loaded,),), blocking=False)
         return Stages((fetch,), (Take((self.loaded,)),), use)
 
     def _store(self, name: str, role: Role, target: spec.Buffer, bits: int) -> Body:
-        label = Label(f"{name}: store", role, target.pointer, group=self.name)
+        label = Label(name, role, target.pointer, group=self.name)
         ends = (self.staging,), (self._home(target),)
         return Transfer(label, *ends, bits, ((self.stored,),), blocking=False), Take((self.stored,))
 

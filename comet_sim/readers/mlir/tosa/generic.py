@@ -3,25 +3,16 @@
 from collections.abc import Sequence
 from math import prod
 
-from comet_sim.readers.mlir.statements import IndexMap, Region, Statement, float_of, walk
-from comet_sim.readers.mlir.tosa.elementwise import FORMULAS, arity
+from comet_sim.readers.mlir.statements import IndexMap, Region, Statement, walk
+from comet_sim.readers.mlir.tosa.body import Body
 from comet_sim.readers.mlir.tosa.products import PRODUCT
 from comet_sim.readers.mlir.tosa.reading import (
-    ONE,
     ZERO,
     NotUnderstoodError,
     Reader,
     Reading,
-    enclosed,
-    literal,
 )
-from comet_sim.spec.formula import MAX_NESTING
 from comet_sim.spec.graph import Access, StepKind, Value
-
-# A term is written out up to this long; a longer one becomes a step of its own.
-MAX_TERM_CHARACTERS = 200
-# What the body has summed so far.
-_SO_FAR = "so_far"
 
 
 def operands(reading: Reading) -> tuple[list[Value], list[Value]]:
@@ -83,74 +74,6 @@ def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int
     return Access(spread, tuple(used))
 
 
-class _Body:
-    """The formula of each value in a body, over the accesses in `inputs`."""
-
-    def __init__(self, reading: Reading, sizes: Sequence[int]) -> None:
-        self.reading = reading
-        self.sizes = sizes
-        self.inputs: list[Access] = []
-        self.terms: dict[str, str] = {}
-        # For a value that joins a term to `_SO_FAR`: the formula of the whole reduction.
-        self.reductions: dict[str, str] = {}
-
-    def read(self, access: Access) -> str:
-        self.inputs.append(access)
-        return f"{{{len(self.inputs) - 1}}}"
-
-    def term(self, name: str) -> str:
-        if name not in self.terms:
-            value = self.reading.value(name)
-            splat = self.reading.scope.splats.get(value.name)
-            self.terms[name] = splat or self.read(Access(value))
-        return self.terms[name]
-
-    def run(self, statement: Statement, like: Value) -> None:
-        dialect, _, name = statement.name.partition(".")
-        if statement.name in ("arith.constant", "linalg.index"):
-            number = statement.attributes.get("value", next(iter(statement.literals), 1))
-            bits = sum(t.bits for t in statement.result_types if t.element[:1] == "f")
-            term = literal(float_of(number, bits) if isinstance(number, int) else number)
-        elif statement.name == "tensor.extract" and statement.operands:
-            table = self.reading.value(statement.operands[0])
-            term = self._held(self.reading.layout([table], self._point_wise(table)))
-        elif statement.name in ("cf.assert", "tensor.dim", "affine.apply"):
-            term = ONE
-        elif dialect in ("arith", "math") and name in FORMULAS:
-            term = self._arithmetic(statement, FORMULAS[name], like)
-        else:
-            raise NotUnderstoodError(f"with {statement.name} on line {statement.place.line}")
-        self.terms |= dict.fromkeys(statement.results, term)
-
-    def over_inputs(self, formula: str) -> tuple[str, list[Access]]:
-        """`formula` with only the inputs that it uses, numbered anew."""
-        used = [k for k in range(len(self.inputs)) if f"{{{k}}}" in formula]
-        slots = [f"{{{used.index(k)}}}" if k in used else "" for k in range(len(self.inputs))]
-        return formula.format(*slots), [self.inputs[k] for k in used]
-
-    def _arithmetic(self, statement: Statement, formula: str, like: Value) -> str:
-        terms = [self.term(operand) for operand in statement.operands]
-        if len(terms) != arity(formula):
-            raise statement.error(f"takes {arity(formula)} operands, and has {len(terms)}")
-        if _SO_FAR in terms and len(terms) > 1:
-            rest = " * ".join(term for term in terms if term != _SO_FAR) or ONE
-            join = "sum" if "+" in formula else "max"
-            self.reductions |= dict.fromkeys(statement.results, f"{join}({rest})")
-            return rest
-        term = formula.format(*map(enclosed, terms))
-        if len(term) <= MAX_TERM_CHARACTERS and term.count("(") < MAX_NESTING // 4:
-            return term
-        held = Access(self._point_wise(like), tuple(range(len(self.sizes))))
-        formula, inputs = self.over_inputs(term)
-        return self._held(self.reading.step("map", held, inputs, self.sizes, formula))
-
-    def _point_wise(self, like: Value) -> Value:
-        return self.reading.temporary(self.sizes, like)
-
-    def _held(self, value: Value) -> str:
-        return self.read(Access(value, tuple(range(len(self.sizes)))))
-
-
 def _nest(reading: Reading, maps: Sequence[object], body: Region) -> None:
     ins, outs = operands(reading)
     every, sizes = accesses(reading, [*ins, *outs], maps)
@@ -162,20 +85,17 @@ def _nest(reading: Reading, maps: Sequence[object], body: Region) -> None:
     reading.nest(
         prod(sizes), arithmetic, sum(name in used for name, _ in body.arguments) + len(outs)
     )
-    reduces = [prod(sizes) > out.elements for out in outs]
-    symbolic = _Body(reading, sizes)
+    reduces = [prod(sizes) > out.elements or _is_summed(reading) for out in outs]
+    symbolic = Body(reading, sizes, outs[0])
     for k, ((name, _), access) in enumerate(zip(body.arguments, every, strict=False)):
-        summed = k >= len(ins) and (reduces[k - len(ins)] or _is_summed(reading))
-        symbolic.terms[name] = _SO_FAR if summed else symbolic.read(access)
+        symbolic.bind(name, None if k >= len(ins) and reduces[k - len(ins)] else access)
     for statement in statements:
-        symbolic.run(statement, outs[0])
+        symbolic.run(statement)
     for k, (name, out) in enumerate(zip(last.operands, every[len(ins) :], strict=True)):
-        if name in symbolic.reductions or reduces[k]:
-            whole = symbolic.reductions.get(name, f"max({symbolic.term(name)})")
-            formula, inputs = symbolic.over_inputs(whole.replace(_SO_FAR, ONE))
-            accumulate(reading, formula.replace("{1} * {0}", "{0} * {1}"), inputs, out, sizes, k)
+        if reduces[k]:
+            accumulate(reading, *symbolic.reduction(name), out, sizes, k)
         else:
-            formula, inputs = symbolic.over_inputs(symbolic.term(name).replace(_SO_FAR, ONE))
+            formula, inputs = symbolic.over_inputs(symbolic.term(name))
             output = Access(reading.result(out.value.shape, k), out.loops)
             reading.step("map", output, inputs, sizes, formula)
 

@@ -40,25 +40,26 @@ def convolve(
     return reading.step("contraction", whole, inputs, sizes, PRODUCT)
 
 
-def slid(reading: Reading, image: Value, kernel: Sequence[int]) -> list[int]:
-    """The positions of a window along each spatial axis of a channels-last image."""
-    count = len(kernel)
-    pad, stride, dilation = (
-        reading.known(name, length) if name in reading.statement.attributes else (default,) * length
-        for name, length, default in (
-            ("pad", 2 * count, 0),
-            ("stride", count, 1),
-            ("dilation", count, 1),
-        )
+def slid(reading: Reading, image: Value, kernel: Sequence[int], channels: int) -> Value:
+    """The result of sliding a window over a channels-last image."""
+    count, given = len(kernel), reading.statement.attributes
+    pad = reading.known("pad", 2 * count) if "pad" in given else (0,) * 2 * count
+    stride, dilation = (
+        reading.known(name, count) if name in given else (1,) * count
+        for name in ("stride", "dilation")
     )
     if min(*stride, *dilation, *kernel) < 1:
         raise reading.statement.error("has a kernel, stride or dilation under 1")
-    return [
-        (image.shape[k + 1] + pad[2 * k] + pad[2 * k + 1] - (kernel[k] - 1) * dilation[k] - 1)
-        // stride[k]
-        + 1
-        for k in range(count)
-    ]
+    padded = (image.shape[k + 1] + pad[2 * k] + pad[2 * k + 1] for k in range(count))
+    positions = (
+        (extent - (kernel[k] - 1) * dilation[k] - 1) // stride[k] + 1
+        for k, extent in enumerate(padded)
+    )
+    wanted = image._replace(shape=(image.shape[0], *positions, channels))
+    output = reading.result(wanted.shape)
+    cause = f"has a result of {spelled(output)}, but its window gives {spelled(wanted)}"
+    reading.require(output.shape == wanted.shape or "stride" not in given, cause)
+    return output
 
 
 def _matmul(reading: Reading) -> None:
@@ -101,8 +102,7 @@ def _convolution(reading: Reading, spatial: int) -> None:
     reading.ranked(spatial + 2, image, weights)
     cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
     reading.require(image.shape[-1] % max(weights.shape[-1], 1) == 0, cause)
-    positions = slid(reading, image, weights.shape[1:-1])
-    output = reading.result((image.shape[0], *positions, weights.shape[0]))
+    output = slid(reading, image, weights.shape[1:-1], weights.shape[0])
     if spatial == 3:
         reading.nest(weights.elements, 0, 2)
     reading.nest(output.elements, 0, 2)
@@ -116,8 +116,7 @@ def _depthwise(reading: Reading) -> None:
     reading.ranked(4, image, weights)
     cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
     reading.require(image.shape[3] == weights.shape[2], cause)
-    positions = slid(reading, image, weights.shape[:2])
-    output = reading.result((image.shape[0], *positions, prod(weights.shape[2:])))
+    output = slid(reading, image, weights.shape[:2], prod(weights.shape[2:]))
     reading.nest(output.elements, 0, 2)
     reading.nest(output.elements, 1, 3)
     sums = reading.temporary(output.shape[:3] + weights.shape[2:], output)

@@ -56,7 +56,7 @@ def _pool(reading: Reading, average: bool) -> None:
     (image,) = reading.operands(1)
     reading.ranked(4, image)
     kernel = reading.known("kernel", 2)
-    output = reading.result((image.shape[0], *slid(reading, image, kernel), image.shape[3]))
+    output = slid(reading, image, kernel, image.shape[3])
     reading.nest(output.elements, 0, 2)
     if average:
         reading.nest(output.elements, 1, 2)
