@@ -1,8 +1,10 @@
 """COMET's time for each transfer, leaf and collective, for `--network formula`."""
 
 from comet_sim.analytic.comet.costs import CollectiveCost
+from comet_sim.analytic.comet.scope import SIMULATE_INSTEAD
 from comet_sim.analytic.comet.transfer import stream_of
 from comet_sim.analytic.estimate import price
+from comet_sim.errors import InputError
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Job
 
@@ -11,7 +13,13 @@ def comet_timings(job: Job) -> Timings:
     """A transfer takes COMET's time for a fresh one: its memory time and its network time."""
     transfers: dict[tuple[int, int], float] = {}
     nodes: dict[int, float] = {}
-    for cost, *_ in price(job):
+    try:
+        priced = price(job)
+    except InputError as error:
+        if error.remedy != SIMULATE_INSTEAD:
+            raise
+        raise InputError(error.cause, error.place, "Run it without --network formula.") from None
+    for cost, *_ in priced:
         if isinstance(cost, CollectiveCost) or cost.primitive:
             nodes[cost.node.number] = cost.cycles
         elif cost.moves_data:

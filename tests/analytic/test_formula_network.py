@@ -36,6 +36,12 @@ def test_the_worked_example_takes_memory_time_plus_network_time():
     }
 
 
+def test_what_comet_cannot_price_has_no_formula_network():
+    job = comet_sim.load(arch="wormhole", workload="gemm")
+    with pytest.raises(comet_sim.InputError, match="without --network formula"):
+        comet_sim.simulate(job, network="formula")
+
+
 @pytest.fixture(scope="module")
 def cases():
     return comet_cases()

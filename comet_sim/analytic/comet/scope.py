@@ -8,6 +8,7 @@ from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Collective, Step, Tile, walk
 from comet_sim.spec.network import Topology
 
+SIMULATE_INSTEAD = "Simulate it with `comet-sim run`."
 _COLLECTIVES = ("broadcast", "reduction", "allreduce", "gather", "allgather", "scatter")
 _COMET_MESH = Topology()
 # The figures of the hardware that only the simulator reads.
@@ -19,9 +20,7 @@ _SIMULATOR_ONLY = {
 
 
 def unpriced(what: str, place: Place = NOWHERE) -> InputError:
-    return InputError(
-        f"COMET's model cannot price {what}", place, "Simulate it with `comet-sim run`."
-    )
+    return InputError(f"COMET's model cannot price {what}", place, SIMULATE_INSTEAD)
 
 
 def priced_workload(job: Job) -> Workload:
