@@ -8,7 +8,7 @@ from comet_sim.api.documents import Document
 from comet_sim.errors import InputError, Place, located
 from comet_sim.readers.constants import Constants
 from comet_sim.readers.settings import TOP_FIGURES, apply_setting, is_figure
-from comet_sim.readers.values import Setting, Table, Value, brief, match, nearest
+from comet_sim.readers.values import UNUSED_CONSTANT, Setting, Table, Value, brief, match, nearest
 from comet_sim.readers.yamlfile import from_data, merge, parse
 
 HARDWARE_KEYS = ("ComputeTiles", "MemoryTypes", "Hierarchy", "Chips", *TOP_FIGURES)
@@ -63,7 +63,7 @@ class Combined:
         self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
 
     def _own_tops(self) -> list[Value]:
-        """A mapping that we saved comes with its problem, which may be a rewriting of the user's."""
+        """A mapping that we saved comes with its problem, which may be the user's, rewritten."""
         files = [each for each in (self.inputs.arch, *self.inputs.files) if each]
         saved = next((f for f in files if all(map(f.has, ("format", "problem", "mapping")))), None)
         tops = []
@@ -109,7 +109,7 @@ class Combined:
         for name, setting in self.set_constants.items():
             if name.casefold() not in used:
                 hint = self.constants.hint(name)
-                self.top.warn(f"nothing uses the constant {name}{hint}", setting.place)
+                self.top.warn(f"{UNUSED_CONSTANT} {name}{hint}", setting.place)
 
 
 def without(top: Value, keys: Iterable[str]) -> Value:

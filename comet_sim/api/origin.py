@@ -11,7 +11,7 @@ from comet_sim.api.hardware import hardware_of
 from comet_sim.api.inputs import HARDWARE_KEYS, Combined, Inputs, overlaid, without
 from comet_sim.api.work import problem_of, settings_of, work_of
 from comet_sim.readers.settings import is_figure
-from comet_sim.readers.values import Value
+from comet_sim.readers.values import Value, explained_by
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
 from comet_sim.spec.problem import Problem
@@ -51,6 +51,10 @@ class Loaded:
 
     def job(self) -> Job:
         given = Combined(self.inputs)
+        with explained_by(given.warnings):
+            return self._job(given)
+
+    def _job(self, given: Combined) -> Job:
         hardware = hardware_of(given)
         job = work_of(given, hardware, hardware)
         if "scenario" in given.top:

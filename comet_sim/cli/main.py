@@ -2,12 +2,14 @@
 
 import os
 import sys
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
-from comet_sim.cli.options import complain
+from comet_sim.cli.options import complain, warn
 from comet_sim.errors import CometSimError, InputError
+from comet_sim.readers.values import explained_by
 
 # Each is a module beside this one, imported only when it is chosen.
 COMMANDS = {
@@ -44,11 +46,15 @@ exit status: 0 success, 1 a failed check or a deadlock, 2 bad input"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # Users' names may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except CometSimError as error:
         complain(str(error))
+        warn(getattr(error, "__notes__", ()))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         complain("interrupted")
@@ -74,7 +80,9 @@ def _dispatch(words: list[str]) -> int:
     command = import_module(f"comet_sim.cli.{name}")
     parser = ArgumentParser(prog=program, description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(words)))
+    args = parser.parse_intermixed_args(words, Namespace(load_warnings=[]))
+    with explained_by(args.load_warnings):
+        return int(command.run(args))
 
 
 def _parser() -> ArgumentParser:

@@ -101,7 +101,10 @@ def load_origin(args: Namespace) -> Origin:
 
 
 def load_job(args: Namespace) -> Job:
-    return load_origin(args).job()
+    job = load_origin(args).job()
+    # `main` shows those that may explain an error.
+    args.load_warnings.extend(job.warnings)
+    return job
 
 
 def print_json(found: object) -> None:

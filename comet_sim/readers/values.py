@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from comet_sim.errors import InputError, Place, located
@@ -16,6 +17,8 @@ Word = TypeVar("Word", bound=str)
 # Counts and rates stay within what a float holds exactly, so no later product overflows one.
 LARGEST = 2**53
 SMALLEST = 1e-12
+
+UNKNOWN_KEY, UNUSED_CONSTANT = "unknown key", "nothing uses the constant"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _HEX = re.compile(r"0x[0-9a-f]{1,16}", re.IGNORECASE)
@@ -49,6 +52,18 @@ def match(word: str, known: Collection[Word]) -> Word | None:
         name for name in known if name.casefold() == word.casefold()
     ]
     return alike[0] if len(alike) == 1 else None
+
+
+@contextmanager
+def explained_by(warnings: Iterable[str]) -> Iterator[None]:
+    """Notes the ignored keys and constants on an error: a slip in one is often its real cause."""
+    try:
+        yield
+    except InputError as error:
+        for text in warnings:
+            if UNKNOWN_KEY in text or UNUSED_CONSTANT in text:
+                error.add_note(text)
+        raise
 
 
 class Value(NamedTuple):
@@ -263,7 +278,7 @@ class Table:
                 break
             close = nearest(item.name, self._known, cutoff=0)
             hint = f"; the nearest known key is {close}" if close else ""
-            self.warn(f"unknown key {brief(item.name)} is ignored{hint}", item.place)
+            self.warn(f"{UNKNOWN_KEY} {brief(item.name)} is ignored{hint}", item.place)
 
     def _unknown(self) -> list[Value]:
         known = {key.casefold() for key in self._known}

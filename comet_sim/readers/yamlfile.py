@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from comet_sim.errors import InputError, Place
-from comet_sim.readers.values import Content, Value
+from comet_sim.readers.values import Content, Value, brief
 
 MAX_MEGABYTES = 16
 MAX_DEPTH = 100
@@ -59,21 +59,27 @@ def parse(text: str, file: str) -> Value:
     try:
         documents = _Composer(file).compose(yaml.parse(text, Loader=yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
-        if "nesting depth" in str(error.problem):
-            # The parser reads ahead, so it may meet its own, higher limit first.
-            check_limits(0, MAX_DEPTH + 1, Place(file, line))
-        context = error.context_mark
-        cause = f"this is not valid {'JSON' if file.endswith('.json') else 'YAML'}: {error.problem}"
-        cause += f" ({error.context} from line {context.line + 1})" if context else ""
-        remedy = "Check that the file is whole, and its brackets, quotes and indentation (no tabs)."
-        raise InputError(cause, Place(file, line), remedy) from None
+        raise _malformed(error, text, file) from None
     except yaml.YAMLError:
         raise InputError("the file holds control characters, so is not YAML", Place(file)) from None
     pairs = [pair for top in documents if top.content is not None for pair in top.entries()]
     if not pairs:
-        raise InputError("the file is empty", Place(file))
+        raise InputError("the file is empty", Place(file), "Leave it out, or write `const: {}`.")
     return Value(_unique(pairs), Place(file, 1), "the file")
+
+
+def _malformed(error: yaml.MarkedYAMLError, text: str, file: str) -> InputError:
+    place = Place(file, error.problem_mark.line + 1 if error.problem_mark else 0)
+    if "nesting depth" in str(error.problem):
+        # The parser reads ahead, so it may meet its own, higher limit first.
+        check_limits(0, MAX_DEPTH + 1, place)
+    cause = f"this is not valid {'JSON' if file.endswith('.json') else 'YAML'}: {error.problem}"
+    # The fault is often on the line where the construct began, and may be an invisible character.
+    start = error.context_mark.line + 1 if error.context_mark else place.line
+    if shown := "".join(text.split("\n", start)[start - 1 : start]).strip(" "):
+        cause += f" (line {start} is {brief(shown)})"
+    remedy = "Check that the file is whole, and its brackets, quotes and indentation (no tabs)."
+    return InputError(cause, place, remedy)
 
 
 def from_data(data: object, name: str) -> Value:

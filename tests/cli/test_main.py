@@ -55,6 +55,18 @@ def test_bad_input_gives_status_2_and_a_message(words, text, capsys):
     assert "\x1b" not in err
 
 
+@pytest.mark.parametrize(
+    ("right", "slip", "error"),
+    [("depth: 8", "depht: 8", "the tiles at"), ("link_transfers", "link_tranfers", "not linked")],
+)
+def test_an_error_is_followed_by_the_slip_that_caused_it(right, slip, error, tmp_path, capsys):
+    (tmp_path / "a.yaml").write_text(FILES[0].read_text().replace(right, slip))
+    assert main(["run", str(tmp_path / "a.yaml"), *SAMPLE[1:], "--set", "IB.width=512"]) == 2
+    first, *_, last = capsys.readouterr().err.splitlines()
+    assert error in first
+    assert f"unknown key '{slip.removesuffix(': 8')}'" in last
+
+
 def test_the_result_does_not_depend_on_the_hash_seed():
     words = ("-m", "comet_sim", "run", *SAMPLE, "--json")
     assert len({in_a_process(*words, PYTHONHASHSEED=seed) for seed in ("1", "2")}) == 1

@@ -98,6 +98,7 @@ BAD_FILES = {
     "control characters": lambda: b"a: \x00",
     "is empty": lambda: b"# nothing\n",
     r":2: this is not valid YAML": lambda: b"a:\n\tb: 1",
+    r"line 2 is 'b:\\xa01'": lambda: "a: 1\nb:\xa01\nc: 1".encode(),
     "must be a map": lambda: b"- a\n- b",
     "a key must be a name": lambda: b"{[a]: 1}",
 }
