@@ -8,7 +8,7 @@ import numpy as np
 
 from comet_sim.program.instructions import Label
 from comet_sim.report.counts import Counts
-from comet_sim.report.tasks import Tasks, add_up, column
+from comet_sim.report.tasks import Tasks, add_up, column, title
 from comet_sim.spec.hardware import DEFAULT_LINK_ENERGY_PJ
 from comet_sim.trace.model import Trace
 from comet_sim.trace.setting import Setting
@@ -42,11 +42,11 @@ class Energy:
 
     @property
     def by_operation(self) -> dict[str, float]:
-        return self._by([charge.label.name for charge in self.charges])
+        return self._by([title(charge.label) for charge in self.charges])
 
     @property
     def by_tensor(self) -> dict[str, float]:
-        return self._by([charge.tensor or UNNAMED for charge in self.charges])
+        return self._by([_tensor(charge) for charge in self.charges])
 
     @property
     def by_group(self) -> dict[str, float]:
@@ -57,6 +57,13 @@ class Energy:
         for key, charge in zip(keys, self.charges, strict=True):
             sums[key] += charge.energy_pj
         return dict(sums)
+
+
+def _tensor(charge: Charge) -> str:
+    """Two workloads may each have a tensor of one name."""
+    if charge.tensor in ("", ARITHMETIC):
+        return charge.tensor or UNNAMED
+    return title(charge.label, charge.tensor)
 
 
 def price(trace: Trace, setting: Setting, tasks: Tasks, counts: Counts, time_us: float) -> Energy:

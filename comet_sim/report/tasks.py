@@ -83,6 +83,7 @@ def join(keys: Column, counts: Column) -> tuple[Column, Column]:
     return left, firsts[left] + np.arange(len(left))
 
 
-def title(label: Label) -> str:
-    """A label's name, led by its group where that says more."""
-    return label.name if label.group in ("", label.name) else f"{label.group}/{label.name}"
+def title(label: Label, name: str = "") -> str:
+    """A label's name, or another within its group, led by the group where that says more."""
+    name = name or label.name
+    return name if label.group in ("", name) else f"{label.group}/{name}"

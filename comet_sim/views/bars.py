@@ -1,5 +1,6 @@
 """Draws any number of bars truthfully: where they are finer than a pixel, as a shade."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from comet_sim.report.tasks import Floats, Mask, add_up
+from comet_sim.trace.model import Column
 from comet_sim.views.canvas import PLOT_WIDTH, boxes
 
 _MOST_SHAPES = 8000
+# Or a lone short task could not be seen.
+_FAINTEST = 0.3
 
 
 class Bars(NamedTuple):
@@ -26,47 +30,48 @@ class Bars(NamedTuple):
         return Bars(*(column[chosen] for column in self))
 
 
-def draw_bars(axes: Axes, bars: Bars, height: int) -> None:
-    large = (bars.right - bars.left >= 1.5) & (bars.height >= 1)
-    if large.sum() > _MOST_SHAPES:
-        large[:] = False
-    fine, coarse = bars.only(~large), bars.only(large)
-    if len(fine.left):
-        image = _shaded(fine, height)
-        extent = 0, PLOT_WIDTH, height, 0
+def draw_bars(axes: Axes, batches: Iterable[Bars], height: int) -> None:
+    """Bars come in batches to bound memory. A few that are large enough stay shapes in an SVG."""
+    # By pixel: red, green and blue times the share that bars cover, and that share.
+    sums = np.zeros((4, height, PLOT_WIDTH), np.float32)
+    tall = np.zeros(height, np.int64)
+    room = _MOST_SHAPES
+    for bars in batches:
+        large = (bars.right - bars.left >= 1.5) & (bars.height >= 1)
+        if 0 < large.sum() <= room:
+            room -= int(large.sum())
+            left, right, top, size, colour = bars.only(large)
+            shapes = boxes(left, right, top, top + size, facecolors=colour, snap=False, zorder=1)
+            axes.add_collection(shapes)
+            bars = bars.only(~large)
+        row = np.floor(bars.top + 1e-6).astype(np.int64)
+        tall[row] = np.maximum(bars.height, 1)
+        rows, strip = np.unique(row, return_inverse=True)
+        weight = np.minimum(bars.height, 1)
+        for channel, amount in enumerate((*(weight * bars.colour.T), weight)):
+            sums[channel, rows] += _covered(bars, strip, amount, len(rows))
+    if tall.any():
+        image, extent = _shaded(sums, tall), (0, PLOT_WIDTH, height, 0)
         axes.imshow(image, extent=extent, aspect="auto", interpolation="none", zorder=1)
-    sides = coarse.left, coarse.right, coarse.top, coarse.top + coarse.height
-    axes.add_collection(
-        boxes(*sides, facecolors=coarse.colour, snap=False, zorder=1), autolim=False
-    )
 
 
-def _shaded(bars: Bars, height: int) -> NDArray[np.uint8]:
-    """Each pixel is as opaque as the share of it that bars cover, in their mean colour."""
-    row = np.floor(bars.top + 1e-6).astype(np.int64)
-    rows, strip = np.unique(row, return_inverse=True)
-    weight = np.minimum(bars.height, 1)
+def _covered(bars: Bars, strip: Column, amount: Floats, strips: int) -> Floats:
+    """For each pixel of each strip: the sum of `amount` times the share of it that a bar covers."""
     width = PLOT_WIDTH + 2
+    steps = np.zeros(strips * width)
+    for edge, sign in ((bars.left, 1), (bars.right, -1)):
+        pixel = edge.astype(np.int64)
+        part = (edge - pixel) * amount * sign
+        steps += add_up(strip * width + pixel, amount * sign - part, len(steps))
+        steps += add_up(strip * width + pixel + 1, part, len(steps))
+    return steps.reshape(-1, width).cumsum(axis=1)[:, :PLOT_WIDTH]
 
-    def covered(amount: Floats) -> Floats:
-        steps = np.zeros(len(rows) * width)
-        for edge, sign in ((bars.left, 1), (bars.right, -1)):
-            pixel = edge.astype(np.int64)
-            part = (edge - pixel) * amount * sign
-            steps += add_up(strip * width + pixel, amount * sign - part, len(steps))
-            steps += add_up(strip * width + pixel + 1, part, len(steps))
-        return steps.reshape(-1, width).cumsum(axis=1)[:, :PLOT_WIDTH]
 
-    cover = covered(weight)
-    strips = np.zeros((len(rows), PLOT_WIDTH, 4), np.uint8)
-    for channel in range(3):
-        mean = covered(weight * bars.colour[:, channel]) / np.maximum(cover, 1e-9)
-        strips[..., channel] = 255 * mean.clip(0, 1)
-    # A lone short task would be too faint to see.
-    strips[..., 3] = 255 * np.where(cover > 1e-6, cover.clip(0.3, 1), 0)
-    tall = np.ones(len(rows), np.int64)
-    tall[strip] = np.maximum(bars.height, 1)
-    image = np.zeros((height, PLOT_WIDTH, 4), np.uint8)
-    for top, size, pixels in zip(rows.tolist(), tall.tolist(), strips, strict=True):
-        image[top : top + size] = pixels
+def _shaded(sums: NDArray[np.float32], tall: Column) -> NDArray[np.uint8]:
+    """Each pixel is as opaque as the share of it that bars cover, in their mean colour."""
+    image = np.zeros((len(tall), PLOT_WIDTH, 4), np.uint8)
+    for top in np.flatnonzero(tall).tolist():
+        cover, pixels = sums[3, top], image[top : top + tall[top]]
+        pixels[..., :3] = 255 * (sums[:3, top] / np.maximum(cover, 1e-9)).clip(0, 1).T
+        pixels[..., 3] = 255 * np.where(cover > 1e-6, cover.clip(_FAINTEST, 1), 0)
     return image

@@ -1,6 +1,7 @@
 """The Gantt chart: a band for each kind of unit or transfer, and a lane for each instance."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from comet_sim.report.path import COMPUTE, CONTENTION, LATENCY, PARTS, TRANSFER
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import Floats, add_up, join
+from comet_sim.trace.model import Column
 from comet_sim.views import canvas, tables, text
 from comet_sim.views.bars import Bars, draw_bars
 from comet_sim.views.canvas import FAINT, INK, LEFT, PAPER, PLOT_WIDTH, boxes, write
@@ -23,6 +25,7 @@ PART_COLOURS = dict(zip(PARTS, ("#1c2430", "#7f93ad", "#e3c565", "#d63a3a"), str
 _TOP, _PATH_HEIGHT, _GAP = 88, 16, 7
 _HEIGHT_OF_BANDS, _TALLEST_LANE, _LOWEST_BAND = 660, 18, 16
 _MOST_PATH_LINKS, _MOST_PATH_BARS = 150, 3000
+_BARS_AT_A_TIME = 100_000
 _PALE = 0.38
 
 
@@ -55,8 +58,10 @@ def gantt(
     bands = layout.band_top, layout.band_top + layout.band_height
     axes.add_collection(boxes(0, PLOT_WIDTH, *bands, facecolors=PAPER, zorder=0))
     palette = to_rgba_array([shade for _, shade in entries])[:, :3]
-    parts = _task_bars(report, shown, lanes, layout, palette[colour]), _path_bars(report, shown)
-    draw_bars(axes, Bars(*map(np.concatenate, zip(*parts, strict=True))), layout.height)
+    count = int(lanes.counts[shown.rows.task].sum())
+    batches = np.array_split(np.arange(len(shown.rows.task)), 1 + count // _BARS_AT_A_TIME)
+    bars = (_task_bars(report, shown, some, lanes, layout, palette[colour]) for some in batches)
+    draw_bars(axes, chain([_path_bars(report, shown)], bars), layout.height)
     _mark_path(axes, report, shown, lanes, layout)
     draw_spans(figure, axes, shown, _TOP, _skipped_heights(report, shown, lanes, layout))
     canvas.time_axis(figure, axes, shown, bottom)
@@ -99,14 +104,13 @@ def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
 
 
 def _task_bars(
-    report: Report, shown: Timeline, lanes: Lanes, layout: _Layout, colour: Floats
+    report: Report, shown: Timeline, some: Column, lanes: Lanes, layout: _Layout, colour: Floats
 ) -> Bars:
     """Two bars for each row and lane: the time that it needs, and paler, what it lost or flew."""
     rows, tasks = shown.rows, report.tasks
-    row, entry = join(rows.task, lanes.counts)
-    task, lane = rows.task[row], lanes.lane[entry]
-    copy, start, end = executions(rows, row)
-    task, lane = task[copy], lane[copy]
+    row, entry = join(rows.task[some], lanes.counts)
+    copy, start, end = executions(rows, some[row])
+    task, lane = rows.task[some[row[copy]]], lanes.lane[entry[copy]]
     needed = np.where(tasks.unit >= 0, tasks.active_ticks, tasks.alone_ticks)[task]
     lost = np.maximum(end - start - needed, 0)
     arrival = end + tasks.latency_ticks[task]

@@ -123,9 +123,9 @@ def colour_keys(report: Report) -> list[str]:
     """What each label is coloured by: the finest division that the eye can tell apart."""
     labels = report.tasks.labels
     subjects = [x.tensor if x.tensor and x.role in _MOVES else x.name for x in labels]
-    titles = [title(x._replace(name=name)) for x, name in zip(labels, subjects, strict=True)]
-    groups = [[x.group for x in labels]] if all(x.group for x in labels) else []
-    for keys in (titles, subjects, *groups):
+    titles = [title(x, name) for x, name in zip(labels, subjects, strict=True)]
+    groups = [x.group or x.role for x in labels]
+    for keys in (titles, subjects, groups) if len({x.group for x in labels}) > 1 else (subjects,):
         if len(set(keys)) <= MOST_COLOURS:
             return keys
     # Only the operations and traffic that take longest keep colours of their own.

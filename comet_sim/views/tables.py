@@ -133,16 +133,18 @@ def slowdowns(found: Json) -> Table:
             slow["name"],
             f"{slow['slowdown']:,.2f}x",
             slow["limit"] or "-",
-            ", ".join(
-                f"{'itself' if cause['name'] == slow['name'] else cause['name']}"
-                f" {percent(cause['share'])}"
-                for cause in slow["causes"]
-            ),
+            ", ".join(_cause(cause, slow["name"]) for cause in slow["causes"]),
         )
         for slow in found["slowdowns"]
         if slow["slowdown"] >= 1.005
     ]
     return Table("Who slowed down whom", ("Slowed", "by", "at", "shared with"), rows, (0, 2, 3))
+
+
+def _cause(cause: Json, victim: str) -> str:
+    group = victim[: victim.find("/") + 1]
+    name = "itself" if cause["name"] == victim else cause["name"].removeprefix(group)
+    return f"{name} {percent(cause['share'])}"
 
 
 def _energy(found: Json, level: str) -> str:
