@@ -27,9 +27,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("there is nothing to build, since this is a mapping", given.place, remedy)
     space = Space(origin.hardware(), origin.problem(), read_settings(origin.constants))
     built = build_in(space, origin.tuned)
-    document = space.document(built.choice)
-    # A whole job also checks the inputs for keys and constants that nothing uses.
-    warnings = origin.job().warnings
+    document, warnings = built.document, [*origin.warnings(), *built.warnings]
     warn(warnings)
     comment = f"Built for {space.hardware.name}: {built.note}.\nRun it with: {_command(args)}"
     text = document_text(document, comment)

@@ -38,11 +38,13 @@ class Cost(NamedTuple):
 class _Part:
     """One part of the pipeline, and its cycles."""
 
-    __slots__ = ("first", "lead", "one", "total")
+    __slots__ = ("exposed", "first", "lead", "one", "total")
 
     def __init__(self) -> None:
         # In all; for one tile; for a core's first result; for the first that goes to the root.
         self.total = self.one = self.first = self.lead = 0.0
+        # Those in which the parts that depend on it stand still.
+        self.exposed = 0.0
 
     def add(self, cycles: float, times: float, results: tuple[int, int]) -> None:
         self.total += cycles * times
@@ -63,9 +65,10 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
     room = fit(group, tiles, moved, share)
     parts: _Parts = defaultdict(_Part)
     visible = _visible(group, tiles)
-    exposed = sum(_add_move(parts, tiles, move, moved, room, visible) for move in moved.moves)
+    for move in moved.moves:
+        _add_move(parts, tiles, move, moved, room, visible)
     overlapped = stage.binding == "pipeline" and room.hands_over
-    core, tasks = len(stage.temporal), 0
+    core, tasks, apart = len(stage.temporal), 0, 0.0
     for index, work in enumerate(group.works):
         dims = work.operation.dims
         tile = tiles.tile(work, core)
@@ -78,14 +81,14 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
         cycles, times = _exchange(tiles, exchange)
         results = tiles.results(exchange.depth, exchange.dims)
         if exchange.depth == 0 and not group.settings.overlap:
-            exposed += cycles * times
+            apart += cycles * times
         elif exchange.depth and not overlapped and exchange.before < len(group.works):
             parts[False, core, ""].add(cycles, times, results)
         else:
             part = parts[exchange.before > 0, max(0, exchange.depth - 1), "links"]
             part.add(cycles, times, results)
     effort = sum(part.total * (1 if depth else _ROOT_WEIGHT) for (_, depth, _), part in parts.items())
-    cycles = _pipelined(parts, tiles, exposed)
+    cycles = _pipelined(parts, tiles) + apart
     doubled = room.hands_over and not room.single
     spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
     padded = bool(tiles.padded)
@@ -119,8 +122,7 @@ def _visible(group: Group, tiles: Tiles) -> float:
 
 def _add_move(
     parts: _Parts, tiles: Tiles, move: Move, moved: Traffic, room: Fit, visible: float
-) -> float:
-    """Returns the cycles of the move that nothing overlaps with."""
+) -> None:
     group, depth, dims = tiles.group, move.depth, move.dims
     work = group.works[move.work]
     ranged, tile = work.operation.dims, tiles.tile(work, depth + 1)
@@ -135,10 +137,12 @@ def _add_move(
     times, different = tiles.changes(depth, ranged, dims)
     if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
         cycles *= visible
-    parts[move.drains, depth, pipe.network].add(cycles, times, tiles.results(depth, ranged, dims))
+    part = parts[move.drains, depth, pipe.network]
+    part.add(cycles, times, tiles.results(depth, ranged, dims))
     if move.drains and times > different:
         parts[False, depth, pipe.network].total += cycles * (times - different)
-    return cycles * (times - 1) if (move.tensor, move.child) in room.single else 0
+    if (move.tensor, move.child) in room.single:
+        part.exposed += cycles * (times - 1)
 
 
 @lru_cache(maxsize=4096)
@@ -166,12 +170,11 @@ def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, int]:
     cycles = elements * group.bits(exchange.tensor) / 8 * pipe.alone * passes
     cycles += 2 * log2(parties) * pipe.latency_cycles if depth else parties * pipe.latency_cycles
     if exchange.reduction_op:
-        hardware = group.stack.hardware
-        cycles += elements / hardware.unit(group.stack.engine(False).unit).lanes
+        cycles += elements / group.stack.lanes
     return cycles, tiles.changes(depth, operation.dims, exchange.dims)[1]
 
 
-def _pipelined(parts: _Parts, tiles: Tiles, exposed: float) -> float:
+def _pipelined(parts: _Parts, tiles: Tiles) -> float:
     group = tiles.group
     outer = prod(count for depth, _, count in tiles.loops if depth == 0)
     outer_results = tiles.results(0, group.sizes)[1]
@@ -187,9 +190,11 @@ def _pipelined(parts: _Parts, tiles: Tiles, exposed: float) -> float:
         if not late:
             first_sum = max(first_sum, part.first - part.one)
     longest = 0.0
+    exposed = [(depth, part) for (_, depth, _), part in parts.items() if part.exposed]
     for (late, depth, _), part in parts.items():
         waits = (first_sum if late else 0) if depth else max(first_sum, lead) if late else tail
-        longest = max(longest, part.total - part.one + waits + (exposed if depth else 0))
+        waits += sum([other.exposed for at, other in exposed if at <= depth and other is not part])
+        longest = max(longest, part.total - part.one + waits)
     for depth, levels in enumerate(group.levels[:-1]):
         if group.stack.hardware.memory(levels[0]).half_duplex:
             both = [

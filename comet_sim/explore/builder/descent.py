@@ -17,6 +17,7 @@ Change = tuple[Slot, str, int]
 Score = Callable[[Stage], float]
 
 _LARGEST_PRIME = 61
+_TOO_BIG = 1e100
 # The cost model cannot tell tilings apart to a few percent. Among such, these shares of the time
 # favour plain mappings, less traffic, and fewer and larger tasks, which are quicker to simulate.
 _PADDING, _SINGLE_SLOTS, _COLLECTIVES = 0.08, 0.03, 0.04
@@ -39,18 +40,30 @@ def best_stage(group: Group, share: float, effort: int) -> tuple[Stage, Cost]:
     for _ in range(effort // 20):
         if len(seen) >= effort or not steps:
             break
-        stage = best
-        for step in rng.choices(steps, k=12):
-            stage = stepped(group, stage, step) or stage
-        stage = _descend(group, _shrunk(group, stage, score), steps, score)
+        stage = _descend(group, _shrunk(group, _kicked(group, best, rng), score), steps, score)
         best = min(best, stage, key=score)
     return best, seen[best][1]
+
+
+def _kicked(group: Group, stage: Stage, rng: Random) -> Stage:
+    """Far enough from `stage` to settle elsewhere: another tensor stays put in one of the tiles."""
+    depth = rng.randrange(len(stage.temporal)) if rng.random() < 0.3 else 0
+    loops = dict(stage.temporal[depth])
+    for dim in group.loopable[depth]:
+        change = ((depth, True), dim, -loops[dim] if dim in loops else 4)
+        if rng.random() < 0.6:
+            stage = stepped(group, stage, (change,)) or stage
+    for step in rng.choices(changes(group), k=6):
+        stage = stepped(group, stage, step) or stage
+    order = sorted(stage.temporal[depth], key=lambda loop: (loop[0] in group.private, rng.random()))
+    temporal = (*stage.temporal[:depth], tuple(order), *stage.temporal[depth + 1 :])
+    return stage._replace(temporal=temporal)
 
 
 def merit(found: Cost) -> float:
     """What the heuristic minimises. A stage that does not fit is worse than any that does."""
     if found.fullness > 1:
-        return 1e100 * (found.fullness + 1e-3 * log2(found.cycles))
+        return _TOO_BIG * (found.fullness + 1e-3 * log2(found.cycles))
     cycles = found.cycles + _EFFORT * found.effort
     extra = _PADDING * found.padded + _SINGLE_SLOTS * (not found.double_buffered)
     extra += _COLLECTIVES * found.collectives + _DOUBLED_TASKS * log2(found.tasks)
@@ -72,10 +85,10 @@ def _descend(group: Group, stage: Stage, steps: list[tuple[Change, ...]], score:
 def _shrunk(group: Group, stage: Stage, score: Score) -> Stage:
     """Cuts the tiles, each time where it helps most, until they fit."""
     cuts = [step for step in changes(group) if len(step) == 1 and step[0][2] > 0]
-    while score(stage) > 1e99:
+    while score(stage) >= _TOO_BIG:
         options = [other for step in cuts if (other := stepped(group, stage, step))]
-        best = min(options, key=score, default=stage)
-        if not options or score(best) == inf or score(best) > score(stage) * 1.001:
+        best = min(options, key=score, default=None)
+        if best is None or score(best) == inf or score(best) > score(stage) * 1.001:
             break
         stage = best
     return stage

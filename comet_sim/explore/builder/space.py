@@ -153,7 +153,7 @@ class Space:
 
     def document(self, choice: Choice) -> dict[str, Any]:
         mapping, workload = self._written(choice)
-        return {"problem": problem_dict(workload.problem), "mapping": mapping}
+        return {"format": 1, "problem": problem_dict(workload.problem), "mapping": mapping}
 
     def _write(self, choice: Choice) -> tuple[dict[str, Any], Workload]:
         stages = [(self.group(stage), stage) for stage in choice.stages]

@@ -59,6 +59,7 @@ class Stack:
         units = [name for name, level in hardware.levels.items() if level.is_compute]
         self._vector = [name for name in units if hardware.unit(name).model == "VSIMD"]
         self._matrix = [name for name in units if name not in self._vector]
+        self.lanes = max((hardware.unit(name).lanes for name in self._vector), default=1)
 
     def engine(self, matrix: bool) -> Engine:
         """The quickest unit for a contraction, or for any other operation."""

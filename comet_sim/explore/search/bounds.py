@@ -1,6 +1,6 @@
 """Costs that cannot be beaten: by one mapping, and by any mapping of a problem."""
 
-from math import prod
+from math import inf, prod
 
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.counts import flows, works
@@ -14,6 +14,7 @@ from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Tile, walk
 from comet_sim.spec.plan.build import plan
 from comet_sim.spec.plan.model import Site
+from comet_sim.spec.problem import Problem
 
 
 def mapping_bound(job: Job, machine: Machine) -> Cost:
@@ -31,7 +32,8 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
 def problem_bound(workload: Workload, machine: Machine) -> Cost:
     """Every input read once, every output written once, and every unit always at its peak.
 
-    Of the mapping, only the precisions and the unit of each operation count.
+    No element of an output is final before all that it depends on has been read: for a softmax,
+    all the weights. Of the mapping, only the precisions and the unit of each operation count.
     """
     hardware, problem = machine.hardware, workload.problem
     tiles = [node for node in walk(workload.mapping) if isinstance(node, Tile)]
@@ -44,26 +46,53 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
             cycles, count = _at_peak(hardware, level, tile.step.type, points)
             busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
             energy_pj += units.energy_pj(hardware.unit(level), tile.step.type, count)
-    root = hardware.memory(hardware.root)
+    bits = _root_bits(hardware, tiles)
     dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
-    times = []
-    for written, names in ((False, problem.inputs), (True, problem.outputs)):
-        size_bytes = 0.0
-        for name in names:
-            bits = [
-                entry.precision_bits
-                for tile in tiles
-                for entry in tile.entries
-                if (entry.tensor, entry.target) == (name, hardware.root) and not tile.temporal
-            ]
-            size_bytes += (
-                min(bits, default=0) / 8 * prod(problem.sizes[d] for d in dims.get(name, ()))
-            )
-        price_pj = root.parent_write_energy_pj if written else root.parent_read_energy_pj
-        energy_pj += size_bytes / root.word_bytes * price_pj
-        times.append(size_bytes and size_bytes / _root_bytes_per_cycle(machine, written))
-    least = whole_cycles(max(*times, *busy.values()))
+    whole = {n: bits.get(n, 0) / 8 * prod(problem.sizes[d] for d in own) for n, own in dims.items()}
+    read_bytes, written_bytes = (
+        sum(whole.get(name, 0) for name in names) for names in (problem.inputs, problem.outputs)
+    )
+    root = hardware.memory(hardware.root)
+    energy_pj += read_bytes / root.word_bytes * root.parent_read_energy_pj
+    energy_pj += written_bytes / root.word_bytes * root.parent_write_energy_pj
+    read_rate, write_rate = (_root_bytes_per_cycle(machine, way) or inf for way in (False, True))
+    times = [read_bytes / read_rate, written_bytes / write_rate, *busy.values()]
+    for output in problem.outputs:
+        needs = _needed(problem, output).items()
+        first_bytes = sum(bits.get(n, 0) / 8 * count for n, count in needs if n in problem.inputs)
+        times.append(first_bytes / read_rate + whole.get(output, 0) / write_rate)
+    least = whole_cycles(max(times))
     return Cost(least, energy_pj + _static_pj(hardware, least))
+
+
+def _root_bits(hardware: Hardware, tiles: list[Tile]) -> dict[str, int]:
+    """The least precision at which each tensor moves into or out of the root memory."""
+    bits: dict[str, int] = {}
+    for entry in (entry for tile in tiles if not tile.temporal for entry in tile.entries):
+        if entry.target == hardware.root:
+            bits[entry.tensor] = min(
+                entry.precision_bits, bits.get(entry.tensor, entry.precision_bits)
+            )
+    return bits
+
+
+def _needed(problem: Problem, output: str) -> dict[str, int]:
+    """At least how many elements of each tensor go into any one element of the output."""
+    # By tensor: the axes that are needed whole, for each way in which it leads to the output.
+    axes: dict[str, set[frozenset[int]]] = {output: {frozenset()}}
+    counts: dict[str, int] = {}
+    for op in reversed(problem.operations.values()):
+        masked = {op.causal.query, op.causal.key} if op.causal else set()
+        for needed in list(axes.get(op.output, ())):
+            whole = {op.tensors[op.output].dims[axis] for axis in needed} | set(op.reduced_dims)
+            for name in op.inputs:
+                own = {
+                    axis: d for axis, d in enumerate(op.tensors[name].dims) if d in whole - masked
+                }
+                axes.setdefault(name, set()).add(frozenset(own))
+                count = prod(problem.sizes[dim] for dim in own.values())
+                counts[name] = max(count, counts.get(name, 0))
+    return counts
 
 
 def _root_bytes_per_cycle(machine: Machine, written: bool) -> float:

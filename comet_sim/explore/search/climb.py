@@ -6,7 +6,7 @@ mappings so far. Rounds have a fixed size, so the result does not depend on the 
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from random import Random
 
@@ -20,9 +20,9 @@ ENUMERABLE = 1000
 # In each round, so many are simulated for the objective, and so many more for the front.
 _FOR_GOAL, _FOR_FRONT = 6, 2
 # Of a parent's neighbours: those that the quick model likes best, and some at random.
-_LIKELY, _RANDOM = 8, 4
-_PARENTS = 3
-_CHUNK = 12
+_LIKELY, _RANDOM = 6, 2
+_LINEAGES = 3
+_CHUNK = 6
 # A smaller gain does not count as progress.
 _GAIN = 0.002
 
@@ -51,17 +51,19 @@ class Climb:
         self.abandoned: set[Point] = set()
         # What each screened point is expected to cost, until it is simulated.
         self.expected: dict[Point, Cost] = {}
+        # The start that each point was reached from.
+        self.lineage: dict[Point, Point] = {}
         self.unseen: dict[Point, list[Point]] = {}
 
     def run(self, starts: Sequence[Point]) -> str:
         """Returns why it stopped: "exhausted", "converged" or "time"."""
-        self._screen(starts)
+        self._screen(dict.fromkeys(starts))
         firsts = list(self.expected) if self.space.trusted else self._likeliest(_FOR_GOAL)
         self._simulate(firsts)
         whole = list(islice(self.space.points(), ENUMERABLE + 1))
         small = len(whole) <= ENUMERABLE
         if small:
-            self._screen(whole)
+            self._screen(dict.fromkeys(whole))
             self._drain()
         # Even then: the builder's steps may pad a size, which its enumeration does not.
         converged = self._ascend()
@@ -81,8 +83,8 @@ class Climb:
         patience, stale = max(3, self.seconds / 8), 0
         while stale < patience and self._time_left():
             before = self._best_rank()
-            for parent in self._parents():
-                self._screen(self._some_neighbours(parent), parent)
+            parents = dict.fromkeys(self._parents())
+            self._screen({p: parent for parent in parents for p in self._some_neighbours(parent)})
             self._simulate(self._batch())
             gained = self._best_rank() < tuple(figure * (1 - _GAIN) for figure in before)
             stale = 0 if gained else stale + 1
@@ -122,18 +124,26 @@ class Climb:
     def _deadline(self) -> float:
         """Leaves time to simulate COMET's pick, and the best once more for its report."""
         reserve = 2 * self.outcomes[self.ranked()[0]].seconds if self.outcomes else 0
-        return self.started + self.seconds - reserve
+        return self.started + 0.9 * self.seconds - reserve
 
     def _time_left(self) -> bool:
         return not self.outcomes or time.time() < self._deadline()
 
     def _parents(self) -> list[Point]:
-        """The best with neighbours left, a point of the front, and COMET's own favourite."""
+        """The best of all and of the leading lineages, one of the front, and COMET's favourite."""
         ranked = self.ranked() or list(self.refused)
-        parents = [point for point in ranked if self.unseen.get(point, True)][:_PARENTS]
+        fertile = [point for point in ranked if self.unseen.get(point, True)]
+        parents = list(dict.fromkeys(fertile[:2] + self._leaders(fertile)))
         parents.append(self.random.choice(self.front() or ranked))
         favourite = self.comet_pick()
         return parents if favourite is None else [*parents, favourite]
+
+    def _leaders(self, points: list[Point]) -> list[Point]:
+        """The first point of each of the first few lineages: a start that is behind may overtake."""
+        leaders: dict[Point, Point] = {}
+        for point in points:
+            leaders.setdefault(self.lineage.get(point, point), point)
+        return list(leaders.values())[:_LINEAGES]
 
     def _some_neighbours(self, parent: Point) -> list[Point]:
         if parent not in self.unseen:
@@ -152,8 +162,9 @@ class Climb:
     def _seen(self, point: Point) -> bool:
         return point in self.screened or point in self.refused
 
-    def _screen(self, points: Iterable[Point], parent: Point | None = None) -> None:
-        fresh = [point for point in dict.fromkeys(points) if not self._seen(point)]
+    def _screen(self, parents: Mapping[Point, Point]) -> None:
+        """Takes each point with the one that it was reached from, or with None."""
+        fresh = [point for point in parents if not self._seen(point)]
         chunks = [fresh[at : at + _CHUNK] for at in range(0, len(fresh), _CHUNK)]
         answers = {}
         for index, answer in self.pool.run(screen, [(self.space, chunk) for chunk in chunks]):
@@ -168,9 +179,10 @@ class Climb:
                     self.refused[point] = found
                 else:
                     self.screened[point] = found
-                    self.expected[point] = self._expectation(point, parent)
+                    self.lineage[point] = self.lineage.get(parents[point], point)
+                    self.expected[point] = self._expectation(point, parents[point])
 
-    def _expectation(self, point: Point, parent: Point | None) -> Cost:
+    def _expectation(self, point: Point, parent: Point) -> Cost:
         """Its modelled cost, off by as much as its parent's was."""
         cost = self._modelled(point)
         if parent not in self.outcomes:
@@ -188,7 +200,8 @@ class Climb:
         best = self.outcomes[self.ranked()[0]] if self.outcomes else None
         if best and not best.wrong:
             points = [p for p in points if self.goal.could_beat(self.screened[p].bound, best.cost)]
-        return sorted(points, key=lambda point: self.goal.rank(self.expected[point]))[:count]
+        points.sort(key=lambda point: self.goal.rank(self.expected[point]))
+        return list(dict.fromkeys(self._leaders(points) + points))[:count]
 
     def _batch(self) -> list[Point]:
         """The likeliest to be the best, and those expected to add most to the front."""
@@ -216,7 +229,8 @@ class Climb:
             # Whatever the budget, there has to be one answer.
             trials[0] = trials[0]._replace(deadline=math.inf, most_seconds=math.inf)
         answers = {}
-        for index, answers[index] in self.pool.run(attempt, trials):
+        for index, answer in self.pool.run(attempt, trials):
+            answers[index] = answer
             self._report()
         for index, point in enumerate(points):
             answer = answers[index]

@@ -1,0 +1,225 @@
+from itertools import product
+from random import Random
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import comet_sim
+from comet_sim.explore.search import climb
+from comet_sim.explore.search.bounds import mapping_bound, problem_bound
+from comet_sim.explore.search.run import prepare
+from comet_sim.machine.build import build_machine
+from tests.explore.explorer_cases import built, gemm_problem, gemm_template, run_cli, written
+from tests.reference import comet_cases, reference
+
+PROBLEM, TEMPLATE = gemm_problem(8, 2, 2048), gemm_template(2048)
+# Long enough never to end a search, whatever the load on the machine.
+HERE = {"workers": 1, "seconds": 24}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    """The (cycles, energy) of every way to fill in the template, by brute force."""
+    costs = []
+    for clusters, m, n, order in product((1, 2, 4), (1, 2, 4, 8), (1, 2), ("MN", "NM")):
+        if clusters * m <= 8:
+            constants = {"M_clusters": clusters, "M_pe": m, "M_GB": 8 // (clusters * m)}
+            constants |= {"N_pe": n, "N_GB": 2 // n, "ORDER": order}
+            job = comet_sim.load(PROBLEM, TEMPLATE, arch="edge", constants=constants)
+            result = comet_sim.simulate(job)
+            costs.append((result.cycles, result.energy_pj))
+    return costs
+
+
+def filled(**options):
+    job = comet_sim.load(PROBLEM, arch="edge")
+    return comet_sim.search(job, template=TEMPLATE, **HERE | options)
+
+
+def fixing(*constraints):
+    keys = ("target", "type", "factors")
+    return {"mapping_constraints": [dict(zip(keys, each, strict=True)) for each in constraints]}
+
+
+@pytest.mark.parametrize(
+    ("objective", "score"),
+    [("latency", lambda c, e: c), ("energy", lambda c, e: e), ("edp", lambda c, e: c * e)],
+)
+def test_a_small_space_gives_its_true_best(everything, objective, score):
+    found = filled(objective=objective)
+    figures = found.to_dict()
+    assert score(found.best.cycles, found.best.energy_pj) == min(score(*c) for c in everything)
+    assert (figures["stopped"], figures["candidates"]) == ("exhausted", len(everything))
+    assert figures["simulated"] < len(everything)
+    assert figures["lower_bound_cycles"] <= min(cycles for cycles, _ in everything)
+    assert figures["lower_bound_energy_pj"] <= min(energy for _, energy in everything)
+    front = [(point["cycles"], point["energy_pj"]) for point in figures["front"]]
+    assert set(front) <= set(everything)
+    assert front == sorted(front) == sorted(front, key=lambda cost: -cost[1])
+    assert figures["comet_pick"]["over_best"] >= 1
+
+
+def test_caps_are_kept(everything):
+    fastest = min(everything)
+    cap = (fastest[1] + min(energy for _, energy in everything)) / 2
+    assert cap < fastest[1]
+    assert filled(max_energy_pj=cap).best.cycles == min(c for c, e in everything if e <= cap)
+    # At 1 GHz a picojoule a cycle is a milliwatt.
+    cap = 0.9 * fastest[1] / fastest[0]
+    assert filled(max_power_mw=cap).best.cycles == min(c for c, e in everything if e / c <= cap)
+
+
+def test_the_cap_that_binds_is_named(everything):
+    least = int(min(energy for _, energy in everything)) + 1
+    with pytest.raises(comet_sim.InputError, match=f"(?s)cap on energy.*{least:,} pJ"):
+        filled(max_energy_pj=1000, max_power_mw=1e9)
+    with pytest.raises(comet_sim.InputError, match="cap on power"):
+        filled(max_energy_pj=1e15, max_power_mw=1)
+
+
+def test_constraints_fix_a_templates_factors():
+    found = filled(constraints=fixing(("dram", "spatial", "m=2"), ("GB", "temporal", "M=4 ND=1")))
+    constants = found.job.origin.constants
+    assert [constants[name] for name in ("M_clusters", "M_GB", "M_pe")] == [2, 4, 1]
+    with pytest.raises(comet_sim.InputError, match="constraint M=8 at GB temporal"):
+        filled(constraints=fixing(("DRAM", "spatial", "M=2"), ("GB", "temporal", "N=1 M=8")))
+    with pytest.raises(comet_sim.InputError, match="constraint K=2 at Core temporal"):
+        filled(constraints=fixing(("Core", "temporal", "K=2")))
+
+
+def test_a_template_that_never_fits_names_the_buffer():
+    job = comet_sim.load(gemm_problem(2, 2, 2**16), arch="edge")
+    with pytest.raises(comet_sim.InputError, match=r"none of the .* can run.* at [IW]B need"):
+        comet_sim.search(job, template=gemm_template(2**16), **HERE)
+
+
+def test_the_builders_space_gives_its_true_best_under_constraints():
+    job = built("gemm", M=4, N=4, K=2)
+    pins = fixing(("DRAM", "spatial", ["N=2", "N=2"]), ("DRAM", "temporal", "M=1 K=1"))
+    found = comet_sim.search(job, constraints=pins, **HERE)
+    assert "DRAM spatial N=4" in found.to_dict()["chosen"]["mapping"]
+    space = prepare(
+        comet_sim.load(pins, arch="edge", workload="gemm", constants=job.origin.constants).origin
+    ).space
+    cycles = [comet_sim.simulate(space.job(point)).cycles for point in space.points()]
+    assert found.best.cycles == min(cycles) < max(cycles)
+    with pytest.raises(comet_sim.InputError, match="constraint N=8 at GB spatial"):
+        comet_sim.search(job, constraints=fixing(("GB", "spatial", "M=1 N=8")), **HERE)
+
+
+def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, everything):
+    monkeypatch.setattr(climb, "ENUMERABLE", 0)
+    alone, shared = (filled(workers=workers, seed=3).to_dict() for workers in (1, 2))
+    assert alone == shared
+    assert (alone["stopped"], alone["best"]["cycles"]) == ("converged", min(everything)[0])
+
+
+def test_with_no_time_the_builders_mapping_is_the_answer():
+    job = built("gemm", M=64, N=96, K=80)
+    found = comet_sim.search(job, workers=1, seconds=1e-3)
+    assert found.best.cycles == comet_sim.simulate(job).cycles
+    assert found.to_dict()["stopped"] == "time"
+
+
+def test_dram_bound_softmax_comes_near_reading_the_weights_and_then_writing():
+    found = comet_sim.search(built(M=1, N=1024, K=128), workers=1, seconds=1e-3)
+    # 8-bit weights in and 16-bit results out, at edge's 25 bytes a cycle.
+    floor = (128 * 1024 + 2 * 1024) / 25
+    assert floor <= found.to_dict()["lower_bound_cycles"] <= found.best.cycles <= 1.15 * floor
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["gemm", "gemm-softmax", "gemm-rmsnorm"]),
+    st.tuples(st.integers(1, 40), st.integers(1, 300), st.integers(1, 100)),
+    st.integers(0, 100),
+)
+def test_no_simulation_beats_a_bound(workload, shape, seed):
+    sizes = dict(zip("MNK", shape, strict=True))
+    space = prepare(
+        built(
+            workload, dataflow="unfused" if seed % 2 else "auto", static_power_mw=50, **sizes
+        ).origin
+    ).space
+    random = Random(seed)
+    start = random.choice(space.starts(random))
+    job = space.job(random.choice([start, *space.neighbours(start)]))
+    machine, result = build_machine(job.hardware), comet_sim.simulate(job)
+    for bound in (mapping_bound(job, machine), problem_bound(job.workloads[0], machine)):
+        assert 0 < bound.cycles <= result.cycles
+        assert 0 < bound.energy_pj <= result.energy_pj * (1 + 1e-9)
+
+
+def test_a_faster_mapping_that_is_wrong_is_passed_over():
+    """This template lets a loop on N enclose the softmax, which then sees part of a row."""
+    case = comet_cases()["q-binding-sequential"]
+    arch, problem, mapping = case["files"]
+    template = yaml.safe_load(mapping.read_text())
+    root = template["mapping"]
+    root["factors"] = [root["factors"][0].split(" N=")[0] + " N=N_DRAM_t K=1"]
+    small = {name: 1 for name in case["const"] if name[:2] == "M_" or name.endswith(("_x", "_y"))}
+    small |= {"M": 1, "N": 64, "K": 8, "N_core": 1, "K_core": 1, "N_vloop": 1}
+    small |= {name: "MNK" for name in case["const"] if name.startswith("ORDER")}
+    job = comet_sim.load(arch, problem, constants=small)
+    found = comet_sim.search(job, template=template, **HERE)
+    assert found.to_dict()["wrong"]
+    assert found.job.origin.constants["N_DRAM_t"] == 1
+    assert comet_sim.verify(found.job)
+
+
+def test_comets_own_search_files(capsys):
+    folder = reference("comet") / "inputs" / "upstream" / "iterative_mapper"
+    files = [folder / f"{name}.yaml" for name in ("arch", "problem", "mapping", "constraints")]
+    sizes = ["--set", "M=1", "--set", "N=32", "--set", "K=2"]
+    status, found, error = run_cli(capsys, "search", *files, *sizes, "--workers", 1, "--json")
+    assert (status, found["stopped"], found["verify"]["tensor"]) == (0, "exhausted", "F")
+    assert "N_DRAM_spatial_X=2 N_DRAM_spatial_Y=2" in found["chosen"]["mapping"]
+    assert "every mapping simulated fails" in error
+
+
+def test_what_is_written_runs_again(capsys, tmp_path):
+    inputs = [
+        "--arch",
+        "edge",
+        "--workload",
+        "gemm",
+        *("--set", "M=4", "--set", "N=2", "--set", "K=2"),
+    ]
+    inputs += ["--tuned", tmp_path / "tuned.yaml", "--json"]
+    status, found, _ = run_cli(capsys, "search", *inputs, "--out", tmp_path, "--workers", 1)
+    assert status == 0
+    assert found["lower_bound_cycles"] <= found["best"]["cycles"]
+    _, tuned, _ = run_cli(capsys, "run", *inputs)
+    _, again, _ = run_cli(capsys, "run", "--arch", "edge", tmp_path / "mapping.yaml", "--json")
+    assert tuned["cycles"] == again["cycles"] == found["best"]["cycles"]
+    assert "tuned.yaml" in str(tuned["notes"])
+    assert (tmp_path / "front.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_filled_template_runs_again(capsys, tmp_path):
+    found = filled()
+    (tmp_path / "best.yaml").write_text(found.mapping)
+    job = comet_sim.load(tmp_path / "best.yaml", arch="edge")
+    assert (comet_sim.simulate(job).cycles, job.warnings) == (found.best.cycles, ())
+    # With every constant defined, all of the mapping's are searched again.
+    status, text, _ = run_cli(
+        capsys, "search", "--arch", "edge", tmp_path / "best.yaml", "--workers", 1
+    )
+    assert (status, f"{found.best.cycles:,} cycles" in text) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--seconds", "0"], "time budget"),
+        (["--max-power-mw", "nan"], "cap on power"),
+        (["--workers", "0"], "workers must be"),
+        (["--tuned", "new.yaml"], "cannot hold a template's"),
+    ],
+)
+def test_bad_options(capsys, tmp_path, words, said):
+    path = written(tmp_path / "template.yaml", PROBLEM | TEMPLATE)
+    status, _, error = run_cli(capsys, "search", "--arch", "edge", path, *words)
+    assert (status, said in error) == (2, True)
