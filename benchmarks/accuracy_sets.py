@@ -1,0 +1,137 @@
+"""Each set of Wormhole measurements, beside what comet-sim predicts for it."""
+
+import csv
+from dataclasses import replace
+from math import isqrt
+from statistics import median
+from typing import NamedTuple
+
+import comet_sim
+from benchmarks.common import reference
+from comet_sim.explore.collective import time_collective
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.readers.noc_trace import read_noc_trace
+from comet_sim.readers.scenario import read_exchange
+from comet_sim.readers.yamlfile import from_data
+from comet_sim.spec.noc_trace import Call, NocTrace, Peer, Processor
+
+# The chip of the microbenchmarks had 8 x 7 usable cores.
+COLUMNS, ROWS, CHANNELS = 8, 7, 12
+
+
+class Point(NamedTuple):
+    family: str
+    case: str
+    measured_ns: float
+    predicted_ns: float
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def time_ns(job):
+    return comet_sim.simulate(job).cycles / job.hardware.frequency_ghz
+
+
+def traces(settings):
+    folder = reference("wormhole-noc-traces")
+    job = comet_sim.load(arch="wormhole", constants=settings)
+    for row in rows_of(folder / "index.csv"):
+        replay = read_noc_trace(folder / "traces" / f"{row['trace']}.json", job.hardware)
+        predicted = time_ns(replace(job, replay=replay))
+        yield Point(row["family"], row["trace"], float(row["measured_cycles"]), predicted)
+
+
+def collectives(settings):
+    for row in rows_of(reference("wormhole-collectives") / "collectives.csv"):
+        system = {"chips": f"1x{row['chips']}", "topology": row["topology"]}
+        hardware = comet_sim.load(arch="wormhole", constants=settings, **system).hardware
+        size = int(row["size_bytes"])
+        work = read_exchange(from_data({"type": row["op"], "bytes": size}, "").table([]), hardware)
+        (found,) = time_collective(hardware, work, [size], ["auto"])["rows"]
+        family = f"{row['op']}, {row['topology']} of {row['chips']}"
+        case = f"{family}, {size} B in {row['memory']}, by {found['algorithm']}"
+        yield Point(row["op"], case, float(row["time_us"]) * 1e3, found["time_us"] * 1e3)
+
+
+def matmuls(settings):
+    for row in rows_of(reference("wormhole-matmul") / "matmul.csv"):
+        given = {key: text for key, text in row.items() if key not in ("time_ns", "tflops")}
+        job = comet_sim.load(arch="wormhole", workload="multicast-matmul", constants=settings | given)
+        family = f"{row['dtype']} {row['fidelity']}"
+        yield Point(family, " ".join(given.values()), float(row["time_ns"]), time_ns(job))
+
+
+def one_core(settings):
+    return _microbenchmarks(settings, several=False)
+
+
+def several_cores(settings):
+    return _microbenchmarks(settings, several=True)
+
+
+def _microbenchmarks(settings, several):
+    job = comet_sim.load(arch="wormhole", constants=settings)
+    path = reference("wormhole-noc-microbench") / "noc_latencies_wormhole_subset.csv"
+    for row in rows_of(path):
+        if row["pattern"].startswith("one") != several:
+            kind = "read" if "from" in row["pattern"] else "write"
+            family = row["mechanism"].replace("_", " ") if "multi" in row["mechanism"] else kind
+            family += " in L1" if row["memory"] == "L1" else " in DRAM"
+            case = " ".join(list(row.values())[:-1])
+            predicted = _median_end(replace(job, replay=_program(row, kind)))
+            yield Point(family, case, float(row["cycles"]), predicted)
+
+
+def _median_end(job):
+    """With several issuers, the recorded figure is the median over the cores."""
+    trace = comet_sim.simulate(job).report.trace
+    ends = [0] * len(trace.threads)
+    for task, end in zip(trace.tasks, trace.totals.last_end, strict=True):
+        ends[task.thread] = max(ends[task.thread], end)
+    return median(ends) / TICKS_PER_CYCLE
+
+
+def _program(row, kind):
+    """Each issuer takes its peers one after another, and then waits on one barrier."""
+    issuers, peers = _placement(row)
+    count, size = int(row["num_transactions"]), int(row["transaction_bytes"])
+    call = Call(kind, 0, (), size, f"NOC_{row['noc']}")
+    processors = []
+    for number, issuer in enumerate(issuers):
+        if row["memory"] != "L1":
+            step = row["memory"] == "dram_interleaved"
+            turns = [(Peer("DRAM", 0, step * (number + i) % CHANNELS),) for i in range(count)]
+        elif row["mechanism"] == "unicast":
+            turns = [(peer,) for peer in peers for _ in range(count // len(peers))]
+        else:
+            turns = [tuple(peers)] * count
+        linked = row["mechanism"].endswith("linked")
+        calls = [call._replace(peers=turn, linked=linked and i > 0) for i, turn in enumerate(turns)]
+        processors.append(Processor("", issuer, (*calls, Call(f"{kind} barrier", 0))))
+    return NocTrace(tuple(processors))
+
+
+def _cores(columns, rows):
+    return [Peer("L1", y * COLUMNS + x) for y in range(rows) for x in range(columns)]
+
+
+def _placement(row):
+    """The issuers and their peers."""
+    pattern, count = row["pattern"], int(row["num_subordinates"])
+    origin, below, diagonal = (Peer("L1", number) for number in (0, COLUMNS, COLUMNS + 1))
+    outside = row["loopback"] == "0"
+    if pattern.endswith("one"):
+        return [origin], [below if row["same_axis"] == "1" else diagonal]
+    issuer = origin
+    if pattern.endswith("row"):
+        peers, issuer = _cores(COLUMNS, 1), below if outside else origin
+    elif pattern.endswith("column"):
+        peers = _cores(1, ROWS)
+    elif 0 < count < COLUMNS * ROWS - 1:
+        side = isqrt(count)
+        peers, issuer = _cores(side, side), Peer("L1", side) if outside else origin
+    else:
+        peers = _cores(COLUMNS, ROWS)[-count:]
+    return [issuer] if pattern.startswith("one") else peers, peers
