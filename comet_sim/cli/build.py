@@ -16,7 +16,9 @@ from comet_sim.files import replacing
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument(
-        "--out", metavar="FILE", help="write the problem and its mapping here, and not to the screen"
+        "--out",
+        metavar="FILE",
+        help="write the problem and its mapping here, and not to the screen",
     )
 
 

@@ -87,7 +87,7 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
         else:
             part = parts[exchange.before > 0, max(0, exchange.depth - 1), "links"]
             part.add(cycles, times, results)
-    effort = sum(part.total * (1 if depth else _ROOT_WEIGHT) for (_, depth, _), part in parts.items())
+    effort = sum(part.total * (1 if at else _ROOT_WEIGHT) for (_, at, _), part in parts.items())
     cycles = _pipelined(parts, tiles) + apart
     doubled = room.hands_over and not room.single
     spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)

@@ -125,7 +125,7 @@ def _plain_stage(group: Group) -> Stage:
 
 def primes(number: int) -> list[int]:
     """The small prime factors."""
-    found = []
+    found: list[int] = []
     for candidate in range(2, min(number, _LARGEST_PRIME) + 1):
         if number % candidate == 0 and all(candidate % prime for prime in found):
             found.append(candidate)

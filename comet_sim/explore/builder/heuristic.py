@@ -120,7 +120,8 @@ class Heuristic:
                 size_bytes = prod(group.sizes[dim] for dim in dims) * group.bits(name) / 8
                 busy[up] += size_bytes * group.stack.pipe(spine[0], spine[1], up).together
         for work in group.works:
-            unit, points = hardware.unit(work.unit), prod(map(group.sizes.get, work.operation.dims))
+            unit = hardware.unit(work.unit)
+            points = prod(group.sizes[dim] for dim in work.operation.dims)
             if work.type == "gemm":
                 cycles = points / peak_macs_per_cycle(unit)
             else:

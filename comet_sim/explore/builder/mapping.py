@@ -160,7 +160,7 @@ class _Writer:
                 "specd": True,
             }
         dims = own or self.dims
-        order = [d for d in reversed(found.loops) if d in dims] if own else dims
+        order = [d for d in reversed([*found.loops]) if d in dims] if own else dims
         node = _tile("temporal", entries, [[found.loops]] * len(entries), dims, [step], order)
         if prod(found.spread.values()) > 1:
             return _tile("spatial", entries, [[found.spread]] * len(entries), dims, [node])

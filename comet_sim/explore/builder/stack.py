@@ -46,9 +46,11 @@ class Pipe(NamedTuple):
         if self.multicasts is None:
             return max(self.alone, distinct * along_x * along_y * self.together)
         rows, columns, whole = self.multicasts
-        x, y = (min(1, log(n) / log(max(2, m))) for n, m in zip((along_x, along_y), self.mesh, strict=True))
-        mixed = (self.together ** (1 - x) * rows**x) ** (1 - y) * (columns ** (1 - x) * whole**x) ** y
-        return max(self.alone, distinct * float(mixed))
+        # Between the four patterns that were measured.
+        x = min(1, log(along_x, max(2, self.mesh[0])))
+        y = min(1, log(along_y, max(2, self.mesh[1])))
+        flat, tall = self.together ** (1 - x) * rows**x, columns ** (1 - x) * whole**x
+        return max(self.alone, distinct * float(flat ** (1 - y) * tall**y))
 
 
 class Stack:
@@ -98,8 +100,8 @@ class Stack:
             return [route(machine, *(pair[::-1] if up else pair)) for pair in pairs]
 
         single = routes((seat,) for seat in everyone)
-        paces = map(self._cycles_per_byte, (single[-1:], single))
-        pipe = Pipe(link.network or child, mesh, self._latency_cycles(single[-1]), *paces)
+        alone, together = map(self._cycles_per_byte, (single[-1:], single))
+        pipe = Pipe(link.network or child, mesh, self._latency_cycles(single[-1]), alone, together)
         if up or not (link.broadcast_support or link.crossbar):
             return pipe
         patterns = (rows, zip(*rows, strict=True), [everyone])
@@ -111,8 +113,8 @@ class Stack:
         if (level, level, False) not in self._pipes:
             first = self._machine.first[level]
             way = route(self._machine, (first,), (first + 1,), "link")
-            pace = self._cycles_per_byte([way])
-            self._pipes[level, level, False] = Pipe(level, (1, 1), self._latency_cycles(way), pace, pace)
+            latency, pace = self._latency_cycles(way), self._cycles_per_byte([way])
+            self._pipes[level, level, False] = Pipe(level, (1, 1), latency, pace, pace)
         return self._pipes[level, level, False]
 
     def _cycles_per_byte(self, routes: list[Route]) -> float:

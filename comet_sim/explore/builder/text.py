@@ -1,6 +1,6 @@
 """Problems as dictionaries, and documents as readable YAML."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -38,7 +38,7 @@ def _operation_dict(operation: Operation) -> dict[str, Any]:
 
 
 class _Dumper(yaml.SafeDumper):
-    def represent_list(self, data: list[Any]) -> yaml.SequenceNode:
+    def represent_list(self, data: Iterable[Any]) -> yaml.SequenceNode:
         """Lists of names on one line, and nodes and factor strings on a line each."""
         long = any(isinstance(item, dict) or "=" in str(item) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=not long)

@@ -61,7 +61,7 @@ def _traffic(group: Group, spread: tuple[tuple[str, ...], ...]) -> Traffic:
         path, dims = work.paths[tensor], work.operation.tensors[tensor].dims
         for depth in range(start, len(path) - 1):
             if drains or (tensor, path[depth + 1], work.gathered) not in present:
-                moves.append(Move(index, tensor, dims, depth, *path[depth : depth + 2], drains))
+                moves.append(Move(index, tensor, dims, depth, path[depth], path[depth + 1], drains))
             if not drains:
                 present.add((tensor, path[depth + 1], work.gathered))
 
