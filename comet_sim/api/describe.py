@@ -36,7 +36,9 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
     workloads = workload_names()
     path = find(name, shipped("hw_models") | workloads, "hardware or workload")
     document = read_workload(name) if path in workloads.values() else read_arch(path)
-    own_network = document.top and "network" in document.top.table([]).table("scenario")
+    if document.top is None:
+        return {"name": path.stem, "summary": summary(path), "text": document.shown()}
+    own_network = "network" in document.top.table([]).table("scenario")
     if document.has("Hierarchy") or (own_network and not document.shipped):
         if arch:
             raise InputError("show describes one machine at a time", remedy="Leave out --arch.")
@@ -50,7 +52,7 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
 
 
 def _workload(given: Combined, document: Document) -> Json:
-    if not document.shipped and document.top and "problem" not in given.top:
+    if not document.shipped and "problem" not in given.top:
         cause = f"this file holds no hardware and no problem{given.slip_for('Hierarchy')}"
         raise InputError(cause, Place(document.name), "To check a mapping, use `estimate`.")
     name = document.shipped or document.name

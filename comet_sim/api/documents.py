@@ -12,12 +12,13 @@ from comet_sim.readers import multicast_matmul, shipped
 from comet_sim.readers.descriptor import system
 from comet_sim.readers.descriptor.attribute import find_attribute
 from comet_sim.readers.descriptor.hardware import hardware_keys
+from comet_sim.readers.mlir.source import MAX_MEGABYTES
 from comet_sim.readers.values import Value
 from comet_sim.readers.yamlfile import Source, from_data, parse, read_text
 
 # Inputs that are not YAML. Their readers open them, under limits of their own.
 MODEL, KERNEL = ".mlir", ".pto"
-_MAX_MLIR_MEGABYTES = 64
+_MOST_SHOWN_LETTERS = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,13 @@ class Document:
 
     def shown(self) -> str:
         """For the report page."""
-        if self.text or self.top is None:
-            return self.text or "(not included)"
-        return json.dumps(self.top.plain(), indent=1)
+        if self.top is not None:
+            return self.text or json.dumps(self.top.plain(), indent=1)
+        with open(self.name, encoding="utf-8-sig") as file:
+            # A model's weights run to megabytes, in lines that nobody reads.
+            lines = file.read(_MOST_SHOWN_LETTERS).split("\n")
+            more = ["..."] if file.read(1) else []
+        return "\n".join([line[:1000] + "..." * (len(line) > 1000) for line in lines] + more)
 
 
 def read_document(source: Source, name: str) -> Document:
@@ -69,7 +74,7 @@ def read_arch(source: Source) -> Document:
         source = shipped.find(source, shipped.shipped("hw_models"), "hardware")
     document = read_document(source, "<arch>")
     if document.top is None:
-        text = read_text(document.name, _MAX_MLIR_MEGABYTES)
+        text = read_text(document.name, MAX_MEGABYTES)
         return _described(find_attribute(text, document.name), system.from_mlir)
     return document
 

@@ -19,6 +19,8 @@ def listing_text(found: Json) -> str:
 
 def workload_text(found: Json) -> str:
     lines = [plain(": ".join(filter(None, (found["name"], found["summary"])))), ""]
+    if "text" in found:
+        return "\n".join([*lines, found["text"].partition("\n")[2].rstrip()])
     for title, items in (
         ("Constants", [f"{name}={value}" for name, value in found["constants"].items()]),
         ("Dimensions", [f"{dim}={size}" for dim, size in found.get("dimensions", {}).items()]),

@@ -170,6 +170,10 @@ def _skipped_heights(
     report: Report, shown: Timeline, lanes: Lanes, layout: _Layout
 ) -> list[list[tuple[float, float]]]:
     """For each skipped span, the stretches of height that hold the lanes which it repeats."""
+    if shown.unfolded:
+        # A window writes out the tasks of a span, but not the critical path through them.
+        spans = [(span.number, span.start) for span in shown.spans]
+        return [[(0.0, float(_PATH_HEIGHT))] * (span in report.path.spans) for span in spans]
     threads = report.tasks.thread
     repeated = repeated_tasks(report.trace, threads)
     found = []

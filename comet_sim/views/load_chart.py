@@ -60,7 +60,7 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
         held = occupancy_over_time(report.trace, index, edges) / full
         _fill(axes, x, top, np.vstack([np.zeros(bins), held]), _BUFFER_COLOUR)
         _name(figure, top, f"{memory.name} occupancy", f"peak {text.size(peak)}", text.size(full))
-    draw_spans(figure, axes, shown, _TOP, [[(0, height)]] * len(shown.spans))
+    draw_spans(figure, axes, shown, _TOP, [[(0, height)] * (not shown.unfolded)] * len(shown.spans))
     canvas.time_axis(figure, axes, shown, _TOP + height)
     canvas.legend(figure, _TOP + height + 56, legend)
     return figure

@@ -20,12 +20,12 @@ def draw_spans(
     top: float,
     heights: Sequence[Sequence[tuple[float, float]]],
 ) -> None:
-    """Labels each span above `top`. One that is not written out is hatched, at its `heights`."""
+    """Labels each span above `top`, and hatches its `heights`: those that are not written out."""
     sides = shown.x([(span.start, span.end) for span in shown.spans]).reshape(-1, 2) * PLOT_WIDTH
     hatched = [
         (*side, *stretch) for side, own in zip(sides, heights, strict=True) for stretch in own
     ]
-    if hatched and not shown.unfolded:
+    if hatched:
         style = {"facecolors": "white", "edgecolors": "#b9c0cb", "linewidths": 0.5, "hatch": "///"}
         x0, x1, y0, y1 = np.transpose(hatched)
         axes.add_collection(boxes(x0, x1, y0, y1, zorder=3, **style))

@@ -19,12 +19,17 @@ def words(figure):
     return [text.get_text() for text in figure.texts]
 
 
-def lane_pixels(figure, name):
-    """How strongly the first colour shows along a lane, from 0 to 1, off the path's line."""
+def lane_colours(figure, name):
+    """The pixels along a lane, off the path's line."""
     image = imread(io.BytesIO(rendered(figure, "png")))
     [label] = [text for text in figure.texts if text.get_text() == name]
     row = round((1 - label.get_position()[1]) * len(image)) - 5
-    red = image[row, LEFT : LEFT + PLOT_WIDTH, 0]
+    return image[row, LEFT : LEFT + PLOT_WIDTH]
+
+
+def lane_pixels(figure, name):
+    """How strongly the first colour shows along a lane, from 0 to 1."""
+    red = lane_colours(figure, name)[:, 0]
     return (0xF5 / 255 - red) / (0xF5 / 255 - FIRST_COLOUR[0])
 
 
@@ -55,7 +60,8 @@ def test_a_window_inside_a_skipped_span_shows_its_tasks():
     figure = pipeline([100_000]).gantt(1_500_020, 1_500_320, "pe[0]")
     assert "1,500,200" in words(figure)
     assert "PE[1]" not in words(figure)
-    assert (np.abs(lane_pixels(figure, "PE[0]")) > 0.5).mean() > 0.97
+    # The fills have the first colour. The work is orange, which has little blue.
+    assert (lane_colours(figure, "PE[0]")[:, 2] < 0.5).mean() > 0.97
 
 
 @pytest.mark.parametrize(
