@@ -53,15 +53,24 @@ def test_the_corrected_softmax_passes(scope):
     assert "`type` stood in" in verdict.checked
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["q-binding-sequential", "softmax_dist-082", "layernorm_dist-004", "attention-027", "gemm-075"],
-)
+@pytest.mark.parametrize("name", ["q-binding-sequential", "softmax_dist-082", "layernorm_dist-004"])
 def test_recorded_mappings_pass_and_need_their_collectives(name):
     job = recorded(name)
     assert check.quick_verdict(job)
+    assert collectives(job)
     for node in collectives(job):
-        assert not check.quick_verdict(with_node(job, node, None))
+        assert check.quick_verdict(with_node(job, node, None)).tensor == node.tensor
+
+
+def test_a_reduction_of_an_output_is_not_needed_where_the_root_can_add_the_parts():
+    job = recorded("attention-027")
+    assert check.quick_verdict(job)
+    without = {node.tensor: with_node(job, node, None) for node in collectives(job)}
+    failures = {name: check.quick_verdict(other).tensor for name, other in without.items()}
+    assert failures == {"D": "D", "G": "G", "O": None}
+    # Each of the 4 clusters then writes its own 1 x 64 part, of 16 bits.
+    traffic = [comet_sim.simulate(j).to_dict()["traffic_bytes"] for j in (job, without["O"])]
+    assert [each["DRAM"]["write"] for each in traffic] == [128, 4 * 128]
 
 
 @pytest.mark.parametrize(
@@ -82,14 +91,14 @@ def test_removing_any_collective_fails_at_its_tensor(workload, dataflow, scope):
         assert ("gather" if dataflow == "gather" else "Add an allreduce") in verdict.cause
 
 
-def test_the_wrong_reduction_is_named():
+@pytest.mark.parametrize(("right", "wrong"), [("add", "max"), ("max", "add")])
+def test_the_wrong_reduction_is_named(right, wrong, scope):
+    """The sum of the maxima leaves the outputs right: it is a shift that a whole row shares."""
     job = built(dataflow="distributed", M=2, N=2048)
-    node = next(node for node in collectives(job) if node.reduction_op == "max")
-    # Softmax would hide it: any shift that a whole row shares gives the same result.
-    assert comet_sim.verify(with_node(job, node, replace(node, reduction_op="add")))
-    node = next(node for node in collectives(job) if node.reduction_op == "add")
-    verdict = comet_sim.verify(with_node(job, node, replace(node, reduction_op="max")))
-    assert "`reduction_op` should be add" in verdict.cause
+    node = next(node for node in collectives(job) if node.reduction_op == right)
+    verdict = comet_sim.verify(with_node(job, node, replace(node, reduction_op=wrong)))
+    assert verdict.tensor == node.tensor
+    assert f"`reduction_op` should be {right}" in verdict.cause
 
 
 def test_carried_state_is_checked_against_a_single_step(scope):

@@ -15,6 +15,8 @@ from comet_sim.explore.verify.diagnosis import (
     errors,
     fault_in,
     likely_cause,
+    shift_reads,
+    total_reads,
     typical,
 )
 from comet_sim.explore.verify.sample import Iterations, Size, sampled, size_of
@@ -129,19 +131,24 @@ def _compare(
     if any(not r.operation.computes for s in subjects.values() for r in s.rules.values()):
         stood_in = " Where an operation has no `computes`, its `type` stood in on both sides."
         verdict = replace(verdict, checked=verdict.checked + stood_in)
+    shifts = {name: Witness(s, tensors[name], shift_reads(s)) for name, s in subjects.items()}
+    outputs = run_tiled(program, subjects, tensors, iterations, shifts)
     worst = 0.0
-    for (name, tensor), copies in run_tiled(program, subjects, tensors, iterations).items():
+    for (name, tensor), copies in outputs.items():
         subject, expected = subjects[name], tensors[name][tensor]
         verdict = replace(
             verdict, warnings=verdict.warnings + _undefined(subject, tensor, expected)
         )
         block, error = _nearest(copies, expected)
         worst = max(worst, float(error.max()))
+        fault = next(iter(shifts[name].faults.values()), None)
         if worst > TOLERANCE:
             at = {dim: subject.kept[dim] for dim in subject.dims[tensor]}
-            witness = Witness(name, subject, tensors[name])
-            run_tiled(program, subjects, tensors, iterations, witness)
-            fault = witness.first(fault_in(block, expected, error > TOLERANCE, at, tensor, ""))
+            fault = fault_in(block, expected, error > TOLERANCE, at, tensor, "")
+        if fault:
+            witness = Witness(subject, tensors[name], total_reads(subject))
+            run_tiled(program, subjects, tensors, iterations, {name: witness})
+            fault = witness.first(fault)
             return replace(
                 verdict,
                 passed=False,

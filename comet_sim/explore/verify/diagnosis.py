@@ -15,6 +15,9 @@ from comet_sim.program.program import Program
 
 TOLERANCE = 1e-7
 
+# (operation, operand)
+Reads = set[tuple[str, str]]
+
 
 class Fault(NamedTuple):
     """A wrong element, as an operation read it or, with no `reader`, as it was left."""
@@ -52,23 +55,18 @@ def fault_in(
 
 
 class Witness:
-    """Watches one workload's operands, and keeps a fault for each tensor that has one."""
+    """Watches some of one workload's reads, and keeps a fault for each tensor that has one."""
 
-    def __init__(self, workload: str, subject: Subject, tensors: Mapping[str, Array]) -> None:
-        self.workload = workload
+    def __init__(self, subject: Subject, tensors: Mapping[str, Array], watched: Reads) -> None:
         self.subject = subject
         self.tensors = tensors
-        self.scales = {name: typical(array) for name, array in tensors.items()}
-        self.excused = _stepwise_reads(subject)
+        self.scales = {name: typical(tensors[name]) for name in {name for _, name in watched}}
+        self.watched = watched
         self.faults: dict[str, Fault] = {}
 
-    def __call__(
-        self, workload: str, rule: Rule, tensor: str, sides: Mapping[str, slice], block: Block
-    ) -> None:
+    def __call__(self, rule: Rule, tensor: str, sides: Mapping[str, slice], block: Block) -> None:
         operation = rule.operation
-        if workload != self.workload or tensor in self.faults:
-            return
-        if (operation.name, tensor) in self.excused:
+        if tensor in self.faults or (operation.name, tensor) not in self.watched:
             return
         dims = operation.tensors[tensor].dims
         at = {dim: self.subject.kept[dim][sides[dim]] for dim in dims}
@@ -79,15 +77,35 @@ class Witness:
         if wrong.any():
             self.faults[tensor] = fault_in(block, expected, wrong, at, tensor, operation.name)
 
-    def first(self, left: Fault) -> Fault:
-        """The fault nearest the inputs, among those seen and one in an output."""
-        faults = {left.tensor: left} | self.faults
+    def first(self, known: Fault) -> Fault:
+        """The fault nearest the inputs, among those seen and one known before."""
+        faults = {known.tensor: known} | self.faults
         made = (rule.operation.output for rule in self.subject.rules.values())
         return next(faults[name] for name in (*self.subject.inputs, *made) if name in faults)
 
 
-def _stepwise_reads(subject: Subject) -> set[tuple[str, str]]:
-    """(reader, tensor) where a recurrence rightly reads one step's value, and not the total."""
+def total_reads(subject: Subject) -> Reads:
+    """The reads that should find what the untiled operations do."""
+    every = {(name, tensor) for name, rule in subject.rules.items() for tensor in rule.operands}
+    return every - _stepwise_reads(subject)
+
+
+def shift_reads(subject: Subject) -> Reads:
+    """Where a maximum is applied to the row that it was taken over.
+
+    A softmax cancels any shift that its whole row shares, so the outputs cannot show a wrong one.
+    On larger numbers than these it would overflow.
+    """
+    return {
+        (reader, tensor)
+        for reader, tensor in total_reads(subject)
+        if (maker := subject.maker(tensor)) and maker.formula.combine == "max"
+        if set(maker.operation.reduced_dims) <= set(subject.rules[reader].operation.dims)
+    }
+
+
+def _stepwise_reads(subject: Subject) -> Reads:
+    """Where a recurrence rightly reads one step's value, and not the total."""
     operations = [rule.operation for rule in subject.rules.values()]
     over = {op.carry.over for op in operations if op.carry}
     feeding, stepwise = set(subject.initial), set(subject.initial)

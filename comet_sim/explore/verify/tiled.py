@@ -15,8 +15,8 @@ from comet_sim.program.data import Evaluate
 from comet_sim.program.program import Draft, Program
 from comet_sim.spec.job import Job
 
-# Sees each operand that is read: the workload, the reader, the tensor, where, and its values.
-Watcher = Callable[[str, Rule, str, Mapping[str, slice], Block], None]
+# Sees each operand that is read: the reader, the tensor, where, and its values.
+Watcher = Callable[[Rule, str, Mapping[str, slice], Block], None]
 # By (workload, tensor): what the root memory of each chip holds at the end.
 Outputs = dict[tuple[str, str], list[Block]]
 
@@ -44,9 +44,9 @@ def run_tiled(
     subjects: Mapping[str, Subject],
     tensors: Mapping[str, Mapping[str, Array]],
     iterations: Mapping[int, Sequence[int]] | None = None,
-    watch: Watcher | None = None,
+    watchers: Mapping[str, Watcher] | None = None,
 ) -> Outputs:
-    """Of `tensors`, which are by workload, only the inputs are looked at."""
+    """`tensors` and `watchers` are by workload. Of the tensors, only the inputs are looked at."""
     axes, inputs = [], {}
     for index, store in enumerate(program.stores):
         subject = subjects[store.workload]
@@ -54,7 +54,7 @@ def run_tiled(
         if store.home and subject.maker(store.tensor) is None:
             inputs[index] = tensors[store.workload][store.tensor]
     values = Values(program.stores, axes, inputs)
-    execute(program, values, partial(_evaluate, program, subjects, watch), iterations)
+    execute(program, values, partial(_evaluate, program, subjects, watchers or {}), iterations)
     outputs: Outputs = {(w, name): [] for w, s in subjects.items() for name in s.problem.outputs}
     for index, store in enumerate(program.stores):
         if store.home and (store.workload, store.tensor) in outputs:
@@ -66,7 +66,7 @@ def run_tiled(
 def _evaluate(
     program: Program,
     subjects: Mapping[str, Subject],
-    watch: Watcher | None,
+    watchers: Mapping[str, Watcher],
     effect: Evaluate,
     indices: Indices,
     tile: Callable[[int, int], Tile],
@@ -90,8 +90,8 @@ def _evaluate(
         block = tiles[name].view(box(name))
         if name in subject.initial:
             block = Block.full(np.where(block.filled, block.values, subject.initial[name]))
-        if watch:
-            watch(workload, rule, name, sides, block)
+        if workload in watchers:
+            watchers[workload](rule, name, sides, block)
         operands[name] = block.values
     at = {dim: subject.kept[dim][side] for dim, side in sides.items()}
     result = apply(rule, subject.problem.sizes, at, operands)
