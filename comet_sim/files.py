@@ -10,9 +10,15 @@ from comet_sim.errors import InputError, Place
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path with the same suffix, which becomes `path` if the block ends well."""
+    """A temporary path with the same suffix, which becomes `path` if the block ends well.
+
+    A link, a pipe or a device is written in place, since renaming over it would destroy it.
+    """
     temporary = path.parent / f".{os.getpid()}.{path.name}"
     try:
+        if path.is_symlink() or (path.exists() and not path.is_file() and not path.is_dir()):
+            yield path
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
