@@ -20,18 +20,19 @@ def summary(report: Report) -> str:
     notes = [("Note", note) for note in report.setting.notes[:2]]
     for name, value in tables.headlines(report, found) + notes:
         lines += _wrapped(name.ljust(_INDENT), value)
-    slowed = tables.slowdowns(found)
-    for table, most in (
-        (tables.units(report, found), 4),
-        (tables.memories(found), 6),
-        (tables.networks(found), 4),
-        (slowed._replace(rows=slowed.rows[:_MOST_SLOWDOWNS]), _MOST_SLOWDOWNS),
-    ):
-        lines += _laid_out(table, most)
+    lines += _laid_out(tables.units(report, found), 4) + _laid_out(tables.memories(found), 6)
     footnote = tables.defaults(found)
     footer = ["", *_wrapped("* ", f"rests on defaults: {footnote}")] if footnote else []
+    groups, slowed = tables.groups(found), tables.slowdowns(found)
+    networks = _laid_out(tables.networks(found), 4)
+    slowest = _laid_out(slowed._replace(rows=slowed.rows[:_MOST_SLOWDOWNS]), _MOST_SLOWDOWNS)
     room = HEIGHT - len(lines) - len(footer) - 2
-    return "\n".join(lines + _laid_out(tables.groups(found), max(room, 4)) + footer)
+    # The rows of a model's groups say more than these two tables, if there is no room for all.
+    many_workloads = sum(group["macs"] > 0 for group in found["groups"].values()) > 2
+    if not many_workloads or len(networks + slowest) + len(groups.rows) <= room:
+        lines += networks + slowest
+        room -= len(networks + slowest)
+    return "\n".join(lines + _laid_out(groups, max(room, 4)) + footer)
 
 
 def _wrapped(lead: str, value: str) -> list[str]:

@@ -130,6 +130,17 @@ def test_fusion_saves_the_round_trips(tmp_path):
     assert (len(fused["groups"]), len(unfused["groups"])) == (1, 7)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"), [(["1x4x2"], ["matmul"]), ([], ["cast", "matmul"])]
+)
+def test_work_on_constants_alone_is_done_before_the_run(tmp_path, arguments, expected):
+    model = Function(*arguments)
+    rows = "%arg0" if arguments else model.constant(2.0, "1x4x2")
+    weights = model.op("cast", "1x2x2", model.constant("[[[1.0, 2.0], [3.0, 4.0]]]", "1x2x2xf16"))
+    model.op("matmul", "1x4x2", rows, weights)
+    assert kinds(tmp_path, model) == expected
+
+
 def test_repeated_layers_are_mapped_once_and_run_in_order(tmp_path, monkeypatch):
     model = Function("1x8x8", *["1x8x8"] * 5)
     x = "%arg0"

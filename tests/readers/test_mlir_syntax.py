@@ -78,6 +78,11 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
         read_module(path)
 
 
+def test_too_many_operations_are_refused_before_they_are_parsed(tmp_path):
+    with pytest.raises(InputError, match="200,000 operations"):
+        read_module(saved(tmp_path, HEADER + "\n%r = (" * 200_001))
+
+
 def test_without_xdsl_the_way_to_install_it_is_given(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xdsl", None)
     with pytest.raises(InputError, match=r"pip install 'comet-sim\[mlir\]'"):

@@ -1,6 +1,8 @@
 import pytest
 
+import comet_sim
 from comet_sim.views import text
+from tests.readers.mlir import Function, saved
 from tests.report.runs import pipeline, scenario
 
 
@@ -18,6 +20,16 @@ def test_the_summary_fits_one_screen_and_holds_no_control_codes():
     assert max(map(len, summary.splitlines())) <= 100
     assert "\x1b" not in summary
     assert "more: see --json" in summary
+
+
+def test_the_summary_has_a_row_for_each_group_of_a_model(tmp_path):
+    model = Function("1x8x8")
+    x = "%arg0"
+    for _ in range(10):
+        x = model.op("matmul", "1x8x8", x, "%arg0")
+    summary = str(comet_sim.simulate(comet_sim.load(saved(tmp_path, model), arch="edge")))
+    assert all(f"matmul (line {line}) " in summary for line in range(2, 12))
+    assert len(summary.splitlines()) <= 36
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from comet_sim.explore.graph.dims import Nest, align, source
 from comet_sim.explore.graph.fusion import fusable, kind_of
 from comet_sim.spec.graph import Access, Graph, Step, Value
 
+_CONSTANTS = ("tosa.const", "arith.constant")
+
 
 class Group(NamedTuple):
     # Its kind and its first line, such as "attention (line 12)".
@@ -46,14 +48,36 @@ class _Open:
 def group(graph: Graph, fuse: bool = True) -> tuple[Group, ...]:
     """The groups, in an order in which they can run. Unfused, an operation is its own group."""
     grouping = _Grouping(fuse)
+    folded = _folded(graph)
     for index, node in enumerate(graph.nodes):
         for step in node.steps:
-            grouping.add(index, step)
+            if step.output.value.name not in folded:
+                grouping.add(index, step)
         if not node.results:
             for value in node.operands:
                 grouping.leave(index, value)
     taken: Counter[str] = Counter()
     return tuple(grouping.close(found, graph, taken) for found in grouping.in_order())
+
+
+def _folded(graph: Graph) -> set[str]:
+    """What element-wise steps make of constants alone, as a compiler does before the run.
+
+    Such are weights that are widened, and the scales of a batch norm. In a function without
+    arguments the constants stand for its inputs, so nothing is folded.
+    """
+    fixed: set[str] = set()
+    folded = set()
+    for node in graph.nodes if graph.arguments else ():
+        if node.name in _CONSTANTS:
+            fixed.update(value.name for value in node.results)
+        for step in node.steps:
+            given = all(access.value.name in fixed for access in step.inputs)
+            if given and step.kind not in ("contraction", "reduction"):
+                fixed.add(step.output.value.name)
+                if step.works:
+                    folded.add(step.output.value.name)
+    return folded
 
 
 class _Grouping:

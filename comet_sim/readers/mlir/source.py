@@ -1,6 +1,7 @@
 """Reading an MLIR file into its functions."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 
@@ -10,6 +11,7 @@ from comet_sim.readers.values import brief, suggest
 from comet_sim.readers.yamlfile import read_text
 
 MAX_MEGABYTES = 64
+MAX_OPERATIONS = 200_000
 
 
 def read_module(path: str | os.PathLike[str]) -> Module:
@@ -20,6 +22,10 @@ def read_module(path: str | os.PathLike[str]) -> Module:
     from comet_sim.readers.mlir.syntax import parse
 
     text = read_text(path, MAX_MEGABYTES)
+    # Counted by their results, since parsing that many would take minutes.
+    if sum(1 for _ in re.finditer(r"\n[ \t]*+%", text)) > MAX_OPERATIONS:
+        cause = f"the file has more than the limit of {MAX_OPERATIONS:,} operations"
+        raise InputError(cause, place)
     functions: dict[str, Function] = {}
     for statement in walk(parse(text, place.file)):
         if statement.name not in ("func.func", "util.func") or not statement.regions:

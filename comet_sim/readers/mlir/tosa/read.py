@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.errors import InputError, located
-from comet_sim.readers.mlir.source import named_function, unused
+from comet_sim.readers.mlir.source import MAX_OPERATIONS, named_function, unused
 from comet_sim.readers.mlir.statements import Function, Module, Statement, Type, walk
 from comet_sim.readers.mlir.tosa import (
     constants,
@@ -21,7 +21,6 @@ from comet_sim.readers.mlir.tosa.reading import NotUnderstoodError, Reading
 from comet_sim.readers.mlir.tosa.scope import Scope
 from comet_sim.spec.graph import Graph, Node, Value
 
-MAX_OPERATIONS = 200_000
 MAX_CALL_DEPTH = 32
 
 _READERS = {
