@@ -20,6 +20,10 @@ from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
+# About how many iterations of a steady loop the simulator runs; it skips the others.
+_SIMULATED_ITERATIONS = 7
+# About how many transfers and reductions a core makes in one collective.
+_COLLECTIVE_STEPS = 6
 
 
 class Cost(NamedTuple):
@@ -33,18 +37,21 @@ class Cost(NamedTuple):
     padded: bool = False
     double_buffered: bool = True
     collectives: bool = False
+    # The tasks and transfers of all cores that the simulator will not be able to skip.
+    simulated: int = 0
 
 
 class _Part:
     """One part of the pipeline, and its cycles."""
 
-    __slots__ = ("exposed", "first", "lead", "one", "total")
+    __slots__ = ("exposed", "first", "lead", "one", "starving", "total")
 
     def __init__(self) -> None:
         # In all; for one tile; for a core's first result; for the first that goes to the root.
         self.total = self.one = self.first = self.lead = 0.0
-        # Those in which the parts that depend on it stand still.
-        self.exposed = 0.0
+        # Those in which the parts that depend on it stand still, and of those, the ones in which
+        # only the matrix unit does.
+        self.exposed = self.starving = 0.0
 
     def add(self, cycles: float, times: float, results: tuple[int, int]) -> None:
         self.total += cycles * times
@@ -72,7 +79,7 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
     for index, work in enumerate(group.works):
         dims = work.operation.dims
         tile = tiles.tile(work, core)
-        runs = prod(f for _, d, f in tiles.loops if d in dims or d in group.carried)
+        runs = prod(f for _, d, f in tiles.loops if d in group.repeats[index])
         cycles = leaf(group, index, tuple(tile[dim] for dim in dims)).cycles
         late = overlapped and work.type != "gemm"
         parts[late, core, ""].add(cycles, runs * visible, tiles.results(core, dims))
@@ -91,8 +98,25 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
     cycles = _pipelined(parts, tiles) + apart
     doubled = room.hands_over and not room.single
     spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
-    padded = bool(tiles.padded)
-    return Cost(cycles, room.fullness, room.fullest, effort, tasks, padded, doubled, spread)
+    traits = bool(tiles.padded), doubled, spread, _simulated(tiles, moved)
+    return Cost(cycles, room.fullness, room.fullest, effort, tasks, *traits)
+
+
+def _simulated(tiles: Tiles, moved: Traffic) -> int:
+    group, core = tiles.group, len(tiles.stage.temporal)
+    # Under a causal mask, no two iterations of a loop on the queries are alike.
+    uneven = group.mask.query if group.mask else ""
+    loops = [(d, f if d == uneven else min(f, _SIMULATED_ITERATIONS)) for _, d, f in tiles.loops]
+    steps = [1] * len(group.works)
+    for move in moved.moves:
+        steps[move.work] += move.depth == core - 1
+    for exchange in moved.exchanges:
+        steps[exchange.work] += _COLLECTIVE_STEPS * (exchange.depth == core)
+    each = sum(
+        count * prod([f for d, f in loops if d in dims])
+        for count, dims in zip(steps, group.repeats, strict=True)
+    )
+    return each * prod([f for factors in tiles.stage.spatial for _, f in factors])
 
 
 def _sound(group: Group, tiles: Tiles) -> bool:
@@ -104,7 +128,7 @@ def _sound(group: Group, tiles: Tiles) -> bool:
 
 def _visible(group: Group, tiles: Tiles) -> float:
     """The share of the innermost loop on the keys that a causal mask leaves to run."""
-    mask = group.operations[-1].causal or group.operations[0].causal
+    mask = group.mask
     if mask is None or any(mask.key in group.made[n].tensors[n].dims for n in group.kept):
         return 1
     keys = [i for i, (_, dim, _) in enumerate(tiles.loops) if dim == mask.key]
@@ -143,6 +167,8 @@ def _add_move(
         parts[False, depth, pipe.network].total += cycles * (times - different)
     if (move.tensor, move.child) in room.single:
         part.exposed += cycles * (times - 1)
+        if depth == len(group.fanouts) - 1 and work.type == "gemm" and not move.drains:
+            part.starving += cycles * (times - 1)
 
 
 @lru_cache(maxsize=4096)
@@ -194,6 +220,8 @@ def _pipelined(parts: _Parts, tiles: Tiles) -> float:
     for (late, depth, _), part in parts.items():
         waits = (first_sum if late else 0) if depth else max(first_sum, lead) if late else tail
         waits += sum([other.exposed for at, other in exposed if at <= depth and other is not part])
+        if late and depth == len(group.fanouts):
+            waits -= sum([other.starving for _, other in exposed])
         longest = max(longest, part.total - part.one + waits)
     for depth, levels in enumerate(group.levels[:-1]):
         if group.stack.hardware.memory(levels[0]).half_duplex:

@@ -21,7 +21,9 @@ _TOO_BIG = 1e100
 # The cost model cannot tell tilings apart to a few percent. Among such, these shares of the time
 # favour plain mappings, less traffic, and fewer and larger tasks, which are quicker to simulate.
 _PADDING, _SINGLE_SLOTS, _COLLECTIVES = 0.08, 0.03, 0.04
-_EFFORT, _DOUBLED_TASKS = 0.02, 0.01
+_EFFORT, _DOUBLED_TASKS = 0.02, 0.005
+# And this share for each doubling of the simulator's work, from about half a second up.
+_DOUBLED_SIMULATION, _QUICK_SIMULATION = 0.02, 20_000
 
 
 def best_stage(group: Group, share: float, effort: int) -> tuple[Stage, Cost]:
@@ -67,6 +69,7 @@ def merit(found: Cost) -> float:
     cycles = found.cycles + _EFFORT * found.effort
     extra = _PADDING * found.padded + _SINGLE_SLOTS * (not found.double_buffered)
     extra += _COLLECTIVES * found.collectives + _DOUBLED_TASKS * log2(found.tasks)
+    extra += _DOUBLED_SIMULATION * log2(1 + found.simulated / _QUICK_SIMULATION)
     return cycles * (1 + extra)
 
 

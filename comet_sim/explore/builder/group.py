@@ -14,7 +14,7 @@ from comet_sim.explore.builder.kinds import type_of
 from comet_sim.explore.builder.settings import Settings
 from comet_sim.explore.builder.stack import Path, Stack
 from comet_sim.spec.formula import is_contraction
-from comet_sim.spec.problem import Operation, Problem
+from comet_sim.spec.problem import Causal, Operation, Problem
 
 # Factors that a constraints file fixes, by (level, "temporal" or "spatial").
 Fixed = Mapping[tuple[str, str], Mapping[str, int]]
@@ -137,8 +137,24 @@ class Group:
         return last.tensors[last.output].dims
 
     @cached_property
+    def mask(self) -> Causal | None:
+        return self.operations[-1].causal or self.operations[0].causal
+
+    @cached_property
     def carried(self) -> frozenset[str]:
         return frozenset(op.carry.over for op in self.operations if op.carry)
+
+    @cached_property
+    def repeats(self) -> tuple[frozenset[str], ...]:
+        """For each work, the dimensions in every step of whose loops it runs."""
+        return tuple(
+            frozenset(operation.dims).union(
+                later.carry.over
+                for later in self.operations[index:]
+                if later.carry and later.output in operation.tensors
+            )
+            for index, operation in enumerate(self.operations)
+        )
 
     @cached_property
     def whole(self) -> frozenset[str]:
