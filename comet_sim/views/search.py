@@ -61,7 +61,7 @@ def _cost(point: dict[str, Any]) -> str:
 
 def _comet(pick: dict[str, Any] | None, objective: str) -> str:
     if pick is None:
-        return "none: its model could price no candidate, or there was no time to simulate its pick"
+        return "none could be priced and simulated; see the warnings"
     return (
         f"{_cost(pick)} when simulated, {pick['over_best']:.2f}x the best in {objective}; its model"
         f" says {pick['estimated_cycles']:,} cycles, {text.energy(pick['estimated_energy_pj'])}"

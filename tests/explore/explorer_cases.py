@@ -70,6 +70,7 @@ def gemm_template(k):
     block, cores = f"M=M_pe N=N_pe K={k}", ["IB", "WB", "OB"]
     node = {"node_type": "Operation", "name": "GEMM", "type": "GEMM", "TilePrimitive": block}
     node["TileSteps"] = dict.fromkeys("ABC", block)
+    node["compute_attributes"] = {"reduction_dimensions": ["M"], "reduction_factors": ["M_pe"]}
     node = tile("temporal", cores, "GEMMEngine", "M=1 N=1 K=1", node)
     node = tile("spatial", "GB", cores, "M=1 N=1 K=1", node)
     node = tile("temporal", "GB", cores, "M=M_GB N=N_GB", node, "ORDER")

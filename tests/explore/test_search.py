@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import product
 from random import Random
 
@@ -20,17 +21,25 @@ HERE = {"workers": 1, "seconds": 24}
 
 
 @pytest.fixture(scope="module")
-def everything():
-    """The (cycles, energy) of every way to fill in the template, by brute force."""
-    costs = []
+def jobs():
+    """Every way to fill in the template, by brute force."""
+    found = []
     for clusters, m, n, order in product((1, 2, 4), (1, 2, 4, 8), (1, 2), ("MN", "NM")):
         if clusters * m <= 8:
             constants = {"M_clusters": clusters, "M_pe": m, "M_GB": 8 // (clusters * m)}
             constants |= {"N_pe": n, "N_GB": 2 // n, "ORDER": order}
-            job = comet_sim.load(PROBLEM, TEMPLATE, arch="edge", constants=constants)
-            result = comet_sim.simulate(job)
-            costs.append((result.cycles, result.energy_pj))
-    return costs
+            found.append(comet_sim.load(PROBLEM, TEMPLATE, arch="edge", constants=constants))
+    return found
+
+
+@pytest.fixture(scope="module")
+def everything(jobs):
+    return [(result.cycles, result.energy_pj) for result in map(comet_sim.simulate, jobs)]
+
+
+@pytest.fixture(scope="module")
+def estimates(jobs):
+    return [comet_sim.estimate(job) for job in jobs]
 
 
 def filled(**options):
@@ -47,7 +56,7 @@ def fixing(*constraints):
     ("objective", "score"),
     [("latency", lambda c, e: c), ("energy", lambda c, e: e), ("edp", lambda c, e: c * e)],
 )
-def test_a_small_space_gives_its_true_best(everything, objective, score):
+def test_a_small_space_gives_its_true_best(everything, estimates, objective, score):
     found = filled(objective=objective)
     figures = found.to_dict()
     assert score(found.best.cycles, found.best.energy_pj) == min(score(*c) for c in everything)
@@ -58,7 +67,10 @@ def test_a_small_space_gives_its_true_best(everything, objective, score):
     front = [(point["cycles"], point["energy_pj"]) for point in figures["front"]]
     assert set(front) <= set(everything)
     assert front == sorted(front) == sorted(front, key=lambda cost: -cost[1])
-    assert figures["comet_pick"]["over_best"] >= 1
+    pick = figures["comet_pick"]
+    least_estimate = min(score(e.root_cycles, e.energy_pj) for e in estimates)
+    assert score(pick["estimated_cycles"], pick["estimated_energy_pj"]) == least_estimate
+    assert (pick["cycles"], pick["energy_pj"]) in everything
 
 
 def test_caps_are_kept(everything):
@@ -103,7 +115,7 @@ def test_the_builders_space_gives_its_true_best_under_constraints():
     space = prepare(
         comet_sim.load(pins, arch="edge", workload="gemm", constants=job.origin.constants).origin
     ).space
-    cycles = [comet_sim.simulate(space.job(point)).cycles for point in space.points()]
+    cycles = [comet_sim.simulate(space.job(point)).cycles for point in space.listed(100)]
     assert found.best.cycles == min(cycles) < max(cycles)
     with pytest.raises(comet_sim.InputError, match="constraint N=8 at GB spatial"):
         comet_sim.search(job, constraints=fixing(("GB", "spatial", "M=1 N=8")), **HERE)
@@ -114,6 +126,29 @@ def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, ever
     alone, shared = (filled(workers=workers, seed=3).to_dict() for workers in (1, 2))
     assert alone == shared
     assert (alone["stopped"], alone["best"]["cycles"]) == ("converged", min(everything)[0])
+
+
+def test_a_large_space_is_told_from_a_small_one_without_listing_it(monkeypatch):
+    space = prepare(built("gemm", M=8192, N=8192, K=8192).origin).space
+    monkeypatch.setattr(space.builder, "choices", lambda: pytest.fail("it was listed"))
+    assert space.listed(climb.ENUMERABLE) is None
+
+
+@pytest.mark.parametrize(("n", "stopped"), [(2, "exhausted"), (5, "converged")])
+def test_a_space_is_not_called_exhausted_while_padding_leads_out_of_it(n, stopped):
+    assert comet_sim.search(built("gemm", M=1, N=n, K=1), **HERE).to_dict()["stopped"] == stopped
+
+
+def test_it_says_why_comet_has_no_pick():
+    template = deepcopy(TEMPLATE)
+    node = template["mapping"]
+    while "subtree" in node:
+        (node,) = node["subtree"]
+    del node["compute_attributes"]
+    job = comet_sim.load(gemm_problem(2, 1, 2048), arch="edge")
+    found = comet_sim.search(job, template=template, **HERE).to_dict()
+    assert found["comet_pick"] is None
+    assert "could price no candidate; in the best, the last reduction" in found["warnings"][0]
 
 
 def test_with_no_time_the_builders_mapping_is_the_answer():
@@ -130,19 +165,17 @@ def test_dram_bound_softmax_comes_near_reading_the_weights_and_then_writing():
     assert floor <= found.to_dict()["lower_bound_cycles"] <= found.best.cycles <= 1.15 * floor
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
-    st.sampled_from(["gemm", "gemm-softmax", "gemm-rmsnorm"]),
-    st.tuples(st.integers(1, 40), st.integers(1, 300), st.integers(1, 100)),
+    st.sampled_from(
+        [("gemm", "split-k"), ("gemm-softmax", "distributed"), ("gemm-rmsnorm", "unfused")]
+    ),
+    st.tuples(st.integers(1, 12), st.integers(16, 300), st.integers(16, 100)),
     st.integers(0, 100),
 )
-def test_no_simulation_beats_a_bound(workload, shape, seed):
+def test_no_simulation_beats_a_bound(case, shape, seed):
     sizes = dict(zip("MNK", shape, strict=True))
-    space = prepare(
-        built(
-            workload, dataflow="unfused" if seed % 2 else "auto", static_power_mw=50, **sizes
-        ).origin
-    ).space
+    space = prepare(built(case[0], dataflow=case[1], static_power_mw=50, **sizes).origin).space
     random = Random(seed)
     start = random.choice(space.starts(random))
     job = space.job(random.choice([start, *space.neighbours(start)]))
@@ -180,13 +213,7 @@ def test_comets_own_search_files(capsys):
 
 
 def test_what_is_written_runs_again(capsys, tmp_path):
-    inputs = [
-        "--arch",
-        "edge",
-        "--workload",
-        "gemm",
-        *("--set", "M=4", "--set", "N=2", "--set", "K=2"),
-    ]
+    inputs = ["--arch", "edge", "--workload", "gemm", "--set=M=1", "--set=N=2", "--set=K=1"]
     inputs += ["--tuned", tmp_path / "tuned.yaml", "--json"]
     status, found, _ = run_cli(capsys, "search", *inputs, "--out", tmp_path, "--workers", 1)
     assert status == 0

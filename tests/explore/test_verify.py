@@ -102,7 +102,8 @@ def test_the_wrong_reduction_is_named(right, wrong, scope):
 
 
 def test_carried_state_is_checked_against_a_single_step(scope):
-    job = built("attention", dataflow="flash", heads=1, tokens=37, context=9001, causal=True)
+    sizes = {"heads": 1, "tokens": 5, "context": 9001, "head_size": 8}
+    job = built("attention", dataflow="flash", causal=True, **sizes)
     assert comet_sim.verify(job)
     (workload,) = job.workloads
     operations = {

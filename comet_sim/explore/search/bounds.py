@@ -81,7 +81,7 @@ def _needed(problem: Problem, output: str) -> dict[str, int]:
     # By tensor: the axes that are needed whole, for each way in which it leads to the output.
     axes: dict[str, set[frozenset[int]]] = {output: {frozenset()}}
     counts: dict[str, int] = {}
-    for op in reversed(problem.operations.values()):
+    for op in reversed(list(problem.operations.values())):
         masked = {op.causal.query, op.causal.key} if op.causal else set()
         for needed in list(axes.get(op.output, ())):
             whole = {op.tensors[op.output].dims[axis] for axis in needed} | set(op.reduced_dims)

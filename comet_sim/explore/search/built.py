@@ -1,6 +1,6 @@
 """The builder's mappings, as a space to search."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import prod
@@ -11,11 +11,12 @@ from typing import Any
 from comet_sim.errors import InputError
 from comet_sim.explore.builder.build import build_in
 from comet_sim.explore.builder.choice import Choice, Stage
+from comet_sim.explore.builder.descent import factorings
 from comet_sim.explore.builder.settings import Settings, read_settings
 from comet_sim.explore.builder.space import Space
 from comet_sim.explore.builder.text import document_text
 from comet_sim.explore.builder.tuned import write_entry
-from comet_sim.explore.search.trials import Point
+from comet_sim.explore.search.trials import Point, at_most
 from comet_sim.readers.constraints import CORE, Constraint
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
@@ -57,8 +58,13 @@ class BuiltSpace:
     def starts(self, random: Random) -> list[Point]:
         return list(self.firsts)
 
-    def points(self) -> Iterator[Point]:
-        return self.builder.choices()
+    def listed(self, most: int) -> list[Point] | None:
+        # Listing a large problem's choices would pass over millions that do not fit, before the
+        # first that does. Its factors can be counted without that.
+        groups = (self.builder.group(stage) for first in self.firsts for stage in first.stages)
+        if any(at_most(factorings(group), most) is None for group in groups):
+            return None
+        return at_most(self.builder.choices(), most)
 
     def neighbours(self, point: Point) -> list[Point]:
         return list(self.builder.neighbours(_choice(point)))

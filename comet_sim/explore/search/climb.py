@@ -7,7 +7,6 @@ mappings so far. Rounds have a fixed size, so the result does not depend on the 
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
 from random import Random
 
 from comet_sim.errors import CometSimError, InputError
@@ -60,18 +59,18 @@ class Climb:
         self._screen(dict.fromkeys(starts))
         firsts = list(self.expected) if self.space.trusted else self._likeliest(_FOR_GOAL)
         self._simulate(firsts)
-        whole = list(islice(self.space.points(), ENUMERABLE + 1))
-        small = len(whole) <= ENUMERABLE
-        if small:
-            self._screen(dict.fromkeys(whole))
+        listed = self.space.listed(ENUMERABLE)
+        if listed:
+            self._screen(dict.fromkeys(listed))
             self._drain()
-        # Even then: the builder's steps may pad a size, which its enumeration does not.
-        converged = self._ascend()
-        if not small:
-            return "converged" if converged else "time"
-        self._drain()
-        left = self.abandoned or self._batch() or not all(map(self._seen, whole))
-        return "time" if left else "exhausted"
+            left = self.abandoned or self._batch() or not all(map(self._seen, listed))
+            if not left and self._closed({*listed, *starts}):
+                return "exhausted"
+        return "converged" if self._ascend() else "time"
+
+    def _closed(self, points: set[Point]) -> bool:
+        """Whether no step leads out of them, as one that pads a size would."""
+        return all(points.issuperset(self.space.neighbours(point)) for point in points)
 
     def _drain(self) -> None:
         while self._time_left() and (batch := self._batch()):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from comet_sim.analytic.estimate import estimate
 from comet_sim.errors import InputError
 from comet_sim.explore.search.bounds import problem_bound
 from comet_sim.explore.search.built import built_space
@@ -115,7 +116,7 @@ def search_space(
     best = climb.ranked()[0]
     job = replace(space.job(best), notes=(f"mapping found by a search for {goal.objective}",))
     result, verdict = simulate(job), quick_verdict(job)
-    warnings = prepared.warnings + _warnings(climb, stopped)
+    warnings = prepared.warnings + _warnings(climb, stopped, job)
     if not verdict:
         which = "the best mapping fails" if space.trusted else "every mapping simulated fails"
         warnings.append(f"{which} `verify`: {verdict.finding} {verdict.cause}")
@@ -150,12 +151,17 @@ def _refuse_if_empty(climb: Climb, stopped: str) -> None:
     raise InputError(cause, remedy=f"The least found is {least:,.6g} mW. Raise the cap.")
 
 
-def _warnings(climb: Climb, stopped: str) -> list[str]:
+def _warnings(climb: Climb, stopped: str, best: Job) -> list[str]:
     found = []
     if stopped == "time":
         found.append("the time budget ended the search, so a longer one may find better")
     if climb.abandoned:
         found.append(f"{len(climb.abandoned)} mappings were given up for lack of time to simulate")
+    if climb.comet_pick() is None:
+        try:
+            estimate(best)
+        except InputError as error:
+            found.append(f"COMET's model could price no candidate; in the best, {error.cause}")
     return found
 
 

@@ -12,7 +12,7 @@ import yaml
 from comet_sim.errors import InputError
 from comet_sim.explore.search.equations import Product, divisors, independent, solutions
 from comet_sim.explore.search.openings import Openings, find_openings
-from comet_sim.explore.search.trials import Point
+from comet_sim.explore.search.trials import Point, at_most
 from comet_sim.readers.constants import Constants
 from comet_sim.readers.constraints import Constraint
 from comet_sim.readers.problem import read_problem
@@ -59,7 +59,10 @@ class TemplateSpace:
         allowed = all(each.allows(factors) for group in self.groups for each in group)
         return [_point(own), *found] if own.keys() == values.keys() and allowed else found
 
-    def points(self) -> Iterator[Point]:
+    def listed(self, most: int) -> list[Point] | None:
+        return at_most(self._points(), most)
+
+    def _points(self) -> Iterator[Point]:
         orders = self.openings.orders
         every_order = [list(map(_order, permutations(dims))) for dims in orders.values()]
         for factors in _combined(self.groups):

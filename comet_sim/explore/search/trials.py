@@ -1,7 +1,8 @@
 """What a worker does with a candidate: first its bounds, and then, if it survives, a simulation."""
 
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
 from random import Random
 from typing import NamedTuple, Protocol
 
@@ -32,8 +33,8 @@ class Space(Protocol):
     def starts(self, random: Random) -> list[Point]:
         """Some that are worth a try, the likeliest first."""
 
-    def points(self) -> Iterator[Point]:
-        """All of them."""
+    def listed(self, most: int) -> list[Point] | None:
+        """All that need no padding; or None, and quickly, if there are more than `most`."""
 
     def neighbours(self, point: Point) -> list[Point]: ...
 
@@ -73,6 +74,11 @@ class Trial(NamedTuple):
 
 class _TooSlowError(Exception):
     pass
+
+
+def at_most(points: Iterable[Point], most: int) -> list[Point] | None:
+    found = list(islice(points, most + 1))
+    return found if len(found) <= most else None
 
 
 def screen(task: tuple[Space, Sequence[Point]]) -> list[Screened | InputError]:
