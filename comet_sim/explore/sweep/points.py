@@ -90,7 +90,8 @@ def _own_code() -> str:
 
 
 def failure(reason: str) -> Answer:
-    return Answer({"status": "failed", "error": " ".join(reason.split())})
+    sentences = (line.strip().rstrip(".") for line in reason.splitlines())
+    return Answer({"status": "failed", "error": ". ".join(filter(None, sentences))})
 
 
 def answer(task: Task) -> Answer:

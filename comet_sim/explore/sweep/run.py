@@ -112,17 +112,22 @@ def _axes(origin: Origin, given: Value, warnings: list[str]) -> Axes:
 def _planned(
     origins: list[Origin], options: Options | None
 ) -> tuple[list[str], dict[str, Task], dict[str, Answer]]:
-    """Each point's name; the tasks, by name; and the answers of those that cannot be loaded."""
-    names, tasks, failed = [], {}, {}
+    """Each point's name; the tasks, by name; and the answers of those that cannot be loaded.
+
+    If none can, the fault is in the inputs as a whole, and an earlier table should not be lost.
+    """
+    names, tasks, errors = [], {}, {}
     for number, origin in enumerate(origins, 1):
         try:
             name, task = task_for(origin, options)
             tasks[name] = task
         except CometSimError as error:
             name = f"unloaded-{number}"
-            failed[name] = failure(str(error))
+            errors[name] = error
         names.append(name)
-    return names, tasks, failed
+    if not tasks:
+        raise errors[names[0]]
+    return names, tasks, {name: failure(str(error)) for name, error in errors.items()}
 
 
 def _cells(found: Answer) -> dict[str, Any]:
