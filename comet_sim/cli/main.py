@@ -1,5 +1,7 @@
 """The `comet-sim` command: picks a subcommand, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -46,6 +48,10 @@ exit status: 0 success, 1 a failed check or a deadlock, 2 bad input"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # A run makes many objects and few cycles: looking for those took a fifth of its time.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         # Users' names may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
