@@ -26,7 +26,8 @@ class _Entry(NamedTuple):
 
 
 def mapping_of(stages: Sequence[tuple[Group, Stage]]) -> Node:
-    writers = [_Writer(group, stage) for group, stage in stages]
+    gathered = {dim for group, _ in stages if group.dataflow == "gather" for dim in group.whole}
+    writers = [_Writer(group, stage, gathered) for group, stage in stages]
     first = writers[0]
     root = first.outermost()
     if writers[1:] or first.group.chips:
@@ -41,8 +42,8 @@ def mapping_of(stages: Sequence[tuple[Group, Stage]]) -> Node:
 
 
 class _Writer:
-    def __init__(self, group: Group, stage: Stage) -> None:
-        self.group, self.stage = group, stage
+    def __init__(self, group: Group, stage: Stage, gathered: set[str]) -> None:
+        self.group, self.stage, self.gathered = group, stage, gathered
         self.tiles = Tiles(group, stage)
         self.moves, self.exchanges, self.homes = traffic(group, stage)
         self.all = range(len(group.works))
@@ -109,11 +110,20 @@ class _Writer:
     def _spatial(self, depth: int, works: range) -> Node:
         entries = self.entries(depth, works)
         link = self.group.stack.hardware.connections[entries[0].target, entries[0].child]
-        factors = [on_mesh(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
+        factors = [self._seated(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
         below = (
             self._leaves(works) if depth + 1 == self.core else [self._temporal(depth + 1, works)]
         )
         return _tile("spatial", entries, factors, self.dims, below)
+
+    def _seated(self, spread: Factors, width: int) -> list[Factors]:
+        """A gather ends on the first children, so those must be the ones that go on from it.
+
+        Equal factors get equal seats all through a mapping, so this holds for every stage.
+        """
+        if not self.gathered:
+            return on_mesh(spread, width)
+        return [{d: f for d, f in spread.items() if (d in self.gathered) == y} for y in (0, 1)]
 
     def _leaves(self, works: range) -> list[Node]:
         parts = self._collectives(self.core, works) if self.core else []
