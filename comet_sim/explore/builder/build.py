@@ -57,7 +57,9 @@ def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
 def _note(space: Space, choice: Choice, source: str) -> str:
     note = f"mapping from {source}, dataflow {choice.dataflow}"
     if choice.stages[1:]:
+        kinds = list(dict.fromkeys(stage.dataflow for stage in choice.stages))
         note += f" in {len(choice.stages)} stages"
+        note += "" if kinds == [choice.dataflow] else f" ({', '.join(kinds)})"
     if space.hardware.chips == 1:
         return note
     splits = [" x ".join(f"{d}={f}" for d, f in split.items()) for split in space.sharding.splits]

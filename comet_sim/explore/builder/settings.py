@@ -9,6 +9,8 @@ from comet_sim.readers.values import Value, suggest
 from comet_sim.spec.collective import AUTO, algorithm_named
 
 DATAFLOWS = ("unfused", "partly-fused", "rows", "gather", "distributed", "split-k", "flash")
+# What `--set dataflow=` takes.
+REQUESTS = (AUTO, "fused", *DATAFLOWS)
 PARALLELISMS = ("data", "tensor", "sequence")
 SETTING_NAMES = ("dataflow", "input_bits", "result_bits", "parallel", "overlap", "algorithm")
 
@@ -38,7 +40,7 @@ def read_settings(constants: Mapping[str, object]) -> Settings:
         return given.get(name) or constant(name, getattr(Settings, name))
 
     return Settings(
-        dataflow=named(value("dataflow"), (AUTO, "fused", *DATAFLOWS)),
+        dataflow=named(value("dataflow"), REQUESTS),
         input_bits=value("input_bits").integer(1, _MOST_BITS),
         result_bits=value("result_bits").integer(1, _MOST_BITS),
         parallel=named(value("parallel"), PARALLELISMS),

@@ -12,7 +12,7 @@ from comet_sim.explore.builder.choice import Choice, Factors, Stage
 from comet_sim.explore.builder.cost import cost
 from comet_sim.explore.builder.fusion import can_join
 from comet_sim.explore.builder.group import Group
-from comet_sim.explore.builder.settings import DATAFLOWS, Settings, named
+from comet_sim.explore.builder.settings import DATAFLOWS, REQUESTS, Settings, named
 from comet_sim.explore.builder.space import Space
 from comet_sim.explore.builder.text import document_text
 from comet_sim.files import replacing
@@ -35,26 +35,23 @@ def shipped_table() -> Path:
 def find_entry(
     path: str | PathLike[str], space: Space, warnings: list[str]
 ) -> tuple[Choice, Place] | None:
-    """The last entry for this case that has the dataflow and the algorithm asked for."""
-    settings, found = space.settings, None
-    for entry in _entries(path, warnings):
-        if _is_for(entry, space, warnings):
-            stages = entry.table([])["stages"].items()
-            choice = Choice(tuple(_stage(stage, space, warnings) for stage in stages))
-            if settings.dataflow in (AUTO, choice.dataflow) and all(
-                settings.algorithm in (AUTO, stage.algorithm) for stage in choice.stages
-            ):
-                found = choice, entry.place
-    return found
+    """The last entry for this case."""
+    found = [entry for entry in _entries(path, warnings) if _is_for(entry, space, warnings)]
+    if not found:
+        return None
+    stages = found[-1].table([])["stages"].items()
+    return Choice(tuple(_stage(stage, space, warnings) for stage in stages)), found[-1].place
 
 
 def write_entry(path: str | PathLike[str], space: Space, choice: Choice) -> None:
     """Adds the entry for this case to a table, in place of any that it has."""
     old = _entries(path, []) if Path(path).exists() else []
+    asked = {"dataflow": space.settings.dataflow, "algorithm": space.settings.algorithm}
     entry = {
         "arch": space.hardware.name,
         "sizes": " ".join(f"{dim}={size}" for dim, size in space.problem.sizes.items()),
         **{key: value for key, (value, usual) in _numbers(space).items() if value != usual},
+        **{key: value for key, value in asked.items() if value != AUTO},
         "fingerprint": _fingerprint(space),
         "stages": [_stage_dict(space.group(stage), stage) for stage in choice.stages],
     }
@@ -94,7 +91,10 @@ def _is_for(entry: Value, space: Space, warnings: list[str]) -> bool:
             for stage in table["stages"].items()
             for name in stage.called("a stage").table([])["operations"].items()
         ]
+        dataflow = named(table.get("dataflow") or entry.holding(AUTO), REQUESTS)
         agreements = [
+            dataflow == space.settings.dataflow,
+            algorithm_named(table.text("algorithm", AUTO), entry.place) == space.settings.algorithm,
             table.text("arch").casefold() == space.hardware.name.casefold(),
             sizes == {dim.casefold(): size for dim, size in space.problem.sizes.items()},
             names == [name.casefold() for name in space.problem.operations],
