@@ -16,15 +16,16 @@ from comet_sim.spec.collective import AUTO
 
 # In the order in which they are tried. A gather is never the quickest, so it must be asked for.
 _TRIED = ("flash", "unfused", "rows", "distributed", "split-k")
-# Looks at the cost model for a stage of a problem with one operation; larger problems get fewer.
-_EFFORT = 900
+# Looks at the cost model for a stage that is taken: more as its work doubles, between two limits.
+_FEWEST_LOOKS, _MOST_LOOKS, _LOOKS_A_DOUBLING, _SMALL_POINTS = 100, 900, 120, 2**22
 # No other dataflow is tried for a stage that is within this of its lower bound.
-_GOOD_ENOUGH = 1.12
+_GOOD_ENOUGH = 1.06
 
 
 class Found(NamedTuple):
     merit: float
     stages: tuple[Stage, ...]
+    groups: tuple[Group, ...]
     # Of the stage that fits worst.
     cost: Cost
 
@@ -34,8 +35,7 @@ class Heuristic:
         self.chains = chains
         self.group = group
         self.share = share
-        self._effort = _EFFORT // sum(map(len, chains))
-        self._found: dict[Group, Found] = {}
+        self._found: dict[tuple[Group, bool], Found] = {}
 
     def dataflows(self) -> list[str]:
         """Those that mean something for this problem."""
@@ -56,6 +56,7 @@ class Heuristic:
                 f"the dataflow {dataflow} does not apply to this problem", remedy=remedy
             )
         found = _chained([self._chain(run, dataflow) for run in self.chains])
+        found = _chained([self._stage(group, taken=True) for group in found.groups])
         if found.cost.fullness > 1:
             raise self._refusal(found.cost, dataflow)
         return Choice(found.stages)
@@ -92,22 +93,26 @@ class Heuristic:
         return len(run) > 1 and not any(operation.carry for operation in run)
 
     def _quickest(self, run: Run, always_fuse: bool) -> Found:
-        best = Found(inf, (), Cost(inf, inf, ""))
+        best = Found(inf, (), (), Cost(inf, inf, ""))
         for name in self._styles(run):
-            if best.merit > _GOOD_ENOUGH * self._bound(run):
+            if not _within(best, self._bound(run)):
                 best = min(best, self._stage(self.group(run, name)), key=lambda found: found.merit)
         if not self._cuttable(run) or (always_fuse and best.cost.fullness <= 1):
             return best
-        if best.merit <= _GOOD_ENOUGH * sum(map(self._bound, parts(run))):
+        if _within(best, sum(map(self._bound, parts(run)))):
             return best
         apart = _chained([self._quickest(part, always_fuse) for part in parts(run)])
         return apart if apart.merit < best.merit or best.cost.fullness > 1 else best
 
-    def _stage(self, group: Group) -> Found:
-        if group not in self._found:
-            stage, cost = best_stage(group, self.share, self._effort)
-            self._found[group] = Found(merit(cost), (stage,), cost)
-        return self._found[group]
+    def _stage(self, group: Group, *, taken: bool = False) -> Found:
+        """A stage that is only weighed against others gets a part of the effort."""
+        if (group, taken) not in self._found:
+            points = max(map(group.problem.points, group.run))
+            looks = _FEWEST_LOOKS + _LOOKS_A_DOUBLING * (points // _SMALL_POINTS).bit_length()
+            looks = min(looks, _MOST_LOOKS) // (1 if taken else 4 * len(self.chains))
+            stage, cost = best_stage(group, self.share, looks)
+            self._found[group, taken] = Found(merit(cost), (stage,), (group,), cost)
+        return self._found[group, taken]
 
     def _bound(self, run: Run) -> float:
         """The cycles to read each input once, to write each result, or to compute at peak."""
@@ -142,9 +147,14 @@ class Heuristic:
         return InputError(cause, remedy=f"{remedy}{', or fix fewer factors' if fixed else ''}.")
 
 
+def _within(found: Found, bound_cycles: float) -> bool:
+    return found.cost.fullness <= 1 and found.cost.cycles <= _GOOD_ENOUGH * bound_cycles
+
+
 def _chained(founds: list[Found]) -> Found:
     return Found(
         sum(found.merit for found in founds),
         tuple(stage for found in founds for stage in found.stages),
+        tuple(group for found in founds for group in found.groups),
         max((found.cost for found in founds), key=lambda cost: cost.fullness),
     )
