@@ -9,13 +9,14 @@ from comet_sim.explore.graph.groups import group
 from comet_sim.files import replacing
 from comet_sim.readers.mlir.source import read_module
 from comet_sim.readers.mlir.tosa.read import read_model, skipped
+from comet_sim.readers.shipped import find, shipped
 from comet_sim.views.graph import annotated, graph_dot, graph_json, graph_table
 from comet_sim.views.text import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL.mlir")
+    add("model", metavar="MODEL.mlir", help="a file, or the name of a shipped model")
     add("--function", metavar="NAME", help="default: the one with the most work")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="give a dynamic size")
     add("--no-fuse", action="store_true", help="make each operation a group of its own")
@@ -26,9 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.dot and args.dot.resolve() in (p.resolve() for p in (args.model, args.annotate) if p):
+    models = {name: path for name, path in shipped("workloads").items() if path.suffix == ".mlir"}
+    model = find(args.model, models, "model")
+    if model.suffix.lower() == ".pto":
+        remedy = "Simulate it with `comet-sim run`."
+        raise InputError("a kernel has no graph of tensors", Place(args.model), remedy)
+    if args.dot and args.dot.resolve() in (p.resolve() for p in (model, args.annotate) if p):
         raise InputError("the graph would overwrite the MLIR", Place(str(args.dot)))
-    module = read_module(args.model)
+    module = read_module(model)
     graph, graphs, unused = read_model(module, assignments(args.set), args.function)
     warnings = [*unused, *skipped(graph, args.skip_unknown)]
     for node in graph.nodes:

@@ -83,3 +83,10 @@ def test_the_published_graph_is_drawn_although_it_is_invalid(tmp_path, capsys):
     text = dot_of(tmp_path, reference("tosa/soda_graph_test.mlir"))
     assert re.findall(r'weight = "(\d+)"', text)[:4] == ["64", "64", "64", "24"]
     assert "cannot multiply 4x4 by 2x3" in capsys.readouterr().err
+
+
+def test_a_shipped_model_is_found_by_name_and_a_kernel_is_refused(capsys):
+    assert main(["graph", "mlp-block", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["macs"] == 2 * 128 * 256 * 1024
+    assert main(["graph", str(shipped("workloads")["ring-allgather"])]) == 2
+    assert "a kernel has no graph" in capsys.readouterr().err
