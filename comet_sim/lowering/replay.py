@@ -1,10 +1,14 @@
-"""Replays a recording closed loop: each barrier ends when the simulated data has arrived."""
+"""Replays a recording closed loop: each barrier ends when the simulated data has arrived.
+
+A processor is one thread. Its writes leave in order from a queue, which is a second thread, so
+that the processor does not wait for them before a barrier.
+"""
 
 from collections.abc import Iterator
 
 from comet_sim.machine.model import Machine
 from comet_sim.machine.routing import reservation_cycles, signal_cycles, via
-from comet_sim.program.instructions import Delay, Flush, Instruction, Label, Transfer
+from comet_sim.program.instructions import Delay, Flush, Give, Instruction, Label, Take, Transfer
 from comet_sim.program.program import Draft, Thread
 from comet_sim.spec.noc_trace import Call, NocTrace, Peer, Processor
 
@@ -14,40 +18,54 @@ _PREPARING = Label("preparing a write", "overhead")
 
 
 def lower_replay(draft: Draft, machine: Machine, replay: NocTrace) -> None:
+    queues = []
     for processor in replay.processors:
-        core = machine.first[processor.core.level] + processor.core.number
-        body = tuple(_Replayer(machine, core, replay.barrier_cycles).run(processor))
-        draft.threads.append(Thread(f"{machine.memories[core].name} {processor.name}", body))
+        replayer = _Replayer(draft, machine, processor)
+        name = f"{machine.memories[replayer.core].name} {processor.name}"
+        draft.threads.append(Thread(name, tuple(replayer.calls(replay.barrier_cycles))))
+        if replayer.queue:
+            queues.append(Thread(f"{name} writes", tuple(replayer.queue)))
+    draft.threads += queues
 
 
 class _Replayer:
-    def __init__(self, machine: Machine, core: int, barrier_cycles: float) -> None:
+    def __init__(self, draft: Draft, machine: Machine, processor: Processor) -> None:
         self.machine = machine
-        self.core = core
-        self.barrier_cycles = barrier_cycles
-        self.network = machine.home(core)[0].connection
-        self.last_peers: tuple[Peer, ...] = ()
-        # How long the acknowledgement of the latest write takes to come back.
-        self.acknowledgement_cycles = 0.0
+        self.processor = processor
+        self.core = machine.first[processor.core.level] + processor.core.number
+        self.network = machine.home(self.core)[0].connection
+        self.queue: list[Instruction] = []
+        self.called, self.acknowledged = draft.signal(), draft.signal()
 
-    def run(self, processor: Processor) -> Iterator[Instruction]:
+    def calls(self, barrier_cycles: float) -> Iterator[Instruction]:
+        """The processor's instructions. Fills `queue` on the way."""
         busy = 0.0
-        for call in processor.calls:
+        last_peers: tuple[Peer, ...] = ()
+        # Those since the last write barrier, each with the time to issue it.
+        writes: list[tuple[Call, float]] = []
+        for call in self.processor.calls:
             # A recorded gap includes the issue of the read before it.
             if gap := max(call.gap_cycles, busy):
                 yield Delay(gap, _BETWEEN)
-            busy = self.issuing_cycles(call) if call.kind == "read" else 0
+            moved = last_peers not in ((), call.peers)
+            issuing = self.network.issue_cycles + moved * self.network.address_cycles
+            busy = issuing if call.kind == "read" else 0
+            last_peers = call.peers or last_peers
+            if call.kind.endswith("barrier") and barrier_cycles:
+                yield Delay(barrier_cycles, _BARRIER)
             if call.kind == "read":
                 yield self.read(call)
+            elif call.kind == "read barrier":
+                yield Flush()
             elif call.kind == "write":
-                yield from self.write(call)
-            elif call.kind != "mark":
-                yield from self.barrier(call)
-            self.last_peers = call.peers or self.last_peers
-
-    def issuing_cycles(self, call: Call) -> float:
-        moved = self.last_peers not in ((), call.peers)
-        return self.network.issue_cycles + moved * self.network.address_cycles
+                writes.append((call, issuing))
+                yield Give((self.called,))
+            elif call.kind == "write barrier" and writes:
+                self.queue += *self.sending(writes), Give((self.acknowledged,))
+                writes = []
+                yield Take((self.acknowledged,), what="its writes")
+        if writes:
+            self.queue += self.sending(writes)
 
     def ends(self, call: Call) -> tuple[tuple[int, ...], str]:
         """The peers' memories, and the way to them."""
@@ -66,26 +84,35 @@ class _Replayer:
             via=way,
         )
 
-    def write(self, call: Call) -> Iterator[Instruction]:
-        """A core's writes leave one after another, in the order of their calls."""
+    def sending(self, writes: list[tuple[Call, float]]) -> Iterator[Instruction]:
+        """Some writes, up to the acknowledgement of the last.
+
+        Data from a far core reaches a shared port later than that from a near one. A flow holds
+        its whole route at once, which would keep such cores in lockstep, so the first write
+        starts late by its flight. That time is taken from the acknowledgement's way back.
+        """
+        (first, way), (last, way_back) = self.ends(writes[0][0]), self.ends(writes[-1][0])
+        returning = signal_cycles(self.machine, last[-1], self.core, way_back)
+        late = min(returning, signal_cycles(self.machine, self.core, first[0], way))
+        for number, (call, issuing) in enumerate(writes):
+            yield Take((self.called,), what="a call")
+            if late and not number:
+                yield Delay(late, _PREPARING)
+            yield from self.write(call, issuing)
+        yield Flush()
+        if returning > late:
+            yield Delay(returning - late, _BARRIER)
+
+    def write(self, call: Call, issuing_cycles: float) -> Iterator[Instruction]:
         peers, way = self.ends(call)
         label, network = Label(f"write to {call.peers[0].level}", "traffic"), self.network
-        self.acknowledgement_cycles = signal_cycles(self.machine, peers[-1], self.core, way)
         reserving = 0.0 if call.linked else reservation_cycles(self.machine, self.core, peers, way)
         packet = (network.packet_bytes if reserving else 0) or call.size_bytes
         for start in range(0, call.size_bytes, packet):
             size = min(packet, call.size_bytes - start)
             leaving = size / network.bw
             # Only what the transfer does not take by itself is a delay.
-            whole = max(reserving + leaving, self.issuing_cycles(call))
+            whole = max(reserving + leaving, issuing_cycles)
             if (preparing := whole - max(leaving, network.issue_cycles)) > 0:
                 yield Delay(preparing, _PREPARING)
             yield Transfer(label, (self.core,), peers, 8 * size, via=way)
-
-    def barrier(self, call: Call) -> Iterator[Instruction]:
-        if self.barrier_cycles:
-            yield Delay(self.barrier_cycles, _BARRIER)
-        yield Flush()
-        if call.kind == "write barrier" and self.acknowledgement_cycles:
-            yield Delay(self.acknowledgement_cycles, _BARRIER)
-            self.acknowledgement_cycles = 0
