@@ -6,7 +6,7 @@ from math import prod
 
 from comet_sim.errors import NOWHERE, InputError
 from comet_sim.machine.topologies import make_graph, networks_below
-from comet_sim.readers.values import Table, Value, brief, suggest
+from comet_sim.readers.values import Table, Value
 from comet_sim.readers.wiring import (
     MOST_ROUTERS,
     numbered,
@@ -94,6 +94,17 @@ def _usual_chip_network(hardware: Hardware) -> Connection:
         _CHIP_HOP_NS * hardware.frequency_ghz,
     )
     return Connection("", CHIPS, rate, link_bw=rate, hop_latency=latency, topology=Topology("ring"))
+
+
+def with_top_keys(hardware: Hardware, top: Table) -> Hardware:
+    """Adds the clock, static power, launch time and `Chips`, from the input's top-level keys."""
+    hardware = replace(
+        hardware,
+        frequency_ghz=top.rate("frequency_ghz", Hardware.frequency_ghz),
+        static_power_mw=top.number("static_power_mw") if "static_power_mw" in top else None,
+        launch_cycles=top.number("launch_cycles", 0),
+    )
+    return read_chip_network(top["Chips"], hardware, top.warnings) if "Chips" in top else hardware
 
 
 def read_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> Hardware:
@@ -235,17 +246,3 @@ def _nodes(table: Table) -> tuple[tuple[int, int], tuple[str, ...]]:
     if prod(shape) != len(names):
         raise table["shape"].error(f"the shape holds {prod(shape)} nodes, not {len(names)}")
     return shape, names
-
-
-def node_named(hardware: Hardware, value: Value) -> tuple[str, int]:
-    """The level and number of a node of `hardware_for_network`, given by number or by name."""
-    network = hardware.connections[MEMORY, NODE]
-    names = network.topology.names[: network.fanout] or numbered(network.fanout)
-    name = value.text()
-    if name in names:
-        return NODE, names.index(name)
-    if name.casefold() == MEMORY:
-        return MEMORY, 0
-    if name.isdecimal() and len(name) < 7 and int(name) < len(names):
-        return NODE, int(name)
-    raise value.error(f"unknown node {brief(name)}", suggest(name, (MEMORY, *names)))
