@@ -1,6 +1,7 @@
 """Each set of Wormhole measurements, beside what comet-sim predicts for it."""
 
 import csv
+from collections import defaultdict
 from dataclasses import replace
 from math import isqrt
 from statistics import median
@@ -17,13 +18,21 @@ from comet_sim.spec.noc_trace import Call, NocTrace, Peer, Processor
 
 # The chip of the microbenchmarks had 8 x 7 usable cores.
 COLUMNS, ROWS, CHANNELS = 8, 7, 12
+# With more reads than this in flight at once, one row takes minutes to simulate.
+MOST_READS = 1500
 
 
 class Point(NamedTuple):
     family: str
+    # Cases that are nearly alike, and so are held out of a fit together.
+    group: str
     case: str
     measured_ns: float
     predicted_ns: float
+
+    @property
+    def error(self):
+        return self.predicted_ns / self.measured_ns - 1
 
 
 def rows_of(path):
@@ -40,27 +49,36 @@ def traces(settings):
     for row in rows_of(folder / "index.csv"):
         replay = read_noc_trace(folder / "traces" / f"{row['trace']}.json", job.hardware)
         predicted = time_ns(replace(job, replay=replay))
-        yield Point(row["family"], row["trace"], float(row["measured_cycles"]), predicted)
+        family = "DRAM to L1" if row["family"] == "dram_to_l1" else "L1 to L1"
+        group = row["trace"].rsplit("_", 1)[0]
+        yield Point(family, group, row["trace"], float(row["measured_cycles"]), predicted)
 
 
 def collectives(settings):
+    """The column `memory` goes unused: a collective between chips runs from DRAM to DRAM."""
+    curves = defaultdict(list)
     for row in rows_of(reference("wormhole-collectives") / "collectives.csv"):
-        system = {"chips": f"1x{row['chips']}", "topology": row["topology"]}
-        hardware = comet_sim.load(arch="wormhole", constants=settings, **system).hardware
-        size = int(row["size_bytes"])
-        work = read_exchange(from_data({"type": row["op"], "bytes": size}, "").table([]), hardware)
-        (found,) = time_collective(hardware, work, [size], ["auto"])["rows"]
-        family = f"{row['op']}, {row['topology']} of {row['chips']}"
-        case = f"{family}, {size} B in {row['memory']}, by {found['algorithm']}"
-        yield Point(row["op"], case, float(row["time_us"]) * 1e3, found["time_us"] * 1e3)
+        curves[row["op"], row["topology"], row["chips"]].append(row)
+    for (op, topology, chips), rows in curves.items():
+        job = comet_sim.load(arch="wormhole", constants=settings, chips=chips, topology=topology)
+        sizes = [int(row["size_bytes"]) for row in rows]
+        work = read_exchange(from_data({"type": op, "bytes": sizes[0]}, "").table([]), job.hardware)
+        timed = time_collective(job.hardware, work, sizes, ["auto"])["rows"]
+        group = f"{work.kind}, {topology} of {chips}"
+        for row, found in zip(rows, timed, strict=True):
+            case = f"{group}, {found['bytes']} B in {row['memory']}, by {found['algorithm']}"
+            yield Point(work.kind, group, case, float(row["time_us"]) * 1e3, found["time_us"] * 1e3)
 
 
 def matmuls(settings):
     for row in rows_of(reference("wormhole-matmul") / "matmul.csv"):
         given = {key: text for key, text in row.items() if key not in ("time_ns", "tflops")}
-        job = comet_sim.load(arch="wormhole", workload="multicast-matmul", constants=settings | given)
+        job = comet_sim.load(
+            arch="wormhole", workload="multicast-matmul", constants=settings | given
+        )
         family = f"{row['dtype']} {row['fidelity']}"
-        yield Point(family, " ".join(given.values()), float(row["time_ns"]), time_ns(job))
+        shape = "x".join(row[dim] for dim in "mkn")
+        yield Point(family, shape, " ".join(given.values()), float(row["time_ns"]), time_ns(job))
 
 
 def one_core(settings):
@@ -68,6 +86,7 @@ def one_core(settings):
 
 
 def several_cores(settings):
+    """Leaves out the rows with more than `MOST_READS` reads."""
     return _microbenchmarks(settings, several=True)
 
 
@@ -79,9 +98,13 @@ def _microbenchmarks(settings, several):
             kind = "read" if "from" in row["pattern"] else "write"
             family = row["mechanism"].replace("_", " ") if "multi" in row["mechanism"] else kind
             family += " in L1" if row["memory"] == "L1" else " in DRAM"
-            case = " ".join(list(row.values())[:-1])
-            predicted = _median_end(replace(job, replay=_program(row, kind)))
-            yield Point(family, case, float(row["cycles"]), predicted)
+            *kept, size, _ = row.values()
+            group = " ".join(kept)
+            replay = _program(row, kind)
+            calls = len(replay.processors) * int(row["num_transactions"])
+            if kind == "write" or calls <= MOST_READS:
+                predicted = _median_end(replace(job, replay=replay))
+                yield Point(family, group, f"{group} {size}", float(row["cycles"]), predicted)
 
 
 def _median_end(job):
@@ -90,7 +113,8 @@ def _median_end(job):
     ends = [0] * len(trace.threads)
     for task, end in zip(trace.tasks, trace.totals.last_end, strict=True):
         ends[task.thread] = max(ends[task.thread], end)
-    return median(ends) / TICKS_PER_CYCLE
+    # The queues of writes, if there are any, are the last threads.
+    return median(ends[-len(job.replay.processors) :]) / TICKS_PER_CYCLE
 
 
 def _program(row, kind):
@@ -135,3 +159,12 @@ def _placement(row):
     else:
         peers = _cores(COLUMNS, ROWS)[-count:]
     return [issuer] if pattern.startswith("one") else peers, peers
+
+
+SETS = {
+    "traces": traces,
+    "collectives": collectives,
+    "matmul": matmuls,
+    "one-core": one_core,
+    "several-cores": several_cores,
+}

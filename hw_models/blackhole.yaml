@@ -76,6 +76,7 @@ Chips:
   topology: ring
   link_bw: 35.6               # 96% of 50 GB/s each way [metal]
   hop_latency: 695            # 515 ns [metal]
+  endpoint_latency: 700       # [wormhole]
   broadcast_support: true     # [wormhole]
   collective_programs: true   # [wormhole]
   routers: {x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14], y: [1]}  # [assumed]

@@ -18,7 +18,7 @@ ComputeTiles:
       array_cols: 1
       num_sa_rows: 32
       num_sa_cols: 32
-      efficiency: 0.8         # [fitted]
+      efficiency: 0.8         # [fitted] the share of its peak that it sustains
   - name: VSIMD
     attributes:
       computeWidth: 32        # [isa]
@@ -28,10 +28,10 @@ MemoryTypes:
     attributes:
       width: 8
       depth: 1610612736       # 12 channels of 1 GiB [mlir]
-      ports: 12
+      ports: 12               # [mlir]
       bw: 265                 # 92% of 288 GB/s is attainable [isa]
       half_duplex: true
-      access_latency: 110     # [fitted]
+      access_latency: 110     # [fitted] from a request to its first byte
       parent_read_energy: 800
       parent_write_energy: 800
       child_read_energy: 800
@@ -73,7 +73,7 @@ Hierarchy:
           issue_cycles: 23.3  # a stream of 128 B packets moves 5.5 B a cycle [npe]
           address_cycles: 12  # [fitted] working out the address of another peer
           packet_bytes: 8192  # [isa]
-          broadcast_support: true
+          broadcast_support: true  # [isa]
           link_transfers: true
         connects:
           - name: Matrix
@@ -89,9 +89,10 @@ Hierarchy:
 
 Chips:
   topology: ring
-  link_bw: 12                 # 12.5 GB/s each way, less framing [metal]
+  link_bw: 11.75              # [fitted] the payload of 12.5 GB/s each way [metal]
   hop_latency: 711            # [metal]
+  endpoint_latency: 700       # [fitted] handing data to the fabric, and taking it back
   broadcast_support: true     # [metal]
   collective_programs: true   # [metal]
-  collective_copy_bw: 6.5     # [fitted] what one core sends to another chip
+  collective_copy_bw: 6.35    # [fitted] what one core sends to another chip
   routers: {x: [1, 2, 3, 4, 6, 7, 8, 9], y: [0, 6]}  # the 16 Ethernet ports [npe]
