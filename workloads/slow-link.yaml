@@ -1,6 +1,6 @@
 # An all-reduce on a torus in which one link runs at a quarter of its rate.
 #   comet-sim run --workload slow-link
-# Try --set SLOW=64 (a healthy link) or --set ALGORITHM=auto.
+# Try --set 'network.degraded=[]' (a healthy link) or --set ALGORITHM=auto.
 const: {SUMS: 1M, ALGORITHM: ring}
 scenario:
   network:
