@@ -151,6 +151,15 @@ def test_it_says_why_comet_has_no_pick():
     assert "could price no candidate; in the best, the last reduction" in found["warnings"][0]
 
 
+def test_comets_pick_is_simulated_even_if_the_last_round_gave_it_up(monkeypatch):
+    """Here the rounds end at once, and all but their first mapping are given up."""
+    monkeypatch.setattr(climb.Climb, "_deadline", lambda _: 0)
+    monkeypatch.setattr(climb, "_FOR_GOAL", 100)
+    found = filled().to_dict()
+    assert (found["stopped"], found["simulated"]) == ("time", 2)
+    assert found["comet_pick"]["cycles"] in [cycles for cycles, _ in found["points"]]
+
+
 def test_with_no_time_the_builders_mapping_is_the_answer():
     job = built("gemm", M=64, N=96, K=80)
     found = comet_sim.search(job, workers=1, seconds=1e-3)

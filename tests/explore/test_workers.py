@@ -39,7 +39,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def elsewhere(cluster, monkeypatch, tmp_path):
     """Inputs by relative paths, in a folder that is not the workers': they cannot open them."""
-    cluster.wait_for_workers(2, timeout=100)
+    cluster.wait_for_workers(2, timeout=60)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.yaml").write_bytes((shipped.folder("hw_models") / "edge.yaml").read_bytes())
     written(tmp_path / "problem.yaml", gemm_problem(8, 2, 64))
@@ -47,15 +47,20 @@ def elsewhere(cluster, monkeypatch, tmp_path):
     return tmp_path
 
 
+@pytest.fixture(scope="module")
+def first_pids(cluster):
+    return {nanny.pid for nanny in cluster.workers.values()}
+
+
 @contextmanager
-def losing_a_worker(cluster):
-    """Kills one of the cluster's workers while it has a task."""
+def losing_a_worker(cluster, pids):
+    """Kills one of `pids` while it has a task. One that is just restarting may never come back."""
     ended, killed = threading.Event(), []
 
     def watch():
         while not killed and not ended.wait(0.001):
             for worker in list(cluster.scheduler.workers.values()):
-                if worker.processing and not killed:
+                if worker.pid in pids and worker.processing and not killed:
                     os.kill(worker.pid, signal.SIGKILL)
                     killed.append(worker.pid)
 
@@ -69,18 +74,18 @@ def losing_a_worker(cluster):
     assert killed
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_sweep(capsys, cluster, elsewhere):
+def test_a_cluster_that_loses_a_worker_gives_the_same_sweep(capsys, cluster, first_pids, elsewhere):
     words = ["sweep", "problem.yaml", "--arch=mine.yaml", "--vary=DRAM.bw=1,2,4,8,16", "--json"]
     _, here, _ = run_cli(capsys, *words, "--workers=1", "--out=here")
-    with losing_a_worker(cluster):
+    with losing_a_worker(cluster, first_pids):
         status, there, _ = run_cli(capsys, *words, "--scheduler", cluster.scheduler_address)
     assert (status, there["failed"], there) == (0, 0, here)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_search(cluster, elsewhere):
+def test_a_cluster_that_loses_a_worker_gives_the_same_search(cluster, first_pids, elsewhere):
     job = comet_sim.load("problem.yaml", arch="mine.yaml")
     search = partial(comet_sim.search, job, template="template.yaml", seconds=200)
-    with losing_a_worker(cluster):
+    with losing_a_worker(cluster, first_pids):
         there = search(scheduler=cluster.scheduler_address)
     assert there.to_dict() == search(workers=1).to_dict()
 

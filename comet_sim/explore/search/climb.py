@@ -13,6 +13,7 @@ from comet_sim.errors import CometSimError, InputError
 from comet_sim.explore.search.goal import Cost, Goal, front_of
 from comet_sim.explore.search.trials import Outcome, Point, Screened, Space, Trial, attempt, screen
 from comet_sim.explore.workers import Lost, Pool
+from comet_sim.running.result import Result
 
 # A space of at most this many mappings is enumerated.
 ENUMERABLE = 1000
@@ -45,6 +46,8 @@ class Climb:
         self.started, self.seconds = started, seconds
         self.screened: dict[Point, Screened] = {}
         self.outcomes: dict[Point, Outcome] = {}
+        # The whole run of the best one. The others' are dropped, for their size.
+        self.runs: dict[Point, Result] = {}
         # Those that cannot run, with the reason, and those that were given up as too slow.
         self.refused: dict[Point, CometSimError] = {}
         self.abandoned: set[Point] = set()
@@ -110,7 +113,7 @@ class Climb:
 
     def simulate_comet_pick(self) -> None:
         pick = self.comet_pick()
-        if pick in self.expected:
+        if pick in self.expected or pick in self.abandoned:
             self._simulate([pick], self.started + self.seconds)
 
     def _rank(self, point: Point) -> tuple[float, ...]:
@@ -121,8 +124,8 @@ class Climb:
         return min(map(self._rank, self.outcomes), default=(math.inf,))[:3]
 
     def _deadline(self) -> float:
-        """Leaves time to simulate COMET's pick, and the best once more for its report."""
-        reserve = 2 * self.outcomes[self.ranked()[0]].seconds if self.outcomes else 0
+        """Leaves time to simulate COMET's pick."""
+        reserve = self.outcomes[self.ranked()[0]].seconds if self.outcomes else 0
         return self.started + 0.9 * self.seconds - reserve
 
     def _time_left(self) -> bool:
@@ -138,7 +141,7 @@ class Climb:
         return parents if favourite is None else [*parents, favourite]
 
     def _leaders(self, points: list[Point]) -> list[Point]:
-        """The first point of each of the first few lineages: a start that is behind may overtake."""
+        """The first point of each of the first few lineages: one that is behind may overtake."""
         leaders: dict[Point, Point] = {}
         for point in points:
             leaders.setdefault(self.lineage.get(point, point), point)
@@ -220,8 +223,9 @@ class Climb:
         right = [self.outcomes[p].cost for p in self.front() if not self.outcomes[p].wrong]
         slowest = max((outcome.seconds for outcome in self.outcomes.values()), default=0)
         most_seconds = max(self.seconds / 4, 1.5 * slowest)
+        deadline = deadline or self._deadline()
         trials = [
-            Trial(self.space, point, right, deadline or self._deadline(), most_seconds)
+            Trial(self.space, point, self.goal.objective, right, deadline, most_seconds)
             for point in points
         ]
         if trials and not self.outcomes:
@@ -233,15 +237,17 @@ class Climb:
             self._report()
         for index, point in enumerate(points):
             answer = answers[index]
-            del self.expected[point]
-            if isinstance(answer, Outcome):
-                self.outcomes[point] = answer
-            elif answer is None:
+            self.expected.pop(point, None)
+            self.abandoned.discard(point)
+            if answer is None:
                 self.abandoned.add(point)
+            elif isinstance(answer, Lost):
+                self.refused[point] = InputError(answer.reason)
+            elif isinstance(answer, CometSimError):
+                self.refused[point] = answer
             else:
-                self.refused[point] = (
-                    InputError(answer.reason) if isinstance(answer, Lost) else answer
-                )
+                self.outcomes[point], self.runs[point] = answer
+        self.runs = {best: self.runs[best] for best in self.ranked()[:1]}
         self._report()
 
     def _report(self) -> None:

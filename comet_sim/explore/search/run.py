@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from comet_sim.analytic.estimate import estimate
@@ -14,14 +14,13 @@ from comet_sim.explore.search.climb import Climb, Progress
 from comet_sim.explore.search.goal import Cost, Goal
 from comet_sim.explore.search.result import SearchResult
 from comet_sim.explore.search.template import template_space
-from comet_sim.explore.search.trials import Point, Space
+from comet_sim.explore.search.trials import Point, Space, found_job
 from comet_sim.explore.verify.check import quick_verdict
 from comet_sim.explore.workers import Pool, open_pool
 from comet_sim.machine.build import build_machine
 from comet_sim.readers.constraints import read_constraints
 from comet_sim.readers.values import Value
 from comet_sim.readers.yamlfile import Source, read
-from comet_sim.running.simulate import simulate
 from comet_sim.spec.job import Job, Origin
 from comet_sim.views import text
 
@@ -114,8 +113,8 @@ def search_space(
     climb.simulate_comet_pick()
     _refuse_if_empty(climb, stopped)
     best = climb.ranked()[0]
-    job = replace(space.job(best), notes=(f"mapping found by a search for {goal.objective}",))
-    result, verdict = simulate(job), quick_verdict(job)
+    job = found_job(space, best, goal.objective)
+    result, verdict = climb.runs[best], quick_verdict(job)
     warnings = prepared.warnings + _warnings(climb, stopped, job)
     if not verdict:
         which = "the best mapping fails" if space.trusted else "every mapping simulated fails"
@@ -156,7 +155,8 @@ def _warnings(climb: Climb, stopped: str, best: Job) -> list[str]:
     if stopped == "time":
         found.append("the time budget ended the search, so a longer one may find better")
     if climb.abandoned:
-        found.append(f"{len(climb.abandoned)} mappings were given up for lack of time to simulate")
+        among = ", COMET's pick among them" * (climb.comet_pick() in climb.abandoned)
+        found.append(f"mappings given up as too slow to simulate: {len(climb.abandoned)}{among}")
     if climb.comet_pick() is None:
         try:
             estimate(best)

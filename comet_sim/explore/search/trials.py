@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from random import Random
 from typing import NamedTuple, Protocol
@@ -12,6 +13,7 @@ from comet_sim.explore.search.bounds import mapping_bound
 from comet_sim.explore.search.goal import Cost
 from comet_sim.explore.verify.check import quick_verdict
 from comet_sim.machine.build import build_machine
+from comet_sim.running.result import Result
 from comet_sim.running.simulate import simulate
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
@@ -65,6 +67,7 @@ class Outcome(NamedTuple):
 class Trial(NamedTuple):
     space: Space
     point: Point
+    objective: str
     # Costs of mappings known to be right: one that does no better need not be checked.
     front: Sequence[Cost]
     # It is given up at this `time.time()`, or after this long.
@@ -95,7 +98,11 @@ def screen(task: tuple[Space, Sequence[Point]]) -> list[Screened | InputError]:
     return found
 
 
-def attempt(trial: Trial) -> Outcome | CometSimError | None:
+def found_job(space: Space, point: Point, objective: str) -> Job:
+    return replace(space.job(point), notes=(f"mapping found by a search for {objective}",))
+
+
+def attempt(trial: Trial) -> tuple[Outcome, Result] | CometSimError | None:
     """None if it ran out of time."""
     started = time.time()
     deadline = min(trial.deadline, started + trial.most_seconds)
@@ -106,11 +113,11 @@ def attempt(trial: Trial) -> Outcome | CometSimError | None:
 
     try:
         watch()
-        job = trial.space.job(trial.point)
+        job = found_job(trial.space, trial.point, trial.objective)
         result = simulate(job, progress=watch)
         cost = Cost(result.cycles, result.energy_pj)
         unchecked = trial.space.trusted or any(known.covers(cost) for known in trial.front)
-        return Outcome(cost, not (unchecked or quick_verdict(job)), time.time() - started)
+        return Outcome(cost, not (unchecked or quick_verdict(job)), time.time() - started), result
     except _TooSlowError:
         return None
     except CometSimError as error:
