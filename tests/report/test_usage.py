@@ -1,10 +1,14 @@
 import json
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+import comet_sim
 from comet_sim.program.instructions import Give, Occupy, Stream, Take
+from tests.analytic.mappings import document, load
+from tests.readers.samples import FILES
 from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scenario, work
 
 
@@ -73,3 +77,20 @@ def test_nothing_is_negative_and_every_split_adds_up(counts, fill_bytes, cycles)
         assert sum(found[f"energy_by_{way}"].values()) == pytest.approx(found["energy_pj"])
     for resource in (*found["ports"].values(), *found["links"].values()):
         assert resource["utilization"] <= 1 + 1e-6
+
+
+def test_with_free_memory_and_links_nothing_stalls():
+    def free(node):
+        if isinstance(node, list):
+            return [free(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        found = {key: 10**7 if key.endswith("bw") else free(value) for key, value in node.items()}
+        return found | {key: 0 for key in ("hop_latency", "queuing_delay") if key in found}
+
+    written = document(dram={"M": 10}, clusters={"M": 4}, cores={"N": 4}, leaf={"K": 8})
+    found = comet_sim.simulate(load(written, free(yaml.safe_load(FILES[0].read_text())))).to_dict()
+    # Each core runs 10 x 8 primitives that stream 64 rows through arrays of 32 x 32.
+    busy = 10 * 8 * (2 * 32 + 32 + 64 - 2)
+    assert found["unit_cycles"]["GEMMEngine"]["busy"] == busy
+    assert busy <= found["cycles"] <= busy + 1
