@@ -5,7 +5,7 @@ from pathlib import Path
 from comet_sim.api.inputs import Combined
 from comet_sim.errors import InputError
 from comet_sim.readers.hardware import read_hardware
-from comet_sim.readers.network import with_chips
+from comet_sim.readers.network import with_chips, with_top_keys
 from comet_sim.readers.shipped import shipped
 from comet_sim.spec.hardware import Hardware
 
@@ -21,6 +21,7 @@ def hardware_of(given: Combined) -> Hardware:
             raise top.table("scenario")["network"].error(cause, remedy)
         hardware = scenario_hardware(top["scenario"], given.warnings)
         assert hardware is not None
+        hardware = with_top_keys(hardware, top)
     elif "Hierarchy" in top:
         file = top["Hierarchy"].place.file
         hardware = read_hardware(top, "hardware" if file.startswith("<") else Path(file).stem)

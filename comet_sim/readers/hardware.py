@@ -6,7 +6,7 @@ from math import prod
 
 from comet_sim.errors import InputError, located
 from comet_sim.readers.components import declared, read_memory, read_unit
-from comet_sim.readers.network import read_chip_network, read_connection_keys
+from comet_sim.readers.network import read_connection_keys, with_top_keys
 from comet_sim.readers.values import Setting, Table, Value
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType, UnitType
 
@@ -25,14 +25,7 @@ def read_hardware(top: Table, name: str) -> Hardware:
         raise top["Hierarchy"].error(cause, "Put every other level under the root's `connects`.")
     walk = _Walk(top)
     walk.visit(roots[0], ())
-    hardware = Hardware(
-        name=name,
-        levels=walk.levels,
-        connections=walk.connections,
-        frequency_ghz=top.rate("frequency_ghz", Hardware.frequency_ghz),
-        static_power_mw=top.number("static_power_mw") if "static_power_mw" in top else None,
-        launch_cycles=top.number("launch_cycles", 0),
-    )
+    hardware = Hardware(name, walk.levels, walk.connections)
     for level in walk.levels.values():
         if hardware.instances(level.name) > MAX_INSTANCES:
             raise _too_many(level, hardware.instances(level.name))
@@ -40,9 +33,7 @@ def read_hardware(top: Table, name: str) -> Hardware:
     _warn_of_uneven_parents(hardware, top.warnings)
     if not any(level.is_compute for level in walk.levels.values()):
         raise roots[0].error("the hierarchy has no compute unit", "Add one under a memory.")
-    if "Chips" in top:
-        return read_chip_network(top["Chips"], hardware, top.warnings)
-    return hardware
+    return with_top_keys(hardware, top)
 
 
 def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
