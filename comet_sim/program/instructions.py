@@ -160,7 +160,7 @@ class Loop(NamedTuple):
     """Threads that work through the same iterations together give their loops the same `id`."""
 
     id: int
-    count: int
+    count: int  # type: ignore[assignment]  # hides tuple.count, which nothing uses
     body: Body
     bound: Bound | None = None
     # Ends the loop after the first iteration at whose end it holds.

@@ -33,9 +33,15 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         unfinished=_unfinished(program, trace),
         picks=program.picks,
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
-        notes=job.notes,
+        notes=(*job.notes, *_copies_note(trace)),
         inputs=job.inputs,
     )
+
+
+def _copies_note(trace: Trace) -> list[str]:
+    if not trace.copied_clusters:
+        return []
+    return [f"{trace.copied_clusters} clusters are copies of a twin; --exact simulates each."]
 
 
 def _unfinished(program: Program, trace: Trace) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """From a job to its result."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
@@ -35,12 +37,26 @@ def simulate(
         from comet_sim.analytic.timings import comet_timings
 
         timings = comet_timings(job)
-    machine = build_machine(job.hardware)
-    program = lower(job, machine, timings)
-    if not program.threads:
-        raise InputError(
-            "there is nothing to simulate",
-            remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
-        )
-    trace = run(program, machine, ideal_links=network == "ideal", exact=exact, progress=progress)
-    return Result(Report(trace, describe(job, machine, program, trace, network)))
+    with _without_collection():
+        machine = build_machine(job.hardware)
+        program = lower(job, machine, timings)
+        if not program.threads:
+            raise InputError(
+                "there is nothing to simulate",
+                remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
+            )
+        ideal = network == "ideal"
+        trace = run(program, machine, ideal_links=ideal, exact=exact, progress=progress)
+        return Result(Report(trace, describe(job, machine, program, trace, network)))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A run builds many objects that live to its end. Walking them takes a third of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

@@ -19,10 +19,10 @@ def deadlock(kernel: Kernel, runners: list[Runner]) -> DeadlockError:
     return DeadlockError("\n".join([f"deadlock at cycle {cycle:,}: nothing can move", *lines]))
 
 
-def stuck_beside_background(runners: list[Runner]) -> bool:
+def stuck_beside_background(kernel: Kernel, runners: list[Runner]) -> bool:
     """Whether only background traffic moves, none of which gives a signal that the work uses."""
     work = [runner for runner in runners if not runner.background]
-    if any(runner.jobs for runner in work):
+    if any(runner.jobs for runner in work) or not all(r.background for r in kernel.ready):
         return False
     ops = [op for runner in work for op in runner.code]
     used = {a for op, a, _, _ in ops if op == TAKE}

@@ -1,26 +1,10 @@
 """Runs a program on a machine."""
 
-from collections.abc import Callable
-from time import monotonic
-
-from simpy.core import Infinity
-
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
-from comet_sim.sim.code import Assembler
-from comet_sim.sim.contention import make_domains
-from comet_sim.sim.deadlock import deadlock, stuck_beside_background
-from comet_sim.sim.kernel import Kernel
-from comet_sim.sim.periods.skipper import Skipper
-from comet_sim.sim.progress import fraction_done
-from comet_sim.sim.recording import Recorder
-from comet_sim.sim.state import ARRIVES, WAKES, Runner
-from comet_sim.sim.threads import run_ready
+from comet_sim.sim.alike.trust import run_folded
+from comet_sim.sim.simulation import Progress, Simulation
 from comet_sim.trace.model import Trace
-
-# Called now and then with the fraction of the work that is done and the seconds expected to remain.
-Progress = Callable[[float, float], None]
-_INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 
 def run(
@@ -31,68 +15,16 @@ def run(
     exact: bool = False,
     progress: Progress | None = None,
 ) -> Trace:
-    """`exact` simulates every iteration; `ideal_links` gives each flow the links to itself."""
-    kernel = Kernel(program.signals)
-    assembler = Assembler(machine, kernel.unit)
-    runners = [assembler.runner(number, thread) for number, thread in enumerate(program.threads)]
-    for signal in assembler.watched:
-        kernel.waiting[signal] = []
-    env = kernel.env
-    kernel.domains = make_domains(env, kernel.finish, machine, runners, ideal_links=ideal_links)
-    for domain in kernel.domains:
-        domain.changed = kernel.changed
-    recorder = Recorder(kernel, machine)
-    while env.peek() == 0:
-        env.step()
-    kernel.ready += runners
-    kernel.working = sum(not runner.background for runner in runners)
-    skipper = Skipper(kernel, runners, [] if exact else assembler.seats)
-    started = monotonic()
-    while not _advance(kernel, runners, skipper, races=bool(assembler.watched)):
-        recorder.collect()
-        if stuck_beside_background(runners) and not kernel.ready:
-            raise deadlock(kernel, runners)
-        if progress and (done := fraction_done(runners)):
-            progress(done, (monotonic() - started) * (1 - done) / done)
-    _forget_unfinished(runners)
-    return recorder.trace(program, runners, assembler.tasks)
+    """`exact` simulates every iteration of every cluster.
 
-
-def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: bool) -> bool:
-    """Goes from instant to instant for a while, and says whether the run is over.
-
-    `races` means that the order in which threads run within an instant can matter.
+    `ideal_links` gives each flow the links to itself.
     """
-    peek, step, changed, due = kernel.env.peek, kernel.env.step, kernel.changed, skipper.due
-    for _ in range(_INSTANTS_AT_A_TIME):
-        if len(kernel.rows) > _VALUES_AT_A_TIME:
-            break
-        if kernel.ready:
-            if races:
-                kernel.ready.sort(key=lambda runner: runner.name)
-            run_ready(kernel)
-        if not kernel.working:
-            return True
-        if kernel.contested:
-            kernel.grant_units()
-        if due:
-            skipper.look()
-        if changed:
-            for domain in changed:
-                domain.settle(kernel.now)
-            changed.clear()
-        now = peek()
-        if now == Infinity:
-            raise deadlock(kernel, runners)
-        kernel.now = int(now)
-        step()
-        while peek() == now:
-            step()
-    return False
 
+    def run_part(part: Program) -> Trace:
+        return Simulation(part, machine, ideal_links=ideal_links).run(
+            exact=False, progress=progress
+        )
 
-def _forget_unfinished(runners: list[Runner]) -> None:
-    """Background tasks that the end of the run cuts off do not count."""
-    for job in (job for runner in runners for job in runner.jobs):
-        if job.phase not in (ARRIVES, WAKES):
-            job.runner.counters[job.step.slot] -= 1
+    whole = Simulation(program, machine, ideal_links=ideal_links)
+    trace = None if exact else run_folded(whole, run_part)
+    return trace or whole.run(exact=exact, progress=progress)

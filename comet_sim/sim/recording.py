@@ -47,6 +47,7 @@ class Recorder:
         columns = list(np.concatenate(self.rows).T.copy())
         self.rows.clear()
         threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
+        columns.append(row_weights(threads, repeats))
         return Trace(
             kernel.now,
             kernel.last_row if kernel.last_row < self.kept else -1,
@@ -54,7 +55,7 @@ class Recorder:
             tuple(tasks),
             tuple(runner.name for runner in runners),
             program.loops,
-            Rows(*columns, row_weights(threads, repeats)),
+            Rows(*columns),
             repeats,
             Occupancy(*np.concatenate(self.occupancy).T.copy()),
             self._totals(runners, tasks),

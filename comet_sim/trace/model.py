@@ -127,6 +127,8 @@ class Trace:
     repeats: Repeats
     occupancy: Occupancy
     totals: Totals
+    # How many clusters have the rows of a twin that was simulated in their place.
+    copied_clusters: int = 0
 
     @property
     def end_cycles(self) -> float:

@@ -25,7 +25,7 @@ class LeafCost(NamedTuple):
     cycles: float
     active_cycles: float
     # What the unit's energy is priced by.
-    count: int
+    priced_count: int
     traffic: tuple[Traffic, ...]
 
 

@@ -10,7 +10,7 @@ from comet_sim.lowering.mapping.signals import Threads, Wiring
 from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
 from comet_sim.machine.model import Machine
 from comet_sim.program.data import Store
-from comet_sim.program.instructions import Body, Flush, Give, Take
+from comet_sim.program.instructions import Body, Delay, Flush, Give, Instruction, Label, Take
 from comet_sim.program.program import Draft, Thread
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Workload
@@ -29,10 +29,14 @@ def lower_workloads(
     }
     for index, workload in enumerate(workloads):
         threads = _threads(draft, machine, workload, timings or Timings({}, {}))
+        before: list[Instruction] = []
         if workload.after:
             signals = tuple(ended[name, index] for name in dict.fromkeys(workload.after))
-            wait = Take(signals, what=f"the end of {', '.join(workload.after)}")
-            threads = _started_by(draft, threads, wait, workload.name)
+            before.append(Take(signals, what=f"the end of {', '.join(workload.after)}"))
+        if cycles := machine.hardware.launch_cycles:
+            before.append(Delay(cycles, Label("launch", "overhead", group=workload.name)))
+        if before:
+            threads = _started_by(draft, threads, tuple(before), workload.name)
         if followers := tuple(s for (name, _), s in ended.items() if name == workload.name):
             threads = _ending_with(draft, threads, Give(followers), workload.name)
         draft.threads += threads
@@ -72,13 +76,13 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
     return threads
 
 
-def _started_by(draft: Draft, threads: list[Thread], wait: Take, name: str) -> list[Thread]:
+def _started_by(draft: Draft, threads: list[Thread], before: Body, name: str) -> list[Thread]:
     signals = tuple(draft.signal() for _ in threads)
     held = [
-        thread._replace(body=(Take((signal,), "idle", wait.what), *thread.body))
+        thread._replace(body=(Take((signal,), "idle", f"the start of {name}"), *thread.body))
         for thread, signal in zip(threads, signals, strict=True)
     ]
-    return [Thread(f"start of {name}", (wait, Give(signals))), *held]
+    return [Thread(f"start of {name}", (*before, Give(signals))), *held]
 
 
 def _ending_with(draft: Draft, threads: list[Thread], tell: Give, name: str) -> list[Thread]:

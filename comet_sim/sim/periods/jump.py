@@ -51,7 +51,7 @@ def jump(
         kernel.repeat_count += 1
     for unit in {step.unit for member in period.members for step in member.steps if step.unit}:
         unit.free_since += shift
-        unit.queue = [(asked + shift, *rest) for asked, *rest in unit.queue]
+        unit.queue = [(entry[0] + shift, *entry[1:]) for entry in unit.queue]
         heapify(unit.queue)
 
 

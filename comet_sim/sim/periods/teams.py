@@ -124,6 +124,7 @@ def enlist(kernel: Kernel, seats: list[Seat], due: dict[Group, None]) -> list[Me
             continue
         members = [_member(kernel, seat) for seat in found]
         teams = [team for team in _joined([(m, m.balance) for m in members]) if _alike(team)]
+        teams = [team for team in teams if _long_enough(team)]
         used = [(t, {s for m in t for step in m.steps for s in stations(step)}) for t in teams]
         for together in _joined(used):
             everyone = [member for team in together for member in team]
@@ -182,6 +183,12 @@ def _alike(team: list[Member]) -> bool:
         for signal, change in member.balance.items():
             balance[signal] = balance.get(signal, 0) + change
     return all(member.regular for member in team) and not any(balance.values())
+
+
+def _long_enough(team: list[Member]) -> bool:
+    """Where threads can run ahead of one another, a period has to be seen twice."""
+    count = team[0].runner.code[team[0].seat.enter][2][0]
+    return bool(count > _FEWEST_ITERATIONS + 1) or all(member.lead == 1 for member in team)
 
 
 def _joined(items: Sequence[tuple[_Item, Iterable[Hashable]]]) -> list[list[_Item]]:

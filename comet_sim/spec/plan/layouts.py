@@ -103,7 +103,7 @@ def _layout(
     assert leaf.step is not None
     levels = {entry.target for entry in leaf.entries} | {leaf.entries[0].child}
     depth = max(map(placement.hardware.depth, levels))
-    cells = [(Cell(0, {}),)] * (depth + 1)
+    cells: list[tuple[Cell, ...]] = [(Cell(0, {}),)] * (depth + 1)
     if placement.clusters and depth:
         cells[1] = (Cell(placement.clusters[0], {}),)
     block = block_of(leaf.step, operation)

@@ -1,0 +1,87 @@
+"""Runs that skip periods, against runs of every iteration."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import comet_sim
+from comet_sim.trace.window import window
+from tests.lowering.mapping.gemms import gemm, loops, spreads
+from tests.sim.checks import check_run, simulated
+
+
+def both(job):
+    _, machine, skipped = simulated(job)
+    exact = simulated(job, exact=True)[2]
+    assert skipped.end_ticks == pytest.approx(exact.end_ticks, rel=0.01)
+    return machine, skipped, exact
+
+
+@settings(max_examples=25)
+@given(loops(1, 1, 2, 7), spreads, loops(1, 1, 1, 9), spreads, st.sampled_from([1, 4, 25]))
+def test_skipping_keeps_the_counts_and_the_time(dram, clusters, gb, cores, dram_bw):
+    # Long enough to skip, short enough to run in full.
+    dram = dict(zip(dram, [*list(dram.values())[:2], 1], strict=True))
+    gb = dict(zip(gb, [1, *list(gb.values())[1:]], strict=True))
+    job = gemm(dram=dram, clusters=clusters, gb=gb, cores=cores, figures={"DRAM.bw": dram_bw})
+    machine, skipped, exact = both(job)
+    assert skipped.totals.executions.tolist() == exact.totals.executions.tolist()
+    check_run(machine, skipped)
+
+
+@pytest.mark.parametrize("dram_bw", [1, 25])
+def test_a_longer_loop_needs_no_more_rows(dram_bw):
+    short, long = (
+        simulated(gemm(dram={"M": n, "K": 40}, gb={"N": 50}, figures={"DRAM.bw": dram_bw}))[2]
+        for n in (100, 100_000)
+    )
+    assert len(long.rows.task) == len(short.rows.task) < 3000
+    assert long.end_ticks / short.end_ticks == pytest.approx(1000, rel=0.01)
+
+
+def beside(section="transfers", *items):
+    return gemm(
+        dram={"M": 3000},
+        figures={"DRAM.bw": 3},
+        also=[{"scenario": {section: [*items]}}] * len(items),
+    )
+
+
+@pytest.mark.parametrize(
+    ("section", "traffic"),
+    [
+        ("transfers", {"bytes": 400_000}),
+        ("transfers", {"bytes": 200_000, "start": 100_000}),
+        ("background", {"bytes": 300}),
+        ("background", {"bytes": 300, "period": 1000}),
+        ("background", {"bytes": 9000, "period": 30_000}),
+    ],
+)
+def test_a_loop_is_skipped_while_other_traffic_is_in_flight(section, traffic):
+    job = beside(section, {"name": "noise", "src": "GB[1]", "dst": "DRAM", **traffic})
+    _, skipped, exact = both(job)
+    assert exact.end_ticks > simulated(beside())[2].end_ticks * 1.05
+    assert len(skipped.rows.task) < len(exact.rows.task) / 4
+
+
+def test_a_window_inside_skipped_spans_holds_what_a_full_run_has_there():
+    _, skipped, exact = both(gemm(dram={"N": 9, "K": 8}, gb={"M": 12}, cores={"N": 2}))
+    assert len(skipped.rows.task) < len(exact.rows.task) / 3
+
+    def tasks(rows, chosen):
+        return Counter(zip(rows.task[chosen].tolist(), rows.end[chosen].tolist(), strict=True))
+
+    start, end = (int(exact.end_ticks * share) for share in (0.45, 0.7))
+    rows = window(skipped, start, end)
+    expected = tasks(exact.rows, (exact.rows.end > start) & (exact.rows.end <= end))
+    assert tasks(rows, rows.end <= end) == expected
+    assert np.all(rows.weight == 1)
+
+
+def test_a_window_that_holds_too_much_is_refused():
+    trace = simulated(gemm(dram={"M": 10**7}))[2]
+    with pytest.raises(comet_sim.InputError, match="more than 200,000 tasks"):
+        window(trace, 0, trace.end_ticks)
