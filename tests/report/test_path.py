@@ -1,7 +1,7 @@
 import pytest
 
 from comet_sim.program.instructions import Delay, Take
-from comet_sim.sim import engine, recording
+from comet_sim.sim import recording, simulation
 from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scenario, work
 
 
@@ -51,7 +51,7 @@ def test_skipped_spans_count_as_they_would_have_run(counts, fill_bytes, kind):
 def test_what_the_memory_bound_dropped_is_called_untraced_and_totals_stay_whole(monkeypatch):
     whole = pipeline([100], exact=True).to_dict()
     monkeypatch.setattr(recording, "MAX_ROWS", 100)
-    monkeypatch.setattr(engine, "_INSTANTS_AT_A_TIME", 20)
+    monkeypatch.setattr(simulation, "_INSTANTS_AT_A_TIME", 20)
     found = pipeline([100], exact=True).to_dict()
     assert found["critical_path"]["untraced"] > found["cycles"] / 2
     assert sum(found["critical_path"].values()) == pytest.approx(found["cycles"])
