@@ -104,10 +104,10 @@ def with_top_keys(hardware: Hardware, top: Table) -> Hardware:
         static_power_mw=top.number("static_power_mw") if "static_power_mw" in top else None,
         launch_cycles=top.number("launch_cycles", 0),
     )
-    return read_chip_network(top["Chips"], hardware, top.warnings) if "Chips" in top else hardware
+    return _with_chip_network(top["Chips"], hardware, top.warnings) if "Chips" in top else hardware
 
 
-def read_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> Hardware:
+def _with_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> Hardware:
     """The top-level key `Chips`."""
     with value.table(warnings) as table:
         shape = table.get("shape")

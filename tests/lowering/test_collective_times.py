@@ -123,6 +123,16 @@ def test_hierarchical_sends_each_byte_across_the_chips_once_each_way():
     assert 1 < comet_sim.simulate(loaded).cycles / (BYTES / 12.5) < 1.5
 
 
+def test_formula_within_and_across_chips():
+    entry = {"type": "allreduce", "nodes": "node", "bytes": BYTES, "algorithm": "hierarchical"}
+    scenario = {"network": SWITCH | {"nodes": 4}, "collectives": [entry]}
+    chips = {"shape": 2, "link_bw": 16, "hop_latency": 500}
+    # Halving among four, then four eighths share the slow link; and the same on the way back.
+    expected = 2 * (2 * A + 3 / 4 * S) + 2 * (A + 500 + BYTES / 2 / 16)
+    loaded = comet_sim.load({"scenario": scenario, "Chips": chips})
+    assert comet_sim.simulate(loaded).cycles == expected
+
+
 @pytest.mark.parametrize("kind", ["broadcast", "reduction"])
 @pytest.mark.parametrize("chunks", [2, 10])
 def test_chunks_fill_a_pipeline(kind, chunks):
