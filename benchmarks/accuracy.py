@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import mean
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from benchmarks.accuracy_sets import SETS
 
@@ -39,6 +39,8 @@ def plot(name, points):
     ends = [pick(point.measured_ns for point in points) / 1e3 for pick in (min, max)]
     line = {"color": "black", "linewidth": 0.7, "zorder": 0}
     times.plot(ends, ends, **line)
+    for axis in (times.xaxis, times.yaxis):
+        axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     errors.axhline(0, **line)
     errors.yaxis.set_major_formatter(PercentFormatter(1))
     for axes, label in ((times, "predicted (µs)"), (errors, "predicted / measured, less 1")):
