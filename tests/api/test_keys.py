@@ -19,6 +19,7 @@ SMALL_ARRAYS = {"GEMMEngine.array_rows": 4, "GEMMEngine.array_cols": 4}
 CASES = [
     ("frequency_ghz", 2, {}, {}),
     ("static_power_mw", 100, {}, {}),
+    ("launch_cycles", 100, {}, {}),
     ("GEMMEngine.array_rows", 8, {}, {}),
     ("GEMMEngine.array_cols", 8, {}, {}),
     ("GEMMEngine.num_sa_rows", 1, {}, SMALL_ARRAYS),
@@ -93,19 +94,9 @@ def test_dma_contiguous_moves_the_estimate():
     assert after < before
 
 
-def test_launch_cycles_moves_a_workload_that_is_launched():
-    jobs = (
-        comet_sim.load(arch="wormhole", workload="multicast-matmul", constants={"launch_cycles": n})
-        for n in (0, 100)
-    )
-    before, after = (comet_sim.simulate(job).cycles for job in jobs)
-    assert after == before + 100
-
-
 def test_every_documented_key_has_a_case():
     page = (ROOT / "docs" / "inputs.md").read_text(encoding="utf-8")
     tables = page[page.index("### Top level") : page.index("### tt-mlir")]
     cells = re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE)
     documented = {key for cell in cells for key in re.findall(r"`(\w+)`", cell)}
-    tested_apart = {"dma_contiguous", "launch_cycles"}
-    assert documented == {name.split(".")[:2][-1] for name, *_ in CASES} | tested_apart
+    assert documented == {name.split(".")[:2][-1] for name, *_ in CASES} | {"dma_contiguous"}
