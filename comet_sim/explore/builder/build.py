@@ -8,6 +8,8 @@ from comet_sim.explore.builder.choice import Choice
 from comet_sim.explore.builder.kinds import guesses
 from comet_sim.explore.builder.settings import Settings
 from comet_sim.explore.builder.space import Space
+from comet_sim.explore.builder.tiles import Tiles
+from comet_sim.explore.builder.traffic import traffic
 from comet_sim.explore.builder.tuned import find_entry, shipped_table
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
@@ -65,4 +67,17 @@ def _note(space: Space, choice: Choice, source: str) -> str:
     splits = [" x ".join(f"{d}={f}" for d, f in split.items()) for split in space.sharding.splits]
     if not any(splits):
         return f"{note}, on one chip, since no dimension can be split over several"
-    return f"{note}, {space.sharding.parallel}-parallel over chips ({', '.join(splits[::-1])})"
+    note += f", {space.sharding.parallel}-parallel over chips ({', '.join(splits[::-1])})"
+    rounds = [
+        Tiles(space.group(stage), stage).rounds(exchange)
+        for stage in choice.stages
+        for exchange in traffic(space.group(stage), stage).exchanges
+        if not exchange.depth
+    ]
+    if not rounds:
+        return note
+    if not space.settings.overlap:
+        return f"{note}, collectives not overlapped"
+    if max(rounds) == 1:
+        return f"{note}, collectives not overlapped, since one piece is estimated to be quickest"
+    return f"{note}, collectives overlapped in up to {max(rounds)} pieces"

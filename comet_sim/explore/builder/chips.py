@@ -92,11 +92,14 @@ def _tensor(problem: Problem, chips: int) -> Sharding:
     """As in Megatron-LM: the last contraction of a block is split along its sum."""
     operations = list(problem.operations.values())
     contractions = [operation for operation in operations if is_contraction(operation)]
-    normalized = {d for op in operations if op not in contractions for d in op.reduced_dims}
+    whole = {d for op in operations if op not in contractions for d in op.reduced_dims}
+    # Nor the size of a head: all of an attention's scores would have to be summed over chips.
+    scores = {attention.scores for attention in attentions(problem)}
+    whole.update(d for op in contractions if op.output in scores for d in op.reduced_dims)
     free = _splittable(problem)
     found = Sharding("tensor")
     for operation in reversed(contractions):
-        dims = [dim for dim in operation.reduced_dims if dim in free and dim not in normalized]
+        dims = [dim for dim in operation.reduced_dims if dim in free and dim not in whole]
         if dims and not found.own([operation]):
             wider = found._replace(splits=(*found.splits, _filled(problem, dims, chips)))
             if all(len(wider.own([other])) < 2 for other in operations):

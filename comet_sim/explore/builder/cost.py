@@ -24,6 +24,8 @@ _ROOT_WEIGHT = 6
 _SIMULATED_ITERATIONS = 7
 # About how many transfers and reductions a core makes in one collective.
 _COLLECTIVE_STEPS = 6
+# A collective shares links and ports with its own other steps, other groups, fills and drains.
+_CROWDING = 1.5
 
 
 class Cost(NamedTuple):
@@ -75,7 +77,7 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
     for move in moved.moves:
         _add_move(parts, tiles, move, moved, room, visible)
     overlapped = stage.binding == "pipeline" and room.hands_over
-    core, tasks, apart = len(stage.temporal), 0, 0.0
+    core, tasks = len(stage.temporal), 0
     for index, work in enumerate(group.works):
         dims = work.operation.dims
         tile = tiles.tile(work, core)
@@ -84,17 +86,13 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
         late = overlapped and work.type != "gemm"
         parts[late, core, ""].add(cycles, runs * visible, tiles.results(core, dims))
         tasks += runs
-    for exchange in moved.exchanges:
-        cycles, times = _exchange(tiles, exchange)
+    for exchange in [each for each in moved.exchanges if each.depth]:
+        inline = not overlapped and exchange.before < len(group.works)
+        part = parts[(False, core, "") if inline else (True, exchange.depth - 1, "links")]
         results = tiles.results(exchange.depth, exchange.dims)
-        if exchange.depth == 0 and not group.settings.overlap:
-            apart += cycles * times
-        elif exchange.depth and not overlapped and exchange.before < len(group.works):
-            parts[False, core, ""].add(cycles, times, results)
-        else:
-            part = parts[exchange.before > 0, max(0, exchange.depth - 1), "links"]
-            part.add(cycles, times, results)
+        part.add(_exchange(tiles, exchange)[0], tiles.rounds(exchange), results)
     effort = sum(part.total * (1 if at else _ROOT_WEIGHT) for (_, at, _), part in parts.items())
+    apart = sum([_add_between_chips(parts, tiles, e) for e in moved.exchanges if not e.depth])
     cycles = _pipelined(parts, tiles) + apart
     doubled = room.hands_over and not room.single
     spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
@@ -178,26 +176,44 @@ def _pace(pipe: Pipe, spread: Factors, dims: tuple[str, ...]) -> float:
     return pipe.pace(prod(factor for dim, factor in spread if dim in dims), along_x, along_y)
 
 
-def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, int]:
+def _add_between_chips(parts: _Parts, tiles: Tiles, exchange: Exchange) -> float:
+    """Returns the cycles of a collective that nothing overlaps with; any other becomes a part."""
+    group, (cycles, sent_bytes) = tiles.group, _exchange(tiles, exchange)
+    ranged, late = group.operations[exchange.work].dims, exchange.before > 0
+    changes, rounds = tiles.changes(0, ranged, exchange.dims)
+    # Inside a loop on its sum, no tile is finished until the last pass.
+    if not group.settings.overlap or rounds == 1 or (late and changes > rounds):
+        return cycles * rounds
+    parts[late, 0, "links"].add(cycles, rounds, tiles.results(0, exchange.dims))
+    for up in (False, True):
+        pipe = group.stack.pipe(group.spine[0], group.spine[1], up)
+        parts[up, 0, pipe.network].total += sent_bytes * pipe.together * rounds
+    return 0
+
+
+def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, float]:
+    """The cycles of one such collective, and the bytes that each party sends and receives."""
     group, depth = tiles.group, exchange.depth
-    operation = group.operations[exchange.work]
     inner = min(depth + 1, len(tiles.extents) - 1)
     spread = [dict(factors) for factors in tiles.stage.spatial]
     extents = tiles.extents[inner]
     elements = prod(
         extents[d] * (spread[depth].get(d, 1) if inner > depth else 1) for d in exchange.dims
     )
-    parties = group.stack.hardware.chips
+    size_bytes = elements * group.bits(exchange.tensor) / 8
+    pipe = group.stack.peers(group.spine[depth])
     if depth:
         slots = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
         parties = prod(f for at in slots for d, f in spread[at].items() if d in group.summed)
-    pipe = group.stack.peers(group.spine[depth])
-    passes = {"gather": parties - 1, "allgather": 1}.get(exchange.kind, 2)
-    cycles = elements * group.bits(exchange.tensor) / 8 * pipe.alone * passes
-    cycles += 2 * log2(parties) * pipe.latency_cycles if depth else parties * pipe.latency_cycles
-    if exchange.reduction_op:
-        cycles += elements / group.stack.lanes
-    return cycles, tiles.changes(depth, operation.dims, exchange.dims)[1]
+        sent = size_bytes * (parties - 1 if exchange.kind == "gather" else 2)
+        cycles = _CROWDING * (sent * pipe.alone + 2 * log2(parties) * pipe.latency_cycles)
+    else:
+        chips, reduces = group.stack.hardware.chips, exchange.kind == "allreduce"
+        sent = size_bytes * (chips - 1) / chips * (1 + reduces)
+        # An all-reduce goes both ways round the ring.
+        cycles = _CROWDING * sent * pipe.alone / (2 if reduces and chips > 2 else 1)
+        cycles += chips * pipe.latency_cycles + group.stack.startup_cycles
+    return cycles + (elements / group.stack.lanes if depth and exchange.reduction_op else 0), sent
 
 
 def _pipelined(parts: _Parts, tiles: Tiles) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
+from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Route
 from comet_sim.machine.routing import route
 from comet_sim.machine.units import peak_macs_per_cycle
@@ -61,6 +62,9 @@ class Stack:
         units = [name for name, level in hardware.levels.items() if level.is_compute]
         self._vector = [name for name in units if hardware.unit(name).model == "VSIMD"]
         self._matrix = [name for name in units if name not in self._vector]
+        root = self._machine.first[hardware.root]
+        # What a collective among all chips takes before any data moves.
+        self.startup_cycles = startup_cycles(self._machine, range(root, root + hardware.chips))
         self.lanes = max((hardware.unit(name).lanes for name in self._vector), default=1)
 
     def engine(self, matrix: bool) -> Engine:

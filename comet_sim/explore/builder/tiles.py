@@ -5,6 +5,7 @@ from math import gcd, prod
 
 from comet_sim.explore.builder.choice import Stage
 from comet_sim.explore.builder.group import Group, Work
+from comet_sim.explore.builder.traffic import Exchange
 
 
 class Tiles:
@@ -52,6 +53,11 @@ class Tiles:
                     changes = steps
                     distinct *= count
         return changes, distinct
+
+    def rounds(self, exchange: Exchange) -> int:
+        """How many times a collective runs."""
+        ranged = self.group.operations[exchange.work].dims
+        return self.changes(exchange.depth, ranged, exchange.dims)[1]
 
     def results(
         self, depth: int, ranged: Container[str], dims: Container[str] | None = None
