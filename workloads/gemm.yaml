@@ -3,6 +3,7 @@ const:
   M: 1024  # rows of A and C
   N: 1024  # columns of B and C
   K: 1024  # columns of A, rows of B
+  batch: 1  # independent products; above 1, every tensor gets a first dimension G
   parallel: tensor
 problem:
   io:

@@ -45,7 +45,18 @@ def workload_document(name: str, constants: Mapping[str, object]) -> dict[str, A
             const[key] = prod(const.get(term) or int(term) for term in default.split(" x "))
     if "heads" in const:
         _fit_attention(document["problem"], const, given)
+    elif const.get("batch", 1) > 1:
+        _add_batch(document["problem"])
     return {"const": const, "problem": document["problem"]}
+
+
+def _add_batch(problem: dict[str, Any]) -> None:
+    problem["dimensions"].insert(0, "G")
+    problem["instance"]["G"] = "batch"
+    for operation in problem["operations"]:
+        operation["dimensions"].insert(0, "G")
+        for tensor in operation["tensors"]:
+            tensor["projection"].insert(0, [["G"]])
 
 
 def _fit_attention(problem: dict[str, Any], const: dict[str, Any], given: dict[str, Value]) -> None:

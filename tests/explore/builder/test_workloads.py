@@ -119,6 +119,11 @@ def test_results_are_the_textbooks_although_the_rows_are_padded(workload):
     assert_computes(job, TEXTBOOK[workload])
 
 
+def test_each_product_of_a_batch_has_its_own_operands():
+    job = job_of("gemm", batch=3, M=5, N=8, K=7)
+    assert_computes(job, lambda t: np.einsum("gmk,gkn->gmn", t["A"], t["B"]))
+
+
 @pytest.mark.parametrize("dataflow", ["unfused", "partly-fused", "flash"])
 @pytest.mark.parametrize(
     ("tokens", "context", "causal"), [(13, 67, False), (13, 67, True), (1, 131, True)]
