@@ -1,6 +1,6 @@
 """How good the search is, and how close the builder comes to it.
 
-python -m benchmarks.search_quality [dram|builder] [--seconds S] [--shapes N]
+python -m benchmarks.search_quality [dram|builder|large] [--seconds S] [--shapes N]
 """
 
 import argparse
@@ -24,6 +24,7 @@ SHAPES = [
 ]
 DRAM_BOUND = [(1, 128, 1024), (1, 256, 2048), (64, 128, 4096), (256, 128, 1024), (512, 128, 256)]
 EDGE_DRAM_BYTES_PER_CYCLE = 25
+LARGE = {"attention": {"heads": 32, "head_size": 128, "tokens": 8192}, "transformer-layer": {}}
 
 
 def searched(arch, workload, shape, seconds):
@@ -66,8 +67,20 @@ def builder(args):
     print(f"median {median:.3f}, worst {max(ratios):.3f}; longest search {longest:.0f} s")
 
 
+def large(args):
+    print("Large problems on cloud, from loading to the verified result")
+    for workload, constants in LARGE.items():
+        started = time.monotonic()
+        job = comet_sim.load(arch="cloud", workload=workload, constants=constants)
+        found = comet_sim.search(job, seconds=args.seconds).to_dict()
+        print(
+            f"{workload:>22} {time.monotonic() - started:5.1f} s, {found['simulated']} simulated,"
+            f" {found['over_bound']:.2f}x the bound"
+        )
+
+
 def main():
-    parts = {"dram": dram, "builder": builder}
+    parts = {"dram": dram, "builder": builder, "large": large}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--seconds", type=float, default=40, help="the budget of each search")

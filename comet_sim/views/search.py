@@ -62,9 +62,11 @@ def _cost(point: dict[str, Any]) -> str:
 def _comet(pick: dict[str, Any] | None, objective: str) -> str:
     if pick is None:
         return "none could be priced and simulated; see the warnings"
+    standing = f"{pick['over_best']:.2f}x the best in {objective}"
+    standing += "" if pick["within_caps"] else ", but over the cap"
     return (
-        f"{_cost(pick)} when simulated, {pick['over_best']:.2f}x the best in {objective}; its model"
-        f" says {pick['estimated_cycles']:,} cycles, {text.energy(pick['estimated_energy_pj'])}"
+        f"{_cost(pick)} when simulated, {standing}; its model says {pick['estimated_cycles']:,}"
+        f" cycles, {text.energy(pick['estimated_energy_pj'])}"
     )
 
 

@@ -80,7 +80,10 @@ def test_caps_are_kept(everything):
     assert filled(max_energy_pj=cap).best.cycles == min(c for c, e in everything if e <= cap)
     # At 1 GHz a picojoule a cycle is a milliwatt.
     cap = 0.9 * fastest[1] / fastest[0]
-    assert filled(max_power_mw=cap).best.cycles == min(c for c, e in everything if e / c <= cap)
+    found = filled(max_power_mw=cap)
+    assert found.best.cycles == min(c for c, e in everything if e / c <= cap)
+    pick = found.to_dict()["comet_pick"]
+    assert ("over the cap" in " ".join(str(found).split())) == (pick["power_mw"] > cap)
 
 
 def test_the_cap_that_binds_is_named(everything):

@@ -154,9 +154,10 @@ def _warnings(climb: Climb, stopped: str, best: Job) -> list[str]:
     found = []
     if stopped == "time":
         found.append("the time budget ended the search, so a longer one may find better")
-    if climb.abandoned:
-        among = ", COMET's pick among them" * (climb.comet_pick() in climb.abandoned)
-        found.append(f"mappings given up as too slow to simulate: {len(climb.abandoned)}{among}")
+    elif climb.abandoned:
+        found.append(f"mappings given up as too slow to simulate: {len(climb.abandoned)}")
+    if climb.comet_pick() in climb.abandoned:
+        found.append("there was no time to simulate COMET's pick")
     if climb.comet_pick() is None:
         try:
             estimate(best)
@@ -194,6 +195,7 @@ def _figures(climb: Climb, stopped: str, bound: Cost) -> dict[str, Any]:
             "estimated_cycles": estimated.cycles,
             "estimated_energy_pj": estimated.energy_pj,
             "over_best": goal.score(climb.outcomes[pick].cost) / (score or 1),
+            "within_caps": not goal.excess(climb.outcomes[pick].cost),
         }
     return {
         "objective": goal.objective,
