@@ -124,6 +124,18 @@ def test_the_builders_space_gives_its_true_best_under_constraints():
         comet_sim.search(job, constraints=fixing(("GB", "spatial", "M=1 N=8")), **HERE)
 
 
+@pytest.mark.parametrize("kind", ["spatial", "temporal"])
+def test_a_constraint_that_cuts_the_rows_of_a_softmax_rules_out_fusing_by_rows(kind):
+    pins = fixing(("DRAM", kind, "N=2"))
+    inputs = {"arch": "edge", "workload": "gemm-softmax", "constants": {"M": 1, "N": 64, "K": 2}}
+    space = prepare(comet_sim.load(pins, **inputs).origin).space
+    for start in space.starts(Random(0)):
+        assert comet_sim.verify(space.job(start))
+    inputs["constants"]["dataflow"] = "rows"
+    with pytest.raises(comet_sim.InputError, match=f"constraint N=2 at DRAM {kind}"):
+        comet_sim.search(comet_sim.load(pins, **inputs), **HERE)
+
+
 def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, everything):
     monkeypatch.setattr(climb, "ENUMERABLE", 0)
     alone, shared = (filled(workers=workers, seed=3).to_dict() for workers in (1, 2))

@@ -1,6 +1,7 @@
 """The builder's mappings, as a space to search."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import prod
@@ -64,7 +65,19 @@ class BuiltSpace:
         groups = (self.builder.group(stage) for first in self.firsts for stage in first.stages)
         if any(at_most(factorings(group), most) is None for group in groups):
             return None
-        return at_most(self.builder.choices(), most)
+        choices = at_most(self.builder.choices(), most)
+        return choices and [choice for choice in choices if self.sound(_choice(choice))]
+
+    def sound(self, choice: Choice) -> bool:
+        """A pin may cut what the dataflow needs whole, such as a softmax's row in `rows`."""
+        return all(
+            dim in dims
+            for stage in choice.stages
+            for group in [self.builder.group(stage)]
+            for tiles, free in ((stage.temporal, group.loopable), (stage.spatial, group.spreadable))
+            for factors, dims in zip(tiles, free, strict=True)
+            for dim, _ in factors
+        )
 
     def neighbours(self, point: Point) -> list[Point]:
         return list(self.builder.neighbours(_choice(point)))
@@ -128,14 +141,13 @@ def _firsts(space: BuiltSpace, tuned: str | None = None) -> tuple[Choice, ...]:
         return tuple(
             dict.fromkeys([build_in(space.builder, tuned).choice, *space.builder.starts()])
         )
-    try:
-        return tuple(
-            choice
-            for choice in space.builder.starts()
-            if not _broken(space.hardware, space.builder.workload(choice), space.pins)
-        )
-    except InputError:
-        return ()
+    found, asked = [], space.settings.dataflow
+    for dataflow in (asked, *(space.builder.dataflows() if asked == AUTO else ())):
+        with suppress(InputError):
+            choice, workload = space.builder.best(dataflow)
+            if space.sound(choice) and not _broken(space.hardware, workload, space.pins):
+                found.append(choice)
+    return tuple(sorted(dict.fromkeys(found), key=space.builder.cycles))
 
 
 def _broken(hardware: Hardware, workload: Workload, pins: Pins) -> Constraint | None:
