@@ -66,7 +66,7 @@ def attention(args):
     cycles = comet_sim.simulate(job).cycles
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
-        f"attention {constants} on {args.arch}: {cycles:,} cycles; built in {built - started:.1f} s,"
+        f"{constants} on {args.arch}: {cycles:,} cycles; built in {built - started:.1f} s,"
         f" simulated in {time.process_time() - built:.1f} s, {peak_mb:.0f} MB"
     )
 

@@ -26,7 +26,9 @@ _EFFORT, _DOUBLED_TASKS = 0.02, 0.005
 _DOUBLED_SIMULATION, _QUICK_SIMULATION = 0.02, 20_000
 
 
-def best_stage(group: Group, share: float, effort: int) -> tuple[Stage, Cost]:
+def best_stage(
+    group: Group, share: float, effort: int, start: Stage | None = None
+) -> tuple[Stage, Cost]:
     """The cheapest stage found in about `effort` looks at the cost model; it may not fit."""
     seen: dict[Stage, tuple[float, Cost]] = {}
 
@@ -36,9 +38,9 @@ def best_stage(group: Group, share: float, effort: int) -> tuple[Stage, Cost]:
             seen[stage] = merit(found), found
         return seen[stage][0]
 
-    rng = Random(0)
+    rng = Random(effort)
     steps = list(changes(group))
-    best = _descend(group, _shrunk(group, _plain_stage(group), score), steps, score)
+    best = _descend(group, start or _shrunk(group, _plain_stage(group), score), steps, score)
     for _ in range(effort // 20):
         if len(seen) >= effort or not steps:
             break

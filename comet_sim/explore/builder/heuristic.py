@@ -17,7 +17,7 @@ from comet_sim.spec.collective import AUTO
 # In the order in which they are tried. A gather is never the quickest, so it must be asked for.
 _TRIED = ("flash", "unfused", "rows", "distributed", "split-k")
 # Looks at the cost model for a stage that is taken: more as its work doubles, between two limits.
-_FEWEST_LOOKS, _MOST_LOOKS, _LOOKS_A_DOUBLING, _SMALL_POINTS = 100, 900, 120, 2**22
+_FEWEST_LOOKS, _MOST_LOOKS, _LOOKS_A_DOUBLING, _SMALL_POINTS = 60, 600, 90, 2**22
 # No other dataflow is tried for a stage that is within this of its lower bound.
 _GOOD_ENOUGH = 1.06
 
@@ -109,8 +109,9 @@ class Heuristic:
         if (group, taken) not in self._found:
             points = max(map(group.problem.points, group.run))
             looks = _FEWEST_LOOKS + _LOOKS_A_DOUBLING * (points // _SMALL_POINTS).bit_length()
-            looks = min(looks, _MOST_LOOKS) // (1 if taken else 4 * len(self.chains))
-            stage, cost = best_stage(group, self.share, looks)
+            looks = min(looks, _MOST_LOOKS) // (1 if taken else 3 * len(self.chains))
+            start = self._stage(group).stages[0] if taken else None
+            stage, cost = best_stage(group, self.share, looks, start)
             self._found[group, taken] = Found(merit(cost), (stage,), (group,), cost)
         return self._found[group, taken]
 
