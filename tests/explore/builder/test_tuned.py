@@ -4,7 +4,7 @@ import yaml
 import comet_sim
 from comet_sim.explore.builder.settings import read_settings
 from comet_sim.explore.builder.space import Space
-from comet_sim.explore.builder.tuned import write_entry
+from comet_sim.explore.builder.tuned import shipped_table, write_entry
 from tests.explore.builder.cases import job_of
 
 SHAPE = {"M": 16, "N": 64, "K": 32}
@@ -98,3 +98,12 @@ def test_a_written_entry_gives_the_same_mapping_but_not_on_changed_hardware(tabl
     assert "tuned table" in again.notes[0]
     assert comet_sim.simulate(again).cycles == comet_sim.simulate(job).cycles
     assert "heuristic" in job_of("attention", tuned=table, **shape, **{"DRAM.bw": 99}).notes[0]
+
+
+@pytest.mark.parametrize("entry", yaml.safe_load(shipped_table().read_text())["tuned"])
+def test_each_shipped_entry_answers_its_case(entry):
+    """If a hardware model has changed, search these cases again."""
+    workload = {1: "gemm", 2: "gemm-gemm"}[len(entry["stages"][0]["operations"])]
+    sizes = dict(item.split("=") for item in entry["sizes"].split())
+    job = job_of(workload, entry["arch"], **sizes)
+    assert ("from the shipped tuned table" in job.notes[0], job.warnings) == (True, ())
