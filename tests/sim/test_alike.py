@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
+from benchmarks.gemms import gemm
 from comet_sim.sim import recording
 from comet_sim.sim.alike import trust
 from comet_sim.trace.window import window
-from tests.lowering.mapping.gemms import gemm, loops
+from tests.lowering.mapping.factors import loops
 from tests.sim.checks import check_run, simulated
 
 

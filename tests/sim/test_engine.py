@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import comet_sim
+from benchmarks.gemms import gemm
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.routing import route
 from comet_sim.program import instructions as ins
@@ -10,7 +11,6 @@ from comet_sim.program.program import Draft, Thread
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.sim import recording
 from comet_sim.sim.engine import run
-from tests.lowering.mapping.gemms import gemm
 from tests.sim.checks import simulated
 
 # DRAM moves 25 bytes a cycle, links 32, other ports 64, and a hop takes 5 cycles.

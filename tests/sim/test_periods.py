@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
+from benchmarks.gemms import gemm
 from comet_sim.trace.window import window
-from tests.lowering.mapping.gemms import gemm, loops, spreads
+from tests.lowering.mapping.factors import loops, spreads
 from tests.sim.checks import check_run, simulated
 
 
@@ -85,3 +86,13 @@ def test_a_window_that_holds_too_much_is_refused():
     trace = simulated(gemm(dram={"M": 10**7}))[2]
     with pytest.raises(comet_sim.InputError, match="more than 200,000 tasks"):
         window(trace, 0, trace.end_ticks)
+
+
+def test_a_loop_is_skipped_while_a_slightly_quicker_stage_fills_its_buffers():
+    # An iteration reads 16 x 130 bytes and writes 16 x 64 x 2, so reads take 1.6% longer than
+    # writes; with 126, writes take 1.6% longer, and the reads gain on them for a hundred rounds.
+    for depth in (130, 126):
+        job = gemm((16, 64, depth), dram={"M": 2500}, figures={"DRAM.bw": 1})
+        _, skipped, exact = both(job)
+        assert skipped.end_ticks == pytest.approx(exact.end_ticks, rel=0.002)
+        assert len(skipped.rows.task) < 100

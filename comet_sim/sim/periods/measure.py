@@ -1,13 +1,17 @@
 """Tells from their marks whether some threads have settled, and with what period."""
 
 from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
-from comet_sim.sim.periods.teams import Mark, Member
+from comet_sim.sim.periods.teams import Mark, Member, stations
+from comet_sim.sim.stations import Station
 
 # How far the times that threads take over a period may differ, as a share of it.
 TOLERANCE = 0.002
+# More than buffers let threads get ahead of one another, so that every chain of waits has shown.
+_STEADY_ITERATIONS = 8
 
 
 class Period(NamedTuple):
@@ -51,6 +55,37 @@ def periods(members: list[Member], *, twice: bool) -> Iterator[Period]:
         window, twice = window + 1 + window // 8, True
 
 
+def drifting(members: list[Member]) -> Iterator[Period]:
+    """The period of the slowest threads, where the others gain on them too slowly to wait for.
+
+    Those will be held to it once their buffers are full. Till then they must not share a station
+    with threads of another pace, or the drift would change what they cost each other.
+    """
+    paces: list[int] = []
+    for member in members:
+        marks = member.marks[-_STEADY_ITERATIONS - 1 :]
+        first, last = marks[0], marks[-1]
+        if last.iteration - first.iteration != _STEADY_ITERATIONS or first.counters is None:
+            return
+        ticks = [late.time - early.time for early, late in pairwise(marks)]
+        steady = len(ticks) == _STEADY_ITERATIONS and _agree(ticks)
+        if not steady or first.iteration < member.first_alike or last.open_transfers:
+            return
+        paces.append(ticks[-1])
+    shared: dict[Station, list[int]] = {}
+    for member, pace in zip(members, paces, strict=True):
+        for station in (station for step in member.steps for station in stations(step)):
+            shared.setdefault(station, []).append(pace)
+    slowest = max(paces)
+    # A quick thread that is behind the slow ones would have caught up, and end the loop sooner.
+    lags = [member.marks[-1].time - member.iteration * slowest for member in members]
+    slow = max(lag for lag, pace in zip(lags, paces, strict=True) if _agree([pace, slowest]))
+    room = min(member.room for member in members)
+    if all(map(_agree, shared.values())) and max(lags) - slow <= TOLERANCE * room * slowest:
+        since = min(member.marks[-_STEADY_ITERATIONS - 1].time for member in members)
+        yield Period(members, 1, slowest, [(m.marks[-2], m.marks[-1]) for m in members], since)
+
+
 def stance(members: list[Member], now: int) -> Stance:
     first = members[0].iteration
     seen = [
@@ -90,6 +125,10 @@ def fullest_ticks(period: Period) -> int:
                         needs.get(resource, 0) + size * load / domain.bytes_per_tick[at]
                     )
     return ceil(max(needs.values(), default=0) - 1e-3)
+
+
+def _agree(ticks: list[int]) -> bool:
+    return max(ticks) - min(ticks) <= TOLERANCE * max(ticks)
 
 
 def _period(members: list[Member], window: int, twice: bool) -> Period | None:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from comet_sim.sim.code import Seat
@@ -13,6 +13,7 @@ from comet_sim.sim.periods.measure import (
     TOLERANCE,
     Period,
     Stance,
+    drifting,
     fullest_ticks,
     periods,
     same_phases,
@@ -81,7 +82,7 @@ class Skipper:
             now = stance(members, self.kernel.now)
             if skip := self._remembered(notes, now):
                 return skip
-            for period in periods(members, twice=False):
+            for period in chain(periods(members, twice=False), drifting(members)):
                 skip = self._fit(notes, [_feasible(period)], notes.outsiders)
                 if skip and len(skip.parts) == 1 and not skip.flows:
                     kept = notes.found.setdefault(now.key, [])

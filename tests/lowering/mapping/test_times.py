@@ -3,7 +3,7 @@
 import pytest
 
 import comet_sim
-from tests.lowering.mapping.gemms import gemm
+from benchmarks.gemms import gemm
 
 # A 16 x 16 x 16 primitive on 32 x 32 arrays: 32 to load, 32 + 32 - 2 of skew, 16 rows streamed.
 PRIMITIVE = 110

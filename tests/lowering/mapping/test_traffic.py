@@ -7,7 +7,8 @@ from math import prod
 from hypothesis import given
 
 import comet_sim
-from tests.lowering.mapping.gemms import BYTES, CORE_BUFFERS, DIMS, gemm, loops, spreads
+from benchmarks.gemms import BYTES, CORE_BUFFERS, DIMS, gemm
+from tests.lowering.mapping.factors import loops, spreads
 
 PRIMITIVE = {"M": 4, "N": 2, "K": 8}
 

@@ -1,7 +1,7 @@
 import pytest
 
 import comet_sim
-from tests.lowering.mapping.gemms import gemm, gemm_documents
+from benchmarks.gemms import gemm, gemm_documents
 
 
 def test_tiles_that_do_not_fit():

@@ -1,8 +1,6 @@
-"""GEMM mappings for the edge machine, written from their factors."""
+"""GEMM mappings for the edge and cloud machines, written from their factors."""
 
 from math import prod
-
-from hypothesis import strategies as st
 
 import comet_sim
 
@@ -73,14 +71,3 @@ def gemm(primitive=(16, 16, 16), *, arch="edge", figures=None, also=(), **factor
     """`figures` changes the hardware; the keywords are those of `TILES`."""
     documents = gemm_documents(primitive, **factors)
     return comet_sim.load(documents, *also, arch=arch, constants=figures or {})
-
-
-def loops(*counts):
-    """Temporal factors in any order."""
-    pairs = st.tuples(st.permutations("MNK"), st.tuples(*[st.sampled_from(counts)] * 3))
-    return pairs.map(lambda drawn: dict(zip(*drawn, strict=True)))
-
-
-spreads = st.sampled_from(
-    [{}, {"M": 2}, {"N": 4}, {"K": 2}, {"M": 3}, {"M": 2, "N": 2}, {"N": 2, "K": 2}]
-)
