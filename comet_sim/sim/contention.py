@@ -6,19 +6,17 @@ Leaving the others out changes no rate, and most tasks then need no solver at al
 from collections.abc import Hashable, Iterable, Sequence
 from random import Random
 
-from simpy import Environment
-
 from comet_sim.machine.model import Machine
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.sim.state import Runner, Step
-from comet_sim.sim.stations import Domain, Finish, Flows, Solutions
+from comet_sim.sim.stations import Clock, Domain, Finish, Flows, Solutions
 
 Loads = tuple[tuple[int, float], ...]
 _SLACK = 1 + 1e-9
 
 
 def make_domains(
-    env: Environment, finish: Finish, machine: Machine, runners: list[Runner], *, ideal_links: bool
+    clock: Clock, finish: Finish, machine: Machine, runners: list[Runner], *, ideal_links: bool
 ) -> list[Domain]:
     """Also gives `flows` to each step that others can slow."""
     capacity = [resource.bytes_per_cycle / TICKS_PER_CYCLE for resource in machine.resources]
@@ -36,7 +34,9 @@ def make_domains(
     domains = []
     for resources in connected([resource for resource, _ in route] for route in routes.values()):
         resources.sort()
-        domains.append(Domain(env, finish, resources, [capacity[r] for r in resources], solutions))
+        domains.append(
+            Domain(clock, finish, resources, [capacity[r] for r in resources], solutions)
+        )
         places.update((resource, (domains[-1], at)) for at, resource in enumerate(resources))
     kinds: dict[Hashable, tuple[int, int]] = {}
     known: dict[tuple[Domain, int], Flows] = {}

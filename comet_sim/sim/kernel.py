@@ -3,10 +3,10 @@
 from heapq import heappop, heappush
 from typing import Any
 
-from simpy import Environment, Event, Timeout
+from simpy import Event
 
 from comet_sim.sim.state import ARRIVES, COMPUTES, ENDS, LEAVES, QUEUED, WAKES, Job, Runner, Step
-from comet_sim.sim.stations import Domain, Unit
+from comet_sim.sim.stations import Clock, Domain, Unit
 
 _COLLECTIVE = 1
 _NO_STEP = Step(-1, 0, 0, pc=-1)
@@ -14,7 +14,7 @@ _NO_STEP = Step(-1, 0, 0, pc=-1)
 
 class Kernel:
     def __init__(self, signals: tuple[int, ...]) -> None:
-        self.env = Environment()
+        self.clock = Clock()
         self.now = 0
         self.values = list(signals)
         # For each signal: None, its blocked taker, or a list of threads whose tests look at it.
@@ -36,7 +36,7 @@ class Kernel:
 
     def unit(self, number: int) -> Unit:
         if number not in self.units:
-            self.units[number] = Unit(self.env, self.finish, number)
+            self.units[number] = Unit(self.clock, self.finish, number)
         return self.units[number]
 
     def book(self, job: Job, due: int) -> None:
@@ -45,7 +45,7 @@ class Kernel:
         jobs = self.calendar.get(due)
         if jobs is None:
             self.calendar[due] = [job]
-            Timeout(self.env, due - self.now).callbacks.append(self._come_due)
+            self.clock[due].append(self._come_due)
         else:
             jobs.append(job)
 
@@ -171,7 +171,7 @@ class Kernel:
         flows = step.flows
         if flows is None:
             job.phase, job.due = COMPUTES, now + step.ticks
-            unit.set_alarm(step.ticks)
+            unit.set_alarm(job.due)
         else:
             flows.domain.add(flows, job, step.size, now)
 

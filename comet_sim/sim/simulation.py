@@ -35,7 +35,7 @@ class Simulation:
         for signal in assembler.watched:
             kernel.waiting[signal] = []
         kernel.domains = make_domains(
-            kernel.env, kernel.finish, machine, self.runners, ideal_links=ideal_links
+            kernel.clock, kernel.finish, machine, self.runners, ideal_links=ideal_links
         )
         for domain in kernel.domains:
             domain.changed = kernel.changed
@@ -43,8 +43,6 @@ class Simulation:
     def run(self, *, exact: bool, progress: Progress | None) -> Trace:
         kernel, runners = self.kernel, self.runners
         recorder = Recorder(kernel, self.machine)
-        while kernel.env.peek() == 0:
-            kernel.env.step()
         kernel.ready += runners
         kernel.working = sum(not runner.background for runner in runners)
         skipper = Skipper(kernel, runners, [] if exact else self.seats)
@@ -61,7 +59,8 @@ class Simulation:
 
 def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: bool) -> bool:
     """Goes from instant to instant for a while, and says whether the run is over."""
-    peek, step, changed, due = kernel.env.peek, kernel.env.step, kernel.changed, skipper.due
+    env, changed, due = kernel.clock.env, kernel.changed, skipper.due
+    peek, step = env.peek, env.step
     for _ in range(_INSTANTS_AT_A_TIME):
         if len(kernel.rows) > _VALUES_AT_A_TIME:
             break
@@ -84,8 +83,6 @@ def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: 
             raise deadlock(kernel, runners)
         kernel.now = int(now)
         step()
-        while peek() == now:
-            step()
     return False
 
 

@@ -19,36 +19,61 @@ _NEVER = 1 << 200
 _arrival_order = count()
 
 
+class Clock(dict[int, list[Callable[[Event], None]]]):
+    """For each instant to come, the callbacks of the one simpy event that marks it."""
+
+    def __init__(self) -> None:
+        self.env = Environment()
+
+    def __missing__(self, due: int) -> list[Callable[[Event], None]]:
+        self[due] = callbacks = Timeout(self.env, due - self.env.now).callbacks
+        callbacks.append(self._forget)
+        return callbacks
+
+    def _forget(self, _: Event) -> None:
+        del self[int(self.env.now)]
+
+
 class Station:
     """A process that sleeps until its alarm, which may be set again while it sleeps."""
 
-    def __init__(self, env: Environment, finish: Finish) -> None:
-        self.env = env
+    __slots__ = ("clock", "due", "finish", "resume")
+
+    def __init__(self, clock: Clock, finish: Finish) -> None:
+        self.clock = clock
         self.finish = finish
-        self.alarm: Event = env.event()
-        env.process(self._process(self.alarm))
+        self.due = -1
+        alarm = clock.env.event()
+        clock.env.process(self._process(clock.env, alarm))
+        # simpy starts the process, which leaves on `alarm` the callback that resumes it.
+        clock.env.step()
+        (self.resume,) = alarm.callbacks
 
-    def set_alarm(self, delay_ticks: int) -> None:
-        # Handing the sleeper over costs one event, where an interrupt would cost three.
-        old, new = self.alarm, Timeout(self.env, delay_ticks)
-        old.callbacks, new.callbacks = new.callbacks, old.callbacks
-        self.alarm = new
+    def set_alarm(self, due: int) -> None:
+        # An interrupt would cost three events. The old alarm still rings, and is slept through.
+        self.due = due
+        self.clock[due].append(self.resume)
 
-    def wake(self) -> None:
+    def wake(self, now: int) -> None:
         raise NotImplementedError
 
-    def _process(self, unset: Event) -> Generator[Event, None, None]:
+    def _process(self, env: Environment, alarm: Event) -> Generator[Event, None, None]:
+        sleepers = alarm.callbacks
         while True:
-            yield unset
-            self.alarm = unset
-            self.wake()
+            yield alarm
+            sleepers.clear()
+            if (now := self.due) == env.now:
+                self.due = -1
+                self.wake(now)
 
 
 class Unit(Station):
     """A compute unit, which does one thing at a time."""
 
-    def __init__(self, env: Environment, finish: Finish, number: int) -> None:
-        super().__init__(env, finish)
+    __slots__ = ("free_since", "job", "last_row", "number", "queue", "threads")
+
+    def __init__(self, clock: Clock, finish: Finish, number: int) -> None:
+        super().__init__(clock, finish)
         self.number = number
         self.threads: set[int] = set()
         self.job: Job | None = None
@@ -57,7 +82,7 @@ class Unit(Station):
         self.free_since = 0
         self.last_row = -1
 
-    def wake(self) -> None:
+    def wake(self, now: int) -> None:
         assert self.job is not None
         self.finish(self.job, -1)
 
@@ -108,22 +133,23 @@ class Solutions(dict[int, dict[int, tuple[float, int]]]):
 class Domain(Station):
     """Ports and links that flows tie together, shared max-min fairly."""
 
+    __slots__ = ("active", "bytes_per_tick", "changed", "key", "resources", "solutions")
+
     def __init__(
         self,
-        env: Environment,
+        clock: Clock,
         finish: Finish,
         resources: list[int],
         bytes_per_tick: list[float],
         solutions: Solutions,
     ) -> None:
-        super().__init__(env, finish)
+        super().__init__(clock, finish)
         # Flows and capacities number the resources by their place in this list.
         self.resources = resources
         self.bytes_per_tick = bytes_per_tick
         self.solutions = solutions
         self.active: dict[Flows, None] = {}
         self.key = 0
-        self.due = -1
         # The engine's list of domains to settle at the end of the instant.
         self.changed: dict[Domain, None] = {}
 
@@ -159,23 +185,24 @@ class Domain(Station):
         for flows in self.active:
             rate, limit = solution[flows.kind]
             if rate != flows.rate or flows.due < 0:
-                flows.catch_up(now)
+                if flows.since != now:
+                    flows.catch_up(now)
                 flows.rate, flows.limit = rate, limit
-                flows.due = now + max(0, ceil((flows.queue[0][0] - flows.served) / rate - 1e-3))
+                ticks = ceil((flows.queue[0][0] - flows.served) / rate - 1e-3)
+                flows.due = now + ticks if ticks > 0 else now
             if flows.due < first:
                 first = flows.due
         if first != self.due:
-            self.due = first
-            self.set_alarm(first - now)
+            self.set_alarm(first)
 
-    def wake(self) -> None:
-        now, self.due = self.due, -1
+    def wake(self, now: int) -> None:
         self.changed[self] = None
         for flows in [flows for flows in self.active if flows.due == now]:
             flows.catch_up(now)
             queue, lost = flows.queue, flows.lost
             limit = self.resources[max(lost, key=lost.__getitem__)] if lost else -1
-            reached = max(flows.served, queue[0][0]) + flows.rate * 1e-3
+            served, first = flows.served, queue[0][0]
+            reached = (served if served > first else first) + flows.rate * 1e-3
             while queue and queue[0][0] <= reached:
                 self.key -= flows.token
                 self.finish(heappop(queue)[2], limit)

@@ -67,6 +67,6 @@ def put_off(kernel: Kernel, job: Job, ticks: int, moved_bytes: float = 0) -> Non
     elif job.phase == COMPUTES:
         assert unit is not None
         job.due += ticks
-        unit.set_alarm(job.due - kernel.now)
+        unit.set_alarm(job.due)
     elif job.phase != QUEUED:
         kernel.book(job, job.due + ticks)
