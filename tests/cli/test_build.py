@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from comet_sim.cli.main import main
-from tests.explore.builder.cases import operation, problem
+from tests.explore.builder.cases import operation
+from tests.explore.explorer_cases import problem
 
 GEMM = ["--arch", "edge", "--workload", "gemm", "--set", "M=8", "--set", "N=16", "--set", "K=4"]
 

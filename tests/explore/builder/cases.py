@@ -2,6 +2,7 @@
 
 import comet_sim
 from comet_sim.spec.mapping import Collective, walk
+from tests.explore import explorer_cases
 
 # Edge with buffers so small that even a tiny problem needs loops at every level.
 CRAMPED = {"GB.width": 16, "IB.width": 32, "WB.width": 32, "OB.width": 64}
@@ -36,20 +37,4 @@ def collectives(job):
 
 def operation(name, computes, **tensors):
     """`tensors` gives the dimensions of the inputs and, last, of the output, as letters."""
-    *ins, out = tensors
-    return {
-        "name": name,
-        **({"computes": computes} if computes else {}),
-        "ins": ", ".join(ins),
-        "out": out,
-        "dimensions": sorted(set("".join(tensors.values()))),
-        "tensors": [
-            {"name": tensor, "projection": [[[d]] for d in dims], "read-write": tensor == out}
-            for tensor, dims in tensors.items()
-        ],
-    }
-
-
-def problem(sizes, ins, outs, *operations):
-    head = {"io": {"ins": ins, "outs": outs}, "dimensions": list(sizes), "instance": sizes}
-    return {"problem": head | {"operations": list(operations)}}
+    return explorer_cases.operation(name, computes, [*tensors][-1], **tensors)

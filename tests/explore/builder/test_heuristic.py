@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
-from tests.explore.builder.cases import CRAMPED, job_of, operation, problem, report_of
+from tests.explore.builder.cases import CRAMPED, job_of, operation, report_of
+from tests.explore.explorer_cases import problem
 
 SIZES = st.sampled_from([1, 2, 5, 8, 13, 32, 67])
 
