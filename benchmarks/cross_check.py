@@ -146,7 +146,7 @@ def print_ranking(rows):
 
 
 def plot(rows, path):
-    figure = Figure(figsize=(10, 5.2), dpi=90, layout="constrained")
+    figure = Figure(figsize=(10, 5.6), dpi=90, layout="constrained")
     span = np.array([f(r[k] for r in rows for k in ("simulated", *TOTALS)) for f in (min, max)])
     span = span * [0.7, 1.4]
     for axes, (key, name) in zip(figure.subplots(1, 2, sharey=True), TOTALS.items(), strict=True):
@@ -158,7 +158,7 @@ def plot(rows, path):
         axes.set(xscale="log", yscale="log", xlim=span, ylim=span, title=f"COMET's {name}")
         axes.set(xlabel="simulated cycles", ylabel="estimated cycles")
         axes.label_outer()
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path)
 
 
