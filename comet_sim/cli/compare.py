@@ -40,13 +40,15 @@ def run(args: Namespace) -> int:
     with progress_bar(args.exact) as progress:
         found = compare(jobs, exact=args.exact, progress=progress)
     warn(found.warnings)
-    if args.json:
-        print_json(found.to_dict())
-    else:
-        print(found, flush=True)
-    if args.out:
-        names = ", ".join(path.name for path in found.save(args.out))
-        print(f"wrote {names} to {args.out}", file=sys.stderr)
+    try:
+        if args.json:
+            print_json(found.to_dict())
+        else:
+            print(found, flush=True)
+    finally:
+        if args.out:
+            names = ", ".join(path.name for path in found.save(args.out))
+            print(f"wrote {names} to {args.out}", file=sys.stderr)
     return 0
 
 

@@ -68,10 +68,13 @@ def run_job(job: Job, args: Namespace) -> int:
 def present(result: Result, args: Namespace) -> None:
     """Prints a result and writes `--out`. Printing comes first: a failed write loses nothing."""
     warn(result.warnings)
-    if args.json:
-        print_json(result.to_dict())
-    else:
-        print(result, flush=True)
-    if args.out:
-        names = ", ".join(path.name for path in result.save(args.out, args.picture))
-        print(f"wrote {names} to {args.out}", file=sys.stderr)
+    try:
+        if args.json:
+            print_json(result.to_dict())
+        else:
+            print(result, flush=True)
+    finally:
+        # Nor does a reader that stops early, as `head` does.
+        if args.out:
+            names = ", ".join(path.name for path in result.save(args.out, args.picture))
+            print(f"wrote {names} to {args.out}", file=sys.stderr)

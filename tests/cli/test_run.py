@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -41,6 +42,15 @@ def test_hardware_alone_is_refused(capsys):
 def test_out_writes_every_file(saved):
     assert sorted(path.name for path in saved.iterdir()) == sorted([*FILES, "gantt.svg"])
     assert json.loads((saved / "report.json").read_text())["format"] == 1
+
+
+def test_out_is_written_although_the_reader_has_gone(tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main(["run", written(tmp_path, 6400), "--out", str(tmp_path / "out")]) == 141
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == FILES
 
 
 def test_an_interrupted_run_leaves_earlier_output_whole(saved, tmp_path, monkeypatch):
