@@ -96,3 +96,38 @@ def test_a_loop_is_skipped_while_a_slightly_quicker_stage_fills_its_buffers():
         _, skipped, exact = both(job)
         assert skipped.end_ticks == pytest.approx(exact.end_ticks, rel=0.002)
         assert len(skipped.rows.task) < 100
+
+
+@pytest.mark.parametrize(
+    ("depth", "dram_bw", "tiles"),
+    [
+        (
+            1519,
+            8,
+            {
+                "dram": {"N": 30},
+                "clusters": {"N": 16},
+                "gb": {"K": 2, "N": 6},
+                "cores": {"M": 2},
+                "leaf": {"N": 8},
+            },
+        ),
+        (
+            271,
+            50,
+            {
+                "dram": {"N": 2, "M": 30},
+                "clusters": {"M": 4, "N": 4},
+                "gb": {"K": 2, "M": 2},
+                "cores": {"M": 2},
+                "leaf": {"M": 2, "K": 2},
+            },
+        ),
+    ],
+)
+def test_clusters_that_start_in_step_and_drift_apart_are_not_taken_for_settled(
+    depth, dram_bw, tiles
+):
+    figures = {"GB.width": 64, "GB.depth": depth, "DRAM.bw": dram_bw}
+    _, skipped, exact = both(gemm(arch="cloud", figures=figures, **tiles))
+    assert skipped.totals.executions.tolist() == exact.totals.executions.tolist()

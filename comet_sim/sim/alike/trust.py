@@ -5,15 +5,18 @@ has the memory to itself; so a folded run counts only where that is shown not to
 """
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
 from comet_sim.errors import DeadlockError
+from comet_sim.program.instructions import Label
 from comet_sim.program.program import Program
 from comet_sim.sim import code
-from comet_sim.sim.alike.clusters import Cluster, Twins, find_twins
+from comet_sim.sim.alike.clusters import Cluster, Twins, find_twins, places_of
 from comet_sim.sim.alike.fold import Folded, fold
 from comet_sim.sim.alike.unfold import unfold
+from comet_sim.sim.contention import connected
 from comet_sim.sim.simulation import Simulation
 from comet_sim.sim.state import Runner
 from comet_sim.trace.model import Trace
@@ -49,7 +52,7 @@ def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace
         return None
     if _ticks_outside(folded, trace) > allowed:
         most = max(map(len, classes))
-        if in_all > allowed or most < _FEWEST_TO_TRY:
+        if in_all > allowed or most < _FEWEST_TO_TRY or _in_parties(simulation, classes):
             return None
         # What one cluster gains by going its own way, each of them might.
         others = fold(simulation, [[c for c in twins if c not in nearest] for twins in classes])
@@ -85,7 +88,7 @@ def _ends(folded: Folded, trace: Trace) -> dict[str, int]:
 
 
 def _ticks_outside(folded: Folded, trace: Trace) -> float:
-    """What the critical path spends outside the twins, once it has first entered them.
+    """What the critical path spends outside the twins, between first entering and last leaving.
 
     The path says nothing of a workload that is not on it.
     """
@@ -105,8 +108,27 @@ def _ticks_outside(folded: Folded, trace: Trace) -> float:
         return np.inf
     flights = np.array([task.latency_ticks for task in trace.tasks])[tasks]
     ticks = (rows.end[path] - rows.start[path] - rows.paused[path] + flights) * rows.weight[path]
-    entered = np.flatnonzero(inside[tasks]).max(initial=-1)
-    return float(ticks[:entered] @ ~inside[tasks[:entered]]) if entered >= 0 else np.inf
+    within = np.flatnonzero(inside[tasks])
+    if not len(within):
+        return np.inf
+    # The path is listed from its end. A last stretch that repeats nothing leaves no time to drift.
+    left, entered = within[0], within[-1]
+    if rows.weight[path[:left]].sum() > len(set(tasks[:left].tolist())):
+        left = 0
+    return float(ticks[left:entered] @ ~inside[tasks[left:entered]])
+
+
+def _in_parties(simulation: Simulation, classes: list[Twins]) -> bool:
+    """Whether a multicast or a collective ties some twins and not all. Those drift together."""
+    numbers = {cluster.place: n for n, cluster in enumerate(chain.from_iterable(classes))}
+    ties: dict[Label, list[list[int]]] = {}
+    for step in (step for runner in simulation.runners for step in runner.steps):
+        tied = [numbers[place] for place in places_of(simulation, step) if place in numbers]
+        if len(tied) > 1:
+            ties.setdefault(simulation.tasks[step.task].label, []).append(tied)
+    parties = [set(party) for groups in ties.values() for party in connected(groups)]
+    members = [{numbers[cluster.place] for cluster in twins} for twins in classes]
+    return any(1 < len(party & twins) < len(twins) for party in parties for twins in members)
 
 
 def _unevenness(

@@ -12,6 +12,8 @@ from comet_sim.sim.stations import Station
 TOLERANCE = 0.002
 # More than buffers let threads get ahead of one another, so that every chain of waits has shown.
 _STEADY_ITERATIONS = 8
+# The end of each task is rounded up to a tick.
+_ROUNDING_TICKS = 16
 
 
 class Period(NamedTuple):
@@ -50,7 +52,7 @@ def periods(members: list[Member], *, twice: bool) -> Iterator[Period]:
     twice = twice or any(member.lead > 1 for member in members)
     window = 1
     while window * (1 + twice) < marks:
-        if found := _period(members, window, twice):
+        if (found := _period(members, window, twice)) and _lasting(found, window):
             yield found
         window, twice = window + 1 + window // 8, True
 
@@ -129,6 +131,29 @@ def fullest_ticks(period: Period) -> int:
 
 def _agree(ticks: list[int]) -> bool:
     return max(ticks) - min(ticks) <= TOLERANCE * max(ticks)
+
+
+def _lasting(period: Period, window: int) -> bool:
+    """Whether threads that agree closely will go on doing so.
+
+    Clusters that take turns at loading and computing start in step, and the one that is a few
+    cycles ahead gains more in every round, until the period has become a shorter one.
+    """
+    members = period.members
+
+    def disagreement(windows_ago: int) -> int:
+        end = -1 - windows_ago * window
+        ticks = [member.marks[end].time - member.marks[end - window].time for member in members]
+        return max(ticks) - min(ticks)
+
+    late = disagreement(0)
+    if late <= _ROUNDING_TICKS or _agree([fullest_ticks(period), period.ticks]):
+        return True
+    windows = max(3, _STEADY_ITERATIONS // window)
+    if min(len(member.marks) for member in members) <= windows * window:
+        return False
+    earlier = [disagreement(ago) for ago in range(1, windows)]
+    return late <= min(earlier) + _ROUNDING_TICKS and max(earlier) <= TOLERANCE * period.ticks
 
 
 def _period(members: list[Member], window: int, twice: bool) -> Period | None:
