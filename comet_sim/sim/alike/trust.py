@@ -27,7 +27,7 @@ DOUBT = 0.005
 FEWEST_ROWS = 25_000
 # About how many iterations of a long loop are simulated before the rest is skipped.
 _WARM_UP = 5
-# Trying a cluster on its own costs two more, which pays only among many.
+# Trying a cluster on its own costs two or more besides, which pays only among many.
 _FEWEST_TO_TRY = 8
 
 
@@ -52,10 +52,10 @@ def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace
         return None
     if _ticks_outside(folded, trace) > allowed:
         most = max(map(len, classes))
-        if in_all > allowed or most < _FEWEST_TO_TRY or _in_parties(simulation, classes):
+        if in_all > allowed or most < _FEWEST_TO_TRY:
             return None
         # What one cluster gains by going its own way, each of them might.
-        others = fold(simulation, [[c for c in twins if c not in nearest] for twins in classes])
+        others = fold(simulation, _set_free(simulation, classes, nearest))
         ends, tried = _ends(folded, trace), _ends(others, run(others.program))
         if any(abs(tried[group] - end) * most > DOUBT * end for group, end in ends.items()):
             return None
@@ -118,17 +118,23 @@ def _ticks_outside(folded: Folded, trace: Trace) -> float:
     return float(ticks[left:entered] @ ~inside[tasks[left:entered]])
 
 
-def _in_parties(simulation: Simulation, classes: list[Twins]) -> bool:
-    """Whether a multicast or a collective ties some twins and not all. Those drift together."""
-    numbers = {cluster.place: n for n, cluster in enumerate(chain.from_iterable(classes))}
+def _set_free(simulation: Simulation, classes: list[Twins], free: list[Cluster]) -> list[Twins]:
+    """Parts some clusters from their twins, and those that a multicast or collective ties to them."""
+    clusters = list(chain.from_iterable(classes))
+    numbers = {cluster.place: number for number, cluster in enumerate(clusters)}
     ties: dict[Label, list[list[int]]] = {}
     for step in (step for runner in simulation.runners for step in runner.steps):
         tied = [numbers[place] for place in places_of(simulation, step) if place in numbers]
         if len(tied) > 1:
             ties.setdefault(simulation.tasks[step.task].label, []).append(tied)
-    parties = [set(party) for groups in ties.values() for party in connected(groups)]
-    members = [{numbers[cluster.place] for cluster in twins} for twins in classes]
-    return any(1 < len(party & twins) < len(twins) for party in parties for twins in members)
+    parties = [{clusters[n] for n in party} for tied in ties.values() for party in connected(tied)]
+    parties = [{cluster} for cluster in free] + [p for p in parties if not p.isdisjoint(free)]
+    parted: dict[tuple[int, ...], Twins] = {}
+    for number, twins in enumerate(classes):
+        for cluster in twins:
+            key = (number, *(cluster in party for party in parties))
+            parted.setdefault(key, []).append(cluster)
+    return list(parted.values())
 
 
 def _unevenness(
