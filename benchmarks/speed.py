@@ -137,22 +137,21 @@ def exact(_, unit):
 
 
 def array(options, unit):
+    """A 512x1024x256 GEMM on one 32x32 array, as a whole process."""
     one = [f"{level}.mesh{axis}=1" for level in ("GB", "IB", "WB", "OB") for axis in "XY"]
-    one += [
-        "SystolicArray.num_sa_rows=1",
-        "SystolicArray.num_sa_cols=1",
-        "M=512",
-        "N=1024",
-        "K=256",
-    ]
-    words = [*COMET_SIM, "run", "--arch", "edge", "--workload", "gemm"]
-    words += [word for setting in one for word in ("--set", setting)]
-    ours = min(process(words)[0] for _ in range(3))
-    print(f"  512x1024x256 on one 32x32 array: {ours:.2f} s, {ours / unit:.2f} units")
-    if options.scalesim:
-        with tempfile.TemporaryDirectory() as folder:
+    one += ["SystolicArray.num_sa_rows=1", "SystolicArray.num_sa_cols=1"]
+    hardware = ["--arch", "edge", *(word for setting in one for word in ("--set", setting))]
+    shape = ["--workload", "gemm", "--set", "M=512", "--set", "N=1024", "--set", "K=256"]
+    with tempfile.TemporaryDirectory() as folder:
+        mapping, theirs = Path(folder, "mapping.yaml"), None
+        process([*COMET_SIM, "build", *hardware, *shape, "--out", mapping])
+        if options.scalesim:
             theirs = process(scalesim.command(options.scalesim, Path(folder), 512, 1024, 256))[0]
-        print(f"  SCALE-Sim: {theirs:.1f} s, which is {theirs / ours:.0f} times as long")
+            print(f"  SCALE-Sim: {theirs:.1f} s")
+        for name, work in (("given its mapping", [mapping]), ("building one too", shape)):
+            ours = min(process([*COMET_SIM, "run", *hardware, *work])[0] for _ in range(5))
+            ratio = f", {theirs / ours:.0f} times faster" if theirs else ""
+            print(f"  {name}: {ours:.2f} s, {ours / unit:.2f} units{ratio}")
 
 
 def commands(_, unit):

@@ -25,6 +25,9 @@ def legs(machine: Machine, source: int, target: int, plane: str) -> list[Leg]:
 
     `plane` is the one to take wherever there is a choice, or "" for the usual one.
     """
+    if len(direct := _common(machine, source, target)) == 1:
+        ((here, there),) = direct
+        return [Leg(here.network, Stop(source, here.routers), Stop(target, there.routers))]
     up, down = [source], [target]
     while not _common(machine, up[-1], down[-1]):
         depths = [len(machine.memories[way[-1]].position) for way in (up, down)]

@@ -5,7 +5,7 @@ from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
-from comet_sim.machine.legs import Leg, Stop, legs, unreachable
+from comet_sim.machine.legs import Stop, legs, unreachable
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 
@@ -34,6 +34,9 @@ def via(plane: str = "", port: int = -1, read: bool = False) -> str:
     With `read`, its source does not send it but answers a request.
     """
     return f"{'read' if read else ''} {port} {plane}"
+
+
+_access = cache(Access)
 
 
 @cache
@@ -144,7 +147,8 @@ def _path(machine: Machine, source: int, target: int, choice: _Choice) -> _Path:
     sending: Side = "response" if choice.purpose == "read" else side
     latency, hops, stripes = _access_cycles(machine, source, target), 0, []
     for leg, network in zip(way, networks, strict=True):
-        graph, ports = network.graph, _stripes(leg, choice.port)
+        graph = network.graph
+        ports = _stripes(len(leg.start.routers), len(leg.end.routers), choice.port)
         leaves = sending if leg is way[0] else "through"
         enters = side if leg is way[-1] else "through"
         flight, longest = 0.0, 0
@@ -165,9 +169,9 @@ def _path(machine: Machine, source: int, target: int, choice: _Choice) -> _Path:
     return _Path(stripes, latency, networks, hops)
 
 
-def _stripes(leg: Leg, port: int) -> list[tuple[int, int]]:
-    """The port at each end, for each equal share of the data."""
-    out, into = len(leg.start.routers), len(leg.end.routers)
+@cache
+def _stripes(out: int, into: int, port: int) -> list[tuple[int, int]]:
+    """The port at each end, of `out` and of `into`, for each equal share of the data."""
     return [(i % out, i % into) for i in (range(lcm(out, into)) if port < 0 else (port,))]
 
 
@@ -178,4 +182,4 @@ def _port(
         return []
     if side != "through" and stop.memory == network.parent:
         side = "child"
-    return crossed(machine, stop.memory, Access(side, written, network.group, port))
+    return crossed(machine, stop.memory, _access(side, written, network.group, port))

@@ -2,20 +2,14 @@
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
 
 # What rounding may leave of a sum that should be 0.
 _NOTHING = 1e-12
 
 
-class Demand(NamedTuple):
-    """Some flows that are alike."""
-
-    # Each resource, with the bytes that cross it for each byte of one flow.
-    loads: tuple[tuple[int, float], ...]
-    # The rate of one flow that has the machine to itself.
-    ceiling: float
-    flows: int = 1
+# Some flows that are alike: each resource with the bytes that cross it for each byte of one flow,
+# the rate of one flow that has the machine to itself, and how many there are.
+Demand = tuple[tuple[tuple[int, float], ...], float, int]
 
 
 def fair_rates(
@@ -26,17 +20,19 @@ def fair_rates(
     All rates rise together. When a resource is full, the flows that cross it stop rising.
     """
     weight = [0.0] * len(capacities)
-    users: list[list[int]] = [[] for _ in capacities]
+    users: dict[int, list[int]] = {}
     for index, (loads, _, flows) in enumerate(demands):
         for resource, load in loads:
             weight[resource] += load * flows
-            users[resource].append(index)
-    room, highest = list(capacities), max(demand.ceiling for demand in demands)
+            if resource in users:
+                users[resource].append(index)
+            else:
+                users[resource] = [index]
+    room, ceilings = list(capacities), [demand[1] for demand in demands]
+    highest = max(ceilings)
     # The rate at which each limit is reached: a resource, or the ceiling of demand ~limit.
-    limits = [
-        (room[at] / total, at) for at, total in enumerate(weight) if total * highest > room[at]
-    ]
-    limits += [(d.ceiling, ~index) for index, d in enumerate(demands) if d.ceiling < highest]
+    limits = [(rate, at) for at in users if (rate := room[at] / weight[at]) < highest]
+    limits += [(ceiling, ~index) for index, ceiling in enumerate(ceilings) if ceiling < highest]
     heapify(limits)
     rates, holders, rising = [0.0] * len(demands), [-1] * len(demands), len(demands)
     while rising and limits:

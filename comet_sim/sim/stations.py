@@ -4,11 +4,12 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import count
-from math import ceil
+from math import ceil, inf
+from operator import attrgetter
 
 from simpy import Environment, Event, Timeout
 
-from comet_sim.sim.sharing import Demand, fair_rates
+from comet_sim.sim.sharing import fair_rates
 from comet_sim.sim.state import FLOWS, Job
 
 # Called with a job that has ended, and the resource that cost it most time or -1.
@@ -17,6 +18,7 @@ Finish = Callable[[Job, int], None]
 _REMEMBERED_RATES = 400_000
 _NEVER = 1 << 200
 _arrival_order = count()
+_KIND = attrgetter("kind")
 
 
 class Clock(dict[int, list[Callable[[Event], None]]]):
@@ -133,7 +135,15 @@ class Solutions(dict[int, dict[int, tuple[float, int]]]):
 class Domain(Station):
     """Ports and links that flows tie together, shared max-min fairly."""
 
-    __slots__ = ("active", "bytes_per_tick", "changed", "key", "resources", "solutions")
+    __slots__ = (
+        "active",
+        "bytes_per_tick",
+        "changed",
+        "key",
+        "resources",
+        "solutions",
+        "unchanged_below",
+    )
 
     def __init__(
         self,
@@ -150,6 +160,8 @@ class Domain(Station):
         self.solutions = solutions
         self.active: dict[Flows, None] = {}
         self.key = 0
+        # The rate below which the last solution still holds.
+        self.unchanged_below = 0.0
         # The engine's list of domains to settle at the end of the instant.
         self.changed: dict[Domain, None] = {}
 
@@ -163,6 +175,7 @@ class Domain(Station):
         heappush(flows.queue, (job.left, next(_arrival_order), job))
         flows.due = -1
         self.key += flows.token
+        self.unchanged_below = 0
         self.changed[self] = None
 
     def remove(self, job: Job) -> None:
@@ -174,6 +187,7 @@ class Domain(Station):
             del self.active[flows]
         flows.due = -1
         self.key -= flows.token
+        self.unchanged_below = 0
         self.changed[self] = None
 
     def settle(self, now: int) -> None:
@@ -181,7 +195,7 @@ class Domain(Station):
         if not self.active:
             return
         solution = self.solutions.get(self.key) or self._solve()
-        first = _NEVER
+        first, self.unchanged_below = _NEVER, inf
         for flows in self.active:
             rate, limit = solution[flows.kind]
             if rate != flows.rate or flows.due < 0:
@@ -206,19 +220,30 @@ class Domain(Station):
             while queue and queue[0][0] <= reached:
                 self.key -= flows.token
                 self.finish(heappop(queue)[2], limit)
+            if flows.rate < self.unchanged_below:
+                self.unchanged_below = flows.rate * (1 - 1e-9)
             flows.due = -1
             if not queue:
                 del self.active[flows]
 
     def _solve(self) -> dict[int, tuple[float, int]]:
-        active = sorted(self.active, key=lambda flows: flows.kind)
-        demands = [Demand(flows.loads, flows.ceiling, len(flows.queue)) for flows in active]
-        rates, limits = fair_rates(self.bytes_per_tick, demands)
+        # Flows that were slower than all that have left since were not held back by those.
+        room, rising, solution = self.bytes_per_tick[:], [], {}
+        for flows in sorted(self.active, key=_KIND):
+            if flows.rate < self.unchanged_below:
+                solution[flows.kind] = (flows.rate, flows.limit)
+                taken = flows.rate * len(flows.queue)
+                for at, load in flows.loads:
+                    room[at] -= taken * load
+            else:
+                rising.append(flows)
+        if rising:
+            found = fair_rates(room, [(f.loads, f.ceiling, len(f.queue)) for f in rising])
+            solution.update(zip(map(_KIND, rising), zip(*found, strict=True), strict=True))
         solutions = self.solutions
-        solutions.rates += len(active)
+        solutions.rates += len(solution)
         if solutions.rates > _REMEMBERED_RATES:
             solutions.clear()
             solutions.rates = 0
-        solution = {f.kind: (r, limit) for f, r, limit in zip(active, rates, limits, strict=True)}
         solutions[self.key] = solution
         return solution

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comet_sim.sim.sharing import Demand, fair_rates
+from comet_sim.sim.sharing import fair_rates
 
 
 def over(*resources, ceiling=1000.0, flows=1):
-    return Demand(tuple((resource, 1.0) for resource in resources), ceiling, flows)
+    return (tuple((resource, 1.0) for resource in resources), ceiling, flows)
 
 
 def test_what_one_flow_cannot_use_goes_to_the_others():
@@ -20,12 +20,11 @@ def test_a_ceiling_holds_a_flow_and_no_resource_is_blamed():
 
 def test_a_striped_flow_puts_a_share_on_each_port():
     # Port 0 carries half of the first flow and all of the second: 1.5 r = 6.
-    striped = Demand(((0, 0.5), (1, 0.5)), 12)
+    striped = (((0, 0.5), (1, 0.5)), 12, 1)
     assert fair_rates([6, 6], [striped, over(0)])[0] == [4, 4]
 
 
-demands = st.builds(
-    Demand,
+demands = st.tuples(
     st.dictionaries(st.integers(0, 5), st.sampled_from([0.25, 1, 3]), min_size=1).map(
         lambda loads: tuple(loads.items())
     ),
@@ -39,18 +38,18 @@ def test_no_flow_can_gain_but_at_the_cost_of_a_slower_one(capacities, demands):
     rates, limits = fair_rates(capacities, demands)
     crossing = [
         [
-            (rate, dict(d.loads)[r] * d.flows)
-            for d, rate in zip(demands, rates, strict=True)
-            if r in dict(d.loads)
+            (rate, dict(loads)[r] * flows)
+            for (loads, _, flows), rate in zip(demands, rates, strict=True)
+            if r in dict(loads)
         ]
         for r in range(6)
     ]
     used = [sum(rate * load for rate, load in flows) for flows in crossing]
     assert all(u <= capacity * (1 + 1e-9) for u, capacity in zip(used, capacities, strict=True))
-    for demand, rate, limit in zip(demands, rates, limits, strict=True):
-        assert rate <= demand.ceiling * (1 + 1e-9)
+    for (_, ceiling, _), rate, limit in zip(demands, rates, limits, strict=True):
+        assert rate <= ceiling * (1 + 1e-9)
         if limit < 0:
-            assert rate == pytest.approx(demand.ceiling)
+            assert rate == pytest.approx(ceiling)
         else:
             assert used[limit] == pytest.approx(capacities[limit])
             assert rate == pytest.approx(max(other for other, _ in crossing[limit]))

@@ -119,7 +119,7 @@ def _ticks_outside(folded: Folded, trace: Trace) -> float:
 
 
 def _set_free(simulation: Simulation, classes: list[Twins], free: list[Cluster]) -> list[Twins]:
-    """Parts some clusters from their twins, and those that a multicast or collective ties to them."""
+    """Parts some clusters from their twins, with those that multicasts or collectives tie in."""
     clusters = list(chain.from_iterable(classes))
     numbers = {cluster.place: number for number, cluster in enumerate(clusters)}
     ties: dict[Label, list[list[int]]] = {}
