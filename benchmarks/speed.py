@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.speed [PART...] [--every N] [--scalesim PYTHON]
 
-All times are CPU times. Each part measures the unit again, since a machine's speed drifts.
+All times are CPU times. The unit is measured again and again, since a machine's speed drifts.
 """
 
 import argparse
@@ -51,7 +51,7 @@ def unit_seconds():
         env.process(ticking(env))
         env.run()
 
-    return median(seconds(bare)[0] for _ in range(3))
+    return best(bare)
 
 
 def process(words):
@@ -75,7 +75,8 @@ def tasks(result):
 
 def cases(options, unit):
     took = {}
-    for name, job in recorded(options):
+    for number, (name, job) in enumerate(recorded(options), 1):
+        unit = unit if number % 40 else unit_seconds()
         took[name] = seconds(lambda job=job: comet_sim.simulate(job).energy_pj)[0] / unit
     ordered = sorted(took, key=took.get, reverse=True)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
