@@ -7,7 +7,7 @@ from comet_sim.errors import InputError, Place
 from comet_sim.lowering.collectives.lower import Request, lower_collective
 from comet_sim.lowering.collectives.seating import along
 from comet_sim.machine.model import Machine
-from comet_sim.machine.routing import route
+from comet_sim.machine.routing import copied_on_the_way, route
 from comet_sim.program.data import Piece, Region, Store
 from comet_sim.program.instructions import (
     Body,
@@ -143,7 +143,9 @@ class _Item:
         if isinstance(work, Message):
             (source,) = _memories(machine, (work.source,))
             targets = _memories(machine, work.targets)
-            return [(source, (self._transfer(source, targets, work.size_bytes),))]
+            once = len(targets) == 1 or copied_on_the_way(machine, source, targets)
+            copies = [targets] if once else [(target,) for target in targets]
+            return [(source, (self._transfer(source, to, work.size_bytes),)) for to in copies]
         if isinstance(work, Computation):
             label = Label(self.item.name, "compute", group=self.item.name)
             return [

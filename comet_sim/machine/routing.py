@@ -1,6 +1,7 @@
 """The ports and links that a transfer loads, and how long its flight takes."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
@@ -90,6 +91,17 @@ def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], 
     return 2 * (farthest - machine.home(source)[0].connection.endpoint_latency)
 
 
+def copied_on_the_way(machine: Machine, source: int, targets: tuple[int, ...]) -> bool:
+    """Whether routers make the copies for these targets, so that the source sends only one."""
+    paths = (_path(machine, source, target, _choice("")) for target in targets)
+    return all(network.multicasts for network in _crossed(paths))
+
+
+def _crossed(paths: Iterable[_Path]) -> list[Network]:
+    # A network with one router has nothing to copy or combine.
+    return [n for path in paths for n in path.networks if len(n.graph.names) > 1]
+
+
 def _access_cycles(machine: Machine, source: int, target: int) -> float:
     memory, memories = machine.hardware.memory, machine.memories
     return memory(memories[source].level).access_latency + (
@@ -101,8 +113,7 @@ def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: _Choice
 ) -> Route:
     paths = {(s, t): _path(machine, s, t, choice) for s in sources for t in targets}
-    # A network with one router has nothing to copy or combine.
-    networks = [n for path in paths.values() for n in path.networks if len(n.graph.names) > 1]
+    networks = _crossed(paths.values())
     multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
     reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
     loads: dict[int, float] = {}

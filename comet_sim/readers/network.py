@@ -238,7 +238,10 @@ def _nodes(table: Table) -> tuple[tuple[int, int], tuple[str, ...]]:
         names = numbered(prod(read_grid(table["shape"])))
     else:
         links = (item.table([]) for item in table.items("links"))
-        names = tuple({link.text(end): None for link in links for end in ("src", "dst")})
+        spelt: dict[str, str] = {}
+        for name in (link.text(end) for link in links for end in ("src", "dst")):
+            spelt.setdefault(name.casefold(), name)
+        names = tuple(spelt.values())
         digits = [int(name) for name in names if name.isdecimal() and len(name) < 5]
         # Beside numbered nodes, a router with a name is a switch.
         names = numbered(max(digits) + 1) if digits else names

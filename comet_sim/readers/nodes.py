@@ -50,7 +50,10 @@ class Nodes:
 
     def several(self, value: Value) -> tuple[Node, ...]:
         found: dict[Node, None] = {}
-        for item in value.items():
+        items = value.items()
+        if isinstance(value.content, str) and not match(value.text(), self.names):
+            items = tuple(map(value.holding, value.text().split(",")))
+        for item in items:
             for node in self._named(item):
                 if node in found:
                     raise item.error(f"{value.name} lists {node} twice", "List each node once.")

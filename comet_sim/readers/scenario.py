@@ -13,12 +13,21 @@ from comet_sim.readers.nodes import Nodes
 from comet_sim.readers.values import Table, Value, brief, match, suggest
 from comet_sim.spec.collective import AUTO, MOST_CHUNKS, algorithm_named, kind_named
 from comet_sim.spec.hardware import Connection, Hardware, Level, UnitType
-from comet_sim.spec.scenario import Computation, Exchange, Item, Message, RandomTraffic, Scenario
+from comet_sim.spec.scenario import (
+    Computation,
+    Exchange,
+    Item,
+    Message,
+    Node,
+    RandomTraffic,
+    Scenario,
+)
 
 MOST_BYTES = 2**44
 MOST_CYCLES = 1e13
 MOST_REPEATS = 10**9
 _SIZE = re.compile(r"(\d{1,15}\.?\d{0,15})\s*([kmgt]?)(i?b)?", re.ASCII | re.IGNORECASE)
+_SPAN = re.compile(r"(\d+)\s*(?:-|\.\.)\s*(\d+)")
 # For each section, what an item without a name is called, before its number.
 _SECTIONS = {
     "transfers": "transfer",
@@ -103,9 +112,8 @@ def read_tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[
             if workload is None and not files:
                 keys.warn_unknown()
                 raise entry.error("this workload has no `workload` and no `files`", "Add one.")
-            clusters = [
-                item.integer(0, max(below, default=1) - 1) for item in keys.items("clusters")
-            ]
+            last = max(below, default=1) - 1
+            clusters = [n for item in keys.items("clusters") for n in _numbers(item, last)]
             if len(set(clusters)) < len(clusters):
                 raise keys["clusters"].error("a cluster is listed twice", "List each once.")
             name, const = keys.text("name", f"workload {number}"), keys.get("const")
@@ -115,6 +123,14 @@ def read_tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[
             )
     order = _ordering(tenants, {})
     return [tenant._replace(after=order[tenant.name]) for tenant in tenants]
+
+
+def _numbers(value: Value, most: int) -> range:
+    """`3`, or a range such as `0-3`."""
+    span = _SPAN.fullmatch(value.text())
+    first, last = map(value.holding, span.groups()) if span else (value, value)
+    start = first.integer(0, most)
+    return range(start, last.integer(start, most) + 1)
 
 
 def _top_connections(hardware: Hardware) -> dict[tuple[str, str], Connection]:
@@ -211,14 +227,11 @@ class _Reader:
             raise keys.value.error(
                 "a collective needs two nodes or more", "Name more nodes or chips."
             )
-        if "root" in keys:
-            root = self.nodes.one(keys["root"])
-            first = nodes.index(root) if root in nodes else 0
-            nodes = tuple(dict.fromkeys((root, *nodes[first:], *nodes[:first])))
+        named = kind_named(kind.text(), kind.place)
         algorithm = self.resolve(keys["algorithm"]) if "algorithm" in keys else kind.holding(AUTO)
         work = Exchange(
-            kind_named(kind.text(), kind.place),
-            nodes,
+            named,
+            self._from_root(keys, named, nodes) if "root" in keys else nodes,
             0,
             self._count(keys, "precision", 16, 64),
             algorithm_named(algorithm.text(), algorithm.place),
@@ -240,6 +253,20 @@ class _Reader:
         if all(sum(row) == row[rank] for rank, row in enumerate(pairs)):
             raise size.error("no bytes go from one node to another", "Fill in the table.")
         return replace(work, pair_bytes=pairs)
+
+    def _from_root(self, keys: Table, kind: str, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+        """The participants, with the root first."""
+        root = self.nodes.one(keys["root"])
+        if root in nodes:
+            first = nodes.index(root)
+            return nodes[first:] + nodes[:first]
+        if kind in ("gather", "scatter"):
+            text = f"the root {root} is not among the nodes, so it joins them and holds one of"
+            keys.warn(f"{text} {len(nodes) + 1} shards", keys["root"].place)
+        elif kind not in ("broadcast", "reduction"):
+            cause = f"{kind} has no root, and {root} is not among its nodes"
+            raise keys["root"].error(cause, "Leave out `root`, or add that node to `nodes`.")
+        return (root, *nodes)
 
     def _computation(self, keys: Table) -> Computation:
         hardware = self.nodes.hardware

@@ -51,11 +51,15 @@ def read_wiring(table: Table, nodes: tuple[str, ...], usual: Kind = "mesh") -> T
     if kind != "links":
         return topology
     names = {name: number for number, name in enumerate(nodes)}
+    spelt = {name.casefold(): name for name in nodes}
 
     def find(end: Value) -> int:
         if len(names) > MOST_ROUTERS:
             raise end.error(f"a network has at most {MOST_ROUTERS:,} routers")
-        return names.setdefault(end.text(), len(names))
+        name = end.text()
+        if name not in names:
+            name = spelt.setdefault(name.casefold(), name)
+        return names.setdefault(name, len(names))
 
     links = tuple(read_links(table, "links", find))
     near: dict[int, set[int]] = {router: set() for router in names.values()}

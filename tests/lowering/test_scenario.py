@@ -56,8 +56,28 @@ def test_a_collective_repeats():
 
 def test_a_multicast_is_read_once_where_the_network_can_copy():
     transfers = [send("a", 0, [1, 4])]
-    assert report(transfers=transfers)["cycles"] == 210
-    assert report(MESH | {"broadcast_support": True}, transfers=transfers)["cycles"] == 110
+    for copies, cycles, reads in ((False, 210, 2), (True, 110, 1)):
+        found = report(MESH | {"broadcast_support": copies}, transfers=transfers)
+        assert found["cycles"] == cycles
+        assert found["traffic_bytes"]["node"] == {"read": reads * 6400, "write": 2 * 6400}
+
+
+def test_after_copies_means_after_the_last_has_arrived():
+    transfers = [send("a", 0, [1, 12], repeat=2), send("b", 5, 6, after="a")]
+    assert report(transfers=transfers)["ends"] == {"a": 400 + 18, "b": 418 + 110}
+
+
+def test_along_an_axis_every_root_is_in_line_with_the_one_named():
+    spread = {"type": "scatter", "axis": "x", "root": 6, "bytes": 6400, "algorithm": "direct"}
+    ports = report(collectives=[spread])["ports"]
+    senders = {name.split()[0] for name in ports if "read" in name}
+    assert senders == {f"node[{n}]" for n in (2, 6, 10, 14)}
+
+
+def test_the_ends_of_links_match_in_any_letter_case():
+    ends = [("a", "b"), ("B", "c")]
+    network = {"link_bw": 64, "hop_latency": 4, "links": [{"src": a, "dst": b} for a, b in ends]}
+    assert report(network, transfers=[send("t", "A", "c")])["cycles"] == 100 + 2 * 4
 
 
 def test_computations_on_one_node_take_turns():

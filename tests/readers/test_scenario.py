@@ -124,3 +124,27 @@ def test_bad_workloads_are_refused_by_name(scenario, message):
 def test_a_long_chain_of_dependencies_needs_no_recursion():
     chain = [SEND | {"name": n, "after": [n + 1]} for n in range(1500)] + [SEND | {"name": 1500}]
     assert first_item(transfers=chain).after == ("1",)
+
+
+def test_nodes_may_be_joined_by_commas():
+    work = first_item(collectives=[SUMS | {"nodes": "0-2, 7"}]).work
+    assert [node.number for node in work.nodes] == [0, 1, 2, 7]
+
+
+def test_clusters_may_be_a_range():
+    def clusters(written):
+        scenario = {"workloads": [GEMM | {"clusters": written}]}
+        return comet_sim.load({"scenario": scenario}, arch="edge").workloads[0].clusters
+
+    assert clusters("1-3") == (1, 2, 3)
+    for written in ("2-4", "3-1"):
+        with pytest.raises(InputError, match="clusters must be at"):
+            clusters(written)
+
+
+def test_a_root_outside_the_nodes_never_joins_them_unnoticed():
+    with pytest.raises(InputError, match="allreduce has no root"):
+        first_item(collectives=[SUMS | {"root": 5}])
+    scatter = SUMS | {"type": "scatter", "root": "memory"}
+    job = comet_sim.load({"scenario": {"network": NETWORK, "collectives": [scatter]}})
+    assert "one of 3 shards" in job.warnings[0]

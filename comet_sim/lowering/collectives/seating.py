@@ -32,6 +32,7 @@ def along(machine: Machine, memories: Sequence[int], axis: str) -> tuple[tuple[i
     """The memories by row (axis "x") or by column ("y") of the network that joins them.
 
     Where a chip or cluster has several of them, each joins those in the same place in the others.
+    Each group is turned to begin in line with the first memory, so that their roots are in line.
     """
     found = [machine.memories[memory] for memory in memories]
     groups: tuple[tuple[int, ...], ...] = ()
@@ -43,7 +44,10 @@ def along(machine: Machine, memories: Sequence[int], axis: str) -> tuple[tuple[i
             (y if axis == "x" else x, memory.position[depth + 1 :])
             for (x, y), memory in zip(joined.coordinates, found, strict=True)
         ]
-        groups = _grouped(memories, keys)
+        places = [x if axis == "x" else y for x, y in joined.coordinates]
+        for ranks in _grouped(range(len(memories)), keys):
+            turn = next((i for i, rank in enumerate(ranks) if places[rank] == places[0]), 0)
+            groups += (tuple(memories[rank] for rank in ranks[turn:] + ranks[:turn]),)
     if all(len(group) == 1 for group in groups):
         raise InputError(
             f"no two of the participants lie along the axis {axis}",
