@@ -121,6 +121,9 @@ def compare(
     def run(one: Job, network: str) -> Result:
         return simulate(one, exact=exact, network=network, progress=progress)
 
+    if not isinstance(job, Job | Mapping):
+        cause = f"compare takes a job or a dictionary of jobs, not a {type(job).__name__}"
+        raise InputError(cause, remedy='Write compare({"fused": job, "unfused": other}).')
     return _compare(job, run) if isinstance(job, Job) else _rank(job, run)
 
 
@@ -132,7 +135,9 @@ def _compare(job: Job, run: Callable[[Job, str], Result]) -> Comparison:
     report, machine = simulated.report, build_machine(job.hardware)
     nodes, levels = by_node(estimated, report), by_level(job.hardware, estimated, report)
     path = steps(cycles)
-    evidence = Evidence(estimated, price(job), limits(job, machine), report, path, nodes, levels)
+    evidence = Evidence(
+        estimated, price(job), limits(job, machine), report, path, nodes, levels, job.hardware
+    )
     warnings = [*simulated.warnings, *estimated.warnings]
     algorithms = {pick.node: pick.algorithm for pick in report.setting.picks}
     counted = counts.traffic_bytes(report.counts, report.setting)

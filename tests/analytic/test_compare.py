@@ -64,6 +64,7 @@ def test_each_column_adds_up_to_its_total(table):
         ({"dram": {"M": 3, "K": 4}}, {}, f"read back, {3 * 3 * 8192:,} bytes"),
         ({"clusters": {"K": 4}, "after": collective("allreduce", "GB")}, {}, "1 x 7,700"),
         (READ_BOUND, {"DRAM__bw": 64, "GB__queuing_delay": 8}, "Contention for links"),
+        ({}, {"GEMMEngine__mac_energy_pj": 5}, "does not read this unit's `mac_energy_pj`"),
     ],
 )
 def test_a_finding_appears_only_where_its_assumption_fails(written, figures, words):
@@ -142,3 +143,8 @@ def test_each_needs_two_mappings_and_names_the_bad_one(tmp_path, capsys):
     assert "two or more" in capsys.readouterr().err
     assert main(["compare", "--arch", "edge", "--each", good, bad]) == 2
     assert "bad.yaml" in capsys.readouterr().err
+
+
+def test_jobs_to_rank_need_names():
+    with pytest.raises(comet_sim.InputError, match="not a list"):
+        comet_sim.compare([load(document())] * 2)

@@ -184,3 +184,12 @@ def test_comets_own_command_line(worked_file, capsys, flags, energy):
     assert "➤ Total Cycles = 75911\n" in printed
     assert f"➤ Total Energy (pJ) = {energy}\n" in printed
     assert ("OB<->OB" in printed) == bool(flags)
+
+
+def test_the_size_of_the_root_is_not_checked_whatever_its_name():
+    written = document()
+    inner = written["mapping"]
+    written["mapping"] = inner | {"subtree": [inner]}
+    text = (ROOT / "hw_models" / "edge.yaml").read_text() + yaml.safe_dump(written)
+    named, renamed = (yaml.safe_load(text.replace("DRAM", name)) for name in ("DRAM", "HBM"))
+    assert estimate(comet_sim.load(renamed)).cycles == estimate(comet_sim.load(named)).cycles

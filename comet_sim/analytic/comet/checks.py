@@ -49,9 +49,10 @@ def check_fit(hardware: Hardware, root: Tile, sizes: Sizes) -> None:
                 fullest[level] = demand, tile
 
     visit(root, None, None)
+    # COMET exempts only a level that is called DRAM; a root of another name is as unbounded.
     for level, total in needed.items():
         capacity = hardware.memory(level).capacity_bytes
-        if total > capacity and level != "DRAM":
+        if total > capacity and level not in ("DRAM", hardware.root):
             tile = fullest[level][1]
             raise InputError(
                 f"the tiles at {level} need {size_text(total)}, but one {level} holds "

@@ -12,6 +12,7 @@ from comet_sim.analytic.estimate import Estimate
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
 from comet_sim.report.compare.sides import NETWORKS, OTHER, Row, Step
 from comet_sim.report.report import Report
+from comet_sim.spec.hardware import Hardware, UnitType
 
 # A difference is worth a sentence from this share of the total.
 NOTABLE = 0.05
@@ -26,6 +27,7 @@ class Evidence(NamedTuple):
     steps: Sequence[Step]
     nodes: Sequence[Row]
     levels: Sequence[Row]
+    hardware: Hardware
 
     def matters(self, cycles: float) -> bool:
         return abs(cycles) >= NOTABLE * max(self.estimate.root_cycles, self.report.cycles)
@@ -284,6 +286,18 @@ def _energy(e: Evidence) -> Iterator[str]:
                 f"COMET counts {row.estimated.traffic_bytes:,.0f} bytes there, and twice those "
                 f"marked `rmw`; {row.simulated.traffic_bytes:,.0f} move"
             )
+        elif key := _own_energy(e.hardware, row.name):
+            why = f"COMET has fixed energies, and does not read this unit's `{key}`"
         else:
             why = "The simulation counts each vector or product that is issued, on every instance"
         yield f"Energy at {row.name} is {now:,.0f} pJ, and COMET has {was:,.0f}. {why}."
+
+
+def _own_energy(hardware: Hardware, level: str) -> str:
+    """The key with which the hardware file prices a unit's work, if it does."""
+    unit = hardware.levels[level].type
+    if not isinstance(unit, UnitType):
+        return ""
+    if unit.model == "SystolicArray" and unit.mac_energy_pj != UnitType.mac_energy_pj:
+        return "mac_energy_pj"
+    return "op_energy_pj" if unit.model == "VSIMD" and unit.op_energy_pj else ""
