@@ -53,7 +53,8 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
 
 def _workload(given: Combined, document: Document) -> Json:
     if not document.shipped and "problem" not in given.top:
-        cause = f"this file holds no hardware and no problem{given.slip_for('Hierarchy')}"
+        slip = Combined(Inputs(arch=document)).slip_for("Hierarchy")
+        cause = f"this file holds no hardware and no problem{slip}"
         raise InputError(cause, Place(document.name), "To check a mapping, use `estimate`.")
     name = document.shipped or document.name
     found: Json = {

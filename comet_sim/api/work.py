@@ -10,8 +10,9 @@ from comet_sim.readers.mapping.tree import read_mapping
 from comet_sim.readers.multicast_matmul import NAME as MULTICAST_MATMUL
 from comet_sim.readers.multicast_matmul import read_multicast_matmul
 from comet_sim.readers.problem import read_problem
-from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.job import Job, Workload
+from comet_sim.spec.mapping import Tile, walk
 from comet_sim.spec.problem import Problem
 
 
@@ -40,6 +41,13 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
         root = read_mapping(
             given.top["mapping"], hardware, problem, given.constants, given.warnings
         )
+        tiles = (node for node in walk(root) if isinstance(node, Tile))
+        if hardware.chips > 1 and all(tile.entries[0].target != CHIPS for tile in tiles):
+            text = (
+                f"this mapping uses one of the {hardware.chips} chips, as it has no spatial tile "
+                f"with the target `{CHIPS}`"
+            )
+            given.top.warn(text, root.place)
         return Job(hardware, (Workload(problem, root),))
     return _built(given, room) if "problem" in given.top else Job(hardware)
 

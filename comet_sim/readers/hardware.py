@@ -101,7 +101,7 @@ class _Walk:
                 table.without_effect("attributes")
             elif (parent, name) not in self.connections:
                 attributes = table["attributes"].called(f"the network of {name}")
-                with attributes.table(self.warnings) as fields:
+                with table.nested("attributes", attributes) as fields:
                     self.connections[parent, name] = _connection(fields, parent, level)
                     self._check_range(table, fields, (*above, name))
             children = [child for key in CHILD_LISTS for child in table.items(key)]

@@ -219,6 +219,7 @@ class Table:
         self.place = value.place
         self.warnings = warnings
         self._known: set[str] = set()
+        self._inner: dict[str, Table] = {}
         self._values: dict[str, Value] = {}
         for key, item in value.entries():
             first = self._values.setdefault(key.casefold(), item)
@@ -276,9 +277,14 @@ class Table:
             if count == 20:
                 self.warn(f"more unknown keys of {self.value.name} are ignored")
                 break
-            close = nearest(item.name, self._known, cutoff=0)
-            hint = f"; the nearest known key is {close}" if close else ""
-            self.warn(f"{UNKNOWN_KEY} {brief(item.name)} is ignored{hint}", item.place)
+            self.warn(f"{UNKNOWN_KEY} {brief(item.name)} is ignored{self._hint(item)}", item.place)
+
+    def _hint(self, unknown: Value) -> str:
+        for key, inner in self._inner.items():
+            if match(unknown.name, inner.known):
+                return f"; it belongs under `{key}`"
+        close = nearest(unknown.name, self._known, cutoff=0)
+        return f"; the nearest known key is {close}" if close else ""
 
     def _unknown(self) -> list[Value]:
         known = {key.casefold() for key in self._known}
@@ -310,4 +316,9 @@ class Table:
 
     def table(self, key: str) -> Table:
         """The table under an optional key; an empty one if it is absent."""
-        return Table(self.get(key) or Value(None, self.place, key), self.warnings)
+        return self.nested(key, self.get(key) or Value(None, self.place, key))
+
+    def nested(self, key: str, value: Value) -> Table:
+        """`value` stands under `key`. A key of its own that is found here gets that as its hint."""
+        self._inner[key] = Table(value, self.warnings)
+        return self._inner[key]

@@ -80,3 +80,8 @@ def test_every_shipped_workload_is_described(show, name):
 def test_what_cannot_be_shown(words, text, capsys):
     assert main(["show", *words]) == 2
     assert text in capsys.readouterr().err
+
+
+def test_a_mapping_alone_is_refused_without_blaming_other_files(capsys):
+    assert main(["show", str(FILES[2])]) == 2
+    assert "no hardware and no problem\n" in capsys.readouterr().err

@@ -88,3 +88,9 @@ def test_computewidth_counts_although_comet_ignores_it():
     job = loaded({f"{lanes}.computeWidth": GONE, f"{lanes}.computewidth": 32})
     assert job.hardware.unit("SE").lanes == 32
     assert "COMET would ignore `computewidth`" in job.warnings[0]
+
+
+@pytest.mark.parametrize("path", [f"{CLUSTERS}.hop_latency", "MemoryTypes.0.access_latency"])
+def test_a_key_that_is_indented_too_little_is_told_where_it_belongs(path):
+    (warning,) = loaded({path: 50}).warnings
+    assert warning.endswith("is ignored; it belongs under `attributes`")

@@ -1,5 +1,6 @@
 import pytest
 
+import comet_sim
 from comet_sim.spec.mapping import Collective, Entry, Step, walk
 from tests.readers.samples import (
     CLUSTERS,
@@ -117,3 +118,13 @@ def test_a_bad_mapping_is_refused(changes, cause):
 def test_a_silent_default_gets_one_warning(changes, text):
     (warning,) = loaded(changes).warnings
     assert text in warning
+
+
+def test_a_vector_type_on_a_matrix_unit_gets_a_warning():
+    (warning,) = loaded({f"{STEP}.type": "mult"}).warnings
+    assert "GEMMEngine is a matrix unit" in warning
+
+
+def test_a_mapping_that_leaves_chips_idle_gets_a_warning():
+    (warning,) = comet_sim.load(changed(), chips="1x4").warnings
+    assert "uses one of the 4 chips" in warning

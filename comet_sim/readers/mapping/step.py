@@ -41,6 +41,12 @@ def read_step(table: Table, context: Context, unit_name: str) -> Step:
         tile_steps=steps,
         place=table.place,
     )
+    if level.type.model in ("SystolicArray", "GEMM") and step.type not in MATRIX_TYPES:
+        context.warn_once(
+            table,
+            f"{operation.name} has the type {step.type}, but {unit_name} is a matrix unit: it is "
+            "timed as a product and counts no MACs. Use `type: GEMM`, or a vector unit",
+        )
     with table.table("compute_attributes") as attributes:
         return _with_attributes(step, attributes, context, level.type)
 
