@@ -53,7 +53,9 @@ def run(args: Namespace) -> int:
     from comet_sim.readers.yamlfile import from_data
     from comet_sim.views.collective import table
 
-    job = load_origin(args).job()
+    # On one chip, --topology is that of the participants' network, which is not yet known.
+    origin = load_origin(Namespace(**vars(args) | {"topology": None}))
+    job = origin.job()
     sizes = [
         read_bytes(Value(size, Place(), "--bytes")) for size in _listed(args.bytes or _USUAL_SIZES)
     ]
@@ -64,6 +66,11 @@ def run(args: Namespace) -> int:
     keys = {key: vars(args)[key] for key in ("type", "axis", "chunks", "precision")}
     keys |= {"bytes": max(sizes), "nodes": args.nodes and _listed([args.nodes])}
     work = read_exchange(from_data(keys, "").table([]), job.hardware)
+    if args.topology and job.hardware.chips > 1:
+        job = origin.changed(topology=args.topology).job()
+    elif args.topology:
+        owner = work.nodes[-1].level if origin.section("Hierarchy") else "network"
+        job = origin.changed(constants={f"{owner}.topology": args.topology}).job()
     found = time_collective(job.hardware, work, sizes, names)
     found["warnings"] = [*job.warnings, *found["warnings"]]
     warn(found["warnings"])

@@ -67,3 +67,11 @@ def test_along_an_axis_of_a_mesh_of_chips(capsys):
 def test_bad_arguments(capsys, ring, words, message):
     assert main(["collective", "allreduce", ring, *words]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_on_one_chip_the_topology_is_that_of_the_participants(capsys, ring):
+    words = "broadcast", "--algorithm", "direct", "--nodes", "0,3", "--bytes", "6400"
+    # The ends of a line of four are three hops apart, at 10 cycles here and 5 on edge.
+    for hardware, cycles in (([ring], 100 + 3 * 10), (["--arch", "edge"], 200 + 3 * 5)):
+        (row,) = found(capsys, *words, *hardware, "--topology", "line")["rows"]
+        assert row["cycles"] == cycles
