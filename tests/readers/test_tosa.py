@@ -259,3 +259,17 @@ def test_an_invalid_operation_keeps_its_fault(tmp_path, model, cause):
     node = graph_of(tmp_path, model).nodes[0]
     assert node.understood
     assert cause in str(node.fault)
+
+
+@pytest.mark.parametrize(
+    ("type_", "said"), [("*xf32", "%a has no rank"), ("4x!foo.t", "!foo.t, of unknown width")]
+)
+def test_an_argument_of_unknown_size_is_refused_if_it_is_used(tmp_path, type_, said):
+    text = f"""func.func @f(%a: tensor<{type_}>, %b: tensor<4xf32>) {{
+      %r = tosa.exp OPERAND -> tensor<*xf32>
+      return
+    }}"""
+    with pytest.raises(InputError, match=said):
+        graph_of(tmp_path, text.replace("OPERAND", f"%a : (tensor<{type_}>)"))
+    (node,) = graph_of(tmp_path, text.replace("OPERAND", "%b : (tensor<4xf32>)")).nodes
+    assert node.results[0].shape == (4,)

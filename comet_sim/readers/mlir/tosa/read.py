@@ -57,6 +57,7 @@ def read_model(module: Module, given: Mapping[str, object], function: str | None
     graphs = {name: _graph(module, found, scopes[name]) for name, found in module.functions.items()}
     if chosen is None:
         chosen = max(module.functions.values(), key=lambda found: _work(found, graphs[found.name]))
+    _check_arguments(chosen, graphs[chosen.name])
     warnings = unused(given, scopes[chosen.name].extents, f"function {chosen.name}")
     return Model(graphs[chosen.name], tuple(graphs.values()), tuple(warnings))
 
@@ -68,6 +69,20 @@ def skipped(graph: Graph, skip_unknown: bool) -> list[str]:
         raise unknown[0]
     warnings = (located(f"{fault.cause}; skipped, at no cost", fault.place) for fault in unknown)
     return list(dict.fromkeys(warnings))
+
+
+def _check_arguments(function: Function, graph: Graph) -> None:
+    """Nothing else gives the size of an argument, so its type has to."""
+    used = {value.name for node in graph.nodes if node.understood for value in node.operands}
+    for name, type_ in function.body.arguments:
+        if name not in used or type_ is None or type_.kind != "tensor":
+            continue
+        if type_.shape is None:
+            remedy = "Write its shape, with ? for each size that --set is to give."
+            raise InputError(f"the argument {name} has no rank", function.place, remedy)
+        if not type_.bits:
+            cause = f"the argument {name} has elements of {type_.element}, of unknown width"
+            raise InputError(cause, function.place, "Use an integer or float type.")
 
 
 def _work(function: Function, graph: Graph) -> tuple[int, ...]:
