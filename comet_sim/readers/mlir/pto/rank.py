@@ -26,6 +26,9 @@ class Launch:
     # The name and size of the buffer that holds staging tiles; 0 where it has no limit.
     staging: str
     staging_bytes: int
+    # Those of a rank's global memory.
+    home: str
+    home_bytes: int
     skip_unknown: bool
     # Whether the kernel finds its peers through a table of the communication library.
     has_context: bool

@@ -32,13 +32,18 @@ def read_kernel(
     module = read_module(path)
     entry, others = (named_function(module, function), []) if function else _entry(module)
     levels = Ranks.of(hardware)
-    room = 0 if levels.staging == hardware.root else hardware.memory(levels.staging).capacity_bytes
+
+    def room(level: str) -> int:
+        return 0 if level == hardware.root else hardware.memory(level).capacity_bytes
+
     launch = Launch(
         module,
         hardware.instances(levels.home),
         {name.removeprefix("%"): value for name, value in constants.items()},
         levels.staging,
-        room,
+        room(levels.staging),
+        levels.home,
+        room(levels.home),
         skip_unknown,
         any(name.startswith(REMOTE_OFFSET) for name in _called(module)),
     )

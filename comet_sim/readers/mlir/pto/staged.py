@@ -29,13 +29,26 @@ def buffer(rank: Rank, statement: Statement, name: str, static: bool = True) -> 
         raise statement.error(f"needs {name} in global memory, but it is in {view.pointer.space}")
     if min(view.shape) < 1 or (static and not view.static):
         raise statement.error(f"needs {name} to have a positive static shape, but it is {view}")
+    launch, pointer = rank.launch, view.pointer
+    end = _last(view) + 1 + (pointer.offset if isinstance(pointer.offset, int) else 0)
+    if 0 < launch.home_bytes < end * bits_of(pointer.element) / 8:
+        launch.warn(
+            statement,
+            f"uses more of {pointer.buffer.pointer} than the {launch.home_bytes:,} bytes of"
+            f" {launch.home}, which on one chip is a rank's global memory; it is timed as if it"
+            " fitted. With --chips it is in DRAM",
+        )
     return view
+
+
+def _last(view: View) -> int:
+    """The distance from its first element to its last."""
+    return sum((n - 1) * s for n, s in zip(view.shape, view.strides, strict=True))
 
 
 def note_written(rank: Rank, view: View) -> None:
     if isinstance(first := view.pointer.offset, int):
-        last = first + sum((n - 1) * s for n, s in zip(view.shape, view.strides, strict=True))
-        rank.launch.overwritten.add((view.pointer.buffer, first, last))
+        rank.launch.overwritten.add((view.pointer.buffer, first, first + _last(view)))
 
 
 def check_room(rank: Rank, statement: Statement, tiles: Sequence[Tile]) -> int:
@@ -60,6 +73,8 @@ def _chunks(
         raise statement.error(f"moves {data.pointer.element} through a tile of {tile.element}")
     if any(other != tile for other in others):
         raise statement.error(f"needs the tiles {', '.join(names)} to have one type")
+    if len(set(names)) < len(names):
+        rank.launch.warn(statement, "names one tile twice, and is timed as if they were two")
     *outer, rows, columns = (1, *data.shape)
     blocks: list[tuple[tuple[int, int], ...]]
     if prod(outer) * rows <= tile.valid[0] and columns <= tile.valid[1]:
