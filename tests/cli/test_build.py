@@ -63,3 +63,10 @@ def test_it_neither_overwrites_its_input_nor_builds_from_a_mapping(capsys, tmp_p
     assert main(["build", str(stated), "--arch", "edge", "--out", str(built)]) == 0
     assert main(["build", str(built), "--arch", "edge"]) == 2
     assert "nothing to build" in capsys.readouterr().err
+
+
+def test_constraints_are_not_ignored_in_silence(capsys, tmp_path):
+    pins = tmp_path / "pins.yaml"
+    pins.write_text("mapping_constraints: [{target: DRAM, type: spatial, factors: [N=2]}]")
+    (warning,) = answer(capsys, "build", *GEMM, pins)["warnings"]
+    assert "pins.yaml:1: constraints are ignored" in warning
