@@ -66,7 +66,10 @@ def run(args: Namespace) -> int:
     origin = load_origin(args)
     if table and origin.section("mapping"):
         raise InputError(NO_TUNED_TEMPLATE, remedy="Use --out DIR, which gets the whole mapping.")
-    prepared = prepare(origin)
+    if args.out and args.out.is_file():
+        # Found out afterwards, this would cost the whole search.
+        raise InputError(f"--out {args.out} is a file", remedy="Name a directory.")
+    prepared = prepare(origin, options.seconds)
     with open_pool(args.workers, args.scheduler) as pool, bar() as draw:
 
         def progress(used: float, simulated: int, best: Cost | None) -> None:

@@ -92,7 +92,11 @@ def plot(found: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(8, 4.6), layout="constrained")
     axes = figure.subplots()
     cycles, energy_pj = zip(*found["points"], strict=True)
-    axes.scatter(cycles, energy_pj, s=14, color="#aab2bf", label="simulated")
+    # Far-off mappings would squeeze the front into a corner.
+    across, up = _range(found, "cycles"), _range(found, "energy_pj")
+    beyond = sum(x > across[1] or y > up[1] for x, y in found["points"])
+    label = "simulated" + f"\n({beyond} off the chart)" * (beyond > 0)
+    axes.scatter(cycles, energy_pj, s=14, color="#aab2bf", label=label)
     cycles, energy_pj = zip(*((p["cycles"], p["energy_pj"]) for p in found["front"]), strict=True)
     axes.step(cycles, energy_pj, "o-", where="post", color="C0", markersize=4, label="front")
     marks = (("chosen", "best", "*", "C1"), ("comet_pick", "COMET's pick", "s", "C4"))
@@ -104,8 +108,7 @@ def plot(found: dict[str, Any]) -> Figure:
     axes.axhline(found["lower_bound_energy_pj"], color="black", lw=0.8, ls=":")
     axes.set(xlabel="latency (cycles)", ylabel="energy")
     axes.set_title(f"Search for least {_OBJECTIVES[found['objective']]}")
-    # Far-off mappings would squeeze the front into a corner.
-    axes.set(xlim=_range(found, "cycles"), ylim=_range(found, "energy_pj"))
+    axes.set(xlim=across, ylim=up)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(lambda pj, _: EngFormatter("J").format_data(pj * 1e-12))
     axes.grid(alpha=0.3)

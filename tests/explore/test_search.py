@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
-from comet_sim.explore.search import climb
+from comet_sim.explore.search import climb, run
 from comet_sim.explore.search.bounds import mapping_bound, problem_bound
 from comet_sim.explore.search.run import prepare
 from comet_sim.machine.build import build_machine
+from comet_sim.views.search import plot
 from tests.explore.explorer_cases import built, gemm_problem, gemm_template, run_cli, written
 from tests.reference import comet_cases, reference
 
@@ -182,6 +183,41 @@ def test_with_no_time_the_builders_mapping_is_the_answer():
     assert found.to_dict()["stopped"] == "time"
 
 
+def test_with_no_time_only_the_starts_that_the_bound_needs_are_built(monkeypatch):
+    job = built("attention", heads=1, tokens=16, head_size=8)
+    whole = prepare(job.origin)
+    monkeypatch.setattr(run, "_STARTS_SECONDS", 0)
+    hurried = prepare(job.origin, seconds=1e-9).space.firsts
+    assert sorted(start.dataflow == "flash" for start in hurried) == [False, True]
+    assert (hurried[0], whole.skipped) == (whole.space.firsts[0], ())
+    assert len(whole.space.firsts) > 2
+
+
+def test_a_search_that_left_out_dataflows_does_not_claim_to_have_converged(monkeypatch):
+    monkeypatch.setattr(run, "_STARTS_SECONDS", 0)
+    monkeypatch.setattr(run, "_STARTS_SHARE", 0)
+    monkeypatch.setattr(climb.Climb, "_ascend", lambda _: True)
+    found = comet_sim.search(built("gemm", M=64, N=96, K=80), **HERE).to_dict()
+    assert found["stopped"] == "time"
+    assert "there was no time to try these dataflows: unfused, split-k" in found["warnings"]
+
+
+def test_bounds_count_the_launch():
+    plain, slow = (built("gemm", launch_cycles=cycles) for cycles in (0, 5000))
+    machine = build_machine(slow.hardware)
+    bound, before = mapping_bound(slow, machine), mapping_bound(plain, machine)
+    assert before.cycles + 5000 == bound.cycles <= comet_sim.simulate(slow).cycles
+    assert 5000 < problem_bound(slow.workloads[0], machine).cycles <= bound.cycles
+
+
+def test_the_plot_counts_the_mappings_that_lie_off_it():
+    best = {"cycles": 100, "energy_pj": 100}
+    found = {"objective": "latency", "chosen": best, "front": [best], "comet_pick": None}
+    found |= {"lower_bound_cycles": 90, "lower_bound_energy_pj": 90}
+    figure = plot(found | {"points": [[100, 100], [101, 101], [900, 100], [100, 900]]})
+    assert figure.legends[0].texts[0].get_text() == "simulated\n(2 off the chart)"
+
+
 def test_dram_bound_softmax_comes_near_reading_the_weights_and_then_writing():
     found = comet_sim.search(built(M=1, N=1024, K=128), workers=1, seconds=1e-3)
     # 8-bit weights in and 16-bit results out, at edge's 25 bytes a cycle.
@@ -267,6 +303,7 @@ def test_a_filled_template_runs_again(capsys, tmp_path):
         (["--seconds", "0"], "time budget"),
         (["--max-power-mw", "nan"], "cap on power"),
         (["--workers", "0"], "workers must be"),
+        (["--out", __file__], "is a file"),
         (["--tuned", "new.yaml"], "cannot hold a template's"),
     ],
 )

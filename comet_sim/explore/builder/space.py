@@ -1,7 +1,6 @@
 """All the mappings that the builder can write for one problem on one machine."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations, product
@@ -86,14 +85,6 @@ class Space:
                 if heuristic is self._heuristics[-1]:
                     raise
         return choice, workload
-
-    def starts(self) -> list[Choice]:
-        """The heuristic's answer for each dataflow that the settings allow, cheapest first."""
-        found = [self.best(self.settings.dataflow)[0]]
-        for dataflow in self.dataflows() if self.settings.dataflow == AUTO else ():
-            with suppress(InputError):
-                found.append(self.best(dataflow)[0])
-        return sorted(dict.fromkeys(found), key=self.cycles)
 
     def cycles(self, choice: Choice) -> float:
         """A quick estimate; infinite where the tiles do not fit."""

@@ -19,7 +19,9 @@ from comet_sim.spec.problem import Problem
 
 def mapping_bound(job: Job, machine: Machine) -> Cost:
     """The energy is that of memories and units, without links and collectives."""
-    hardware, cycles = job.hardware, lower_bound_cycles(job, machine)
+    hardware = job.hardware
+    # The other term is rounded up already.
+    cycles = int(hardware.launch_cycles) + lower_bound_cycles(job, machine)
     energy_pj = _static_pj(hardware, cycles)
     for site in (site for workload in job.workloads for site in plan(hardware, workload).sites):
         if site.kind == "compute":
@@ -61,7 +63,7 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
         needs = _needed(problem, output).items()
         first_bytes = sum(bits.get(n, 0) / 8 * count for n, count in needs if n in problem.inputs)
         times.append(first_bytes / read_rate + whole.get(output, 0) / write_rate)
-    least = whole_cycles(max(times))
+    least = whole_cycles(hardware.launch_cycles + max(times))
     return Cost(least, energy_pj + _static_pj(hardware, least))
 
 

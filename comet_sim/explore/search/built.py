@@ -1,5 +1,6 @@
 """The builder's mappings, as a space to search."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -39,6 +40,8 @@ class BuiltSpace:
     settings: Settings
     pins: Pins
     firsts: tuple[Choice, ...] = ()
+    # The dataflows whose starts there was no time to build.
+    skipped: tuple[str, ...] = ()
     trusted: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,7 +117,8 @@ class BuiltSpace:
         write_entry(path, self.builder, _choice(point))
 
 
-def built_space(origin: Origin, constraints: Sequence[Constraint]) -> BuiltSpace:
+def built_space(origin: Origin, constraints: Sequence[Constraint], deadline: float) -> BuiltSpace:
+    """After the `time.time()` in `deadline`, only the starts that a search needs are built."""
     pins: Pins = {}
     for each in constraints:
         other = pins.get(key := (each.target, each.type, each.dim))
@@ -123,11 +127,13 @@ def built_space(origin: Origin, constraints: Sequence[Constraint]) -> BuiltSpace
     if len(base.workloads) != 1:
         raise InputError("a search takes one problem, and these inputs have several workloads")
     space = BuiltSpace(base, origin.problem(), read_settings(origin.constants), pins)
-    if firsts := _firsts(space, origin.tuned):
-        return replace(space, firsts=firsts)
+    if (started := _started(space, deadline, origin.tuned)).firsts:
+        return started
     ordered = list(pins.items())
     count = next(
-        n for n in range(len(pins), -1, -1) if _firsts(replace(space, pins=dict(ordered[:n])))
+        n
+        for n in range(len(pins) - 1, -1, -1)
+        if _started(replace(space, pins=dict(ordered[:n])), deadline=0).firsts
     )
     pin = ordered[count][1]
     remedy = "Change or drop it. The builder chooses the leaves, and the split over chips, itself."
@@ -135,19 +141,25 @@ def built_space(origin: Origin, constraints: Sequence[Constraint]) -> BuiltSpace
     raise InputError(cause, pin.place, remedy)
 
 
-def _firsts(space: BuiltSpace, tuned: str | None = None) -> tuple[Choice, ...]:
+def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> BuiltSpace:
     """What `run` would use, and the heuristic's answer for each dataflow, if they meet the pins."""
-    if not space.pins:
-        return tuple(
-            dict.fromkeys([build_in(space.builder, tuned).choice, *space.builder.starts()])
-        )
-    found, asked = [], space.settings.dataflow
-    for dataflow in (asked, *(space.builder.dataflows() if asked == AUTO else ())):
+    builder, asked = space.builder, space.settings.dataflow
+    own = [] if space.pins else [build_in(builder, tuned).choice]
+    found, skipped = [], []
+    for dataflow in (asked, *(builder.dataflows() if asked == AUTO else ())):
+        # `flash` rewrites the problem, and the bound for the space needs it in both forms.
+        forms = {any(stage.dataflow == "flash" for stage in c.stages) for c in (*own, *found)}
+        if dataflow != asked and time.time() > deadline and (dataflow == "flash") in forms:
+            skipped.append(dataflow)
+            continue
         with suppress(InputError):
-            choice, workload = space.builder.best(dataflow)
-            if space.sound(choice) and not _broken(space.hardware, workload, space.pins):
+            choice, workload = builder.best(dataflow)
+            if not space.pins or (
+                space.sound(choice) and not _broken(space.hardware, workload, space.pins)
+            ):
                 found.append(choice)
-    return tuple(sorted(dict.fromkeys(found), key=space.builder.cycles))
+    firsts = dict.fromkeys([*own, *sorted(found, key=builder.cycles)])
+    return replace(space, firsts=tuple(firsts), skipped=tuple(skipped))
 
 
 def _broken(hardware: Hardware, workload: Workload, pins: Pins) -> Constraint | None:

@@ -25,6 +25,8 @@ from comet_sim.spec.job import Job, Origin
 from comet_sim.views import text
 
 DEFAULT_SECONDS = 40
+# Building a start for each dataflow may take this share of the budget, or else this long.
+_STARTS_SHARE, _STARTS_SECONDS = 0.2, 3
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Options:
 class Prepared(NamedTuple):
     space: Space
     warnings: list[str]
+    # The dataflows whose starts there was no time to build.
+    skipped: tuple[str, ...] = ()
 
 
 def search(
@@ -78,7 +82,7 @@ def search(
     if constraints is not None:
         fixed = read(constraints, "<constraints>").table([])["mapping_constraints"]
     with open_pool(workers, scheduler) as pool:
-        return search_space(prepare(origin, fixed), options, pool, started)
+        return search_space(prepare(origin, seconds, fixed), options, pool, started)
 
 
 def origin_of(job: Job) -> Origin:
@@ -87,15 +91,19 @@ def origin_of(job: Job) -> Origin:
     return job.origin
 
 
-def prepare(origin: Origin, constraints: Value | None = None) -> Prepared:
-    """`constraints` stands in for the inputs' own `mapping_constraints`."""
+def prepare(
+    origin: Origin, seconds: float = math.inf, constraints: Value | None = None
+) -> Prepared:
+    """For a search of `seconds`. `constraints` stands in for the inputs' `mapping_constraints`."""
+    deadline = time.time() + max(_STARTS_SHARE * seconds, _STARTS_SECONDS)
     warnings: list[str] = []
     hardware, problem = origin.hardware(), origin.problem()
     written = constraints or origin.section("mapping_constraints")
     fixed = read_constraints(written, hardware, problem, warnings) if written else ()
     if origin.section("mapping"):
         return Prepared(template_space(origin, fixed), warnings)
-    return Prepared(built_space(origin, fixed), warnings)
+    space = built_space(origin, fixed, deadline)
+    return Prepared(space, warnings, space.skipped)
 
 
 def search_space(
@@ -110,12 +118,16 @@ def search_space(
     climb = Climb(space, goal, pool, options.seed, started, options.seconds, progress)
     starts = space.starts(climb.random)
     stopped = climb.run(starts)
+    warnings = list(prepared.warnings)
+    if prepared.skipped and stopped != "exhausted":
+        stopped = "time"
+        warnings.append(f"there was no time to try these dataflows: {', '.join(prepared.skipped)}")
     climb.simulate_comet_pick()
     _refuse_if_empty(climb, stopped)
     best = climb.ranked()[0]
     job = found_job(space, best, goal.objective)
     result, verdict = climb.runs[best], quick_verdict(job)
-    warnings = prepared.warnings + _warnings(climb, stopped, job)
+    warnings += _warnings(climb, stopped, job)
     if not verdict:
         which = "the best mapping fails" if space.trusted else "every mapping simulated fails"
         warnings.append(f"{which} `verify`: {verdict.finding} {verdict.cause}")

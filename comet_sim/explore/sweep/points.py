@@ -76,7 +76,7 @@ def task_for(origin: Origin, options: Options | None) -> tuple[str, Task]:
     inputs.append({key: value.plain() for key, value in sections.items() if value})
     if names_files or not (scenario or sections["problem"]):
         job = origin.job()
-        task = Task(prepare(origin) if options else job, options)
+        task = Task(prepare(origin, options.seconds) if options else job, options)
         inputs.append(job)
     described = _PLACE.sub("", repr((inputs, options, _own_code())))
     return hashlib.sha256(described.encode()).hexdigest()[:16], task
@@ -109,7 +109,7 @@ def _answer(task: Task) -> Answer:
     if task.options:
         assert not isinstance(work, Job)
         with open_pool(workers=1) as pool:
-            prepared = work if isinstance(work, Prepared) else prepare(work)
+            prepared = work if isinstance(work, Prepared) else prepare(work, task.options.seconds)
             found = search_space(prepared, task.options, pool, started)
         result, searched, file = found.best, found.to_dict(), found.mapping
         mapping, warnings = f"searched: {searched['chosen']['mapping']}", searched["warnings"]
