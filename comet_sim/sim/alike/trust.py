@@ -27,8 +27,6 @@ DOUBT = 0.005
 FEWEST_ROWS = 25_000
 # About how many iterations of a long loop are simulated before the rest is skipped.
 _WARM_UP = 5
-# Trying a cluster on its own costs two or more besides, which pays only among many.
-_FEWEST_TO_TRY = 8
 
 
 def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace | None:
@@ -51,11 +49,12 @@ def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace
     if once > allowed:
         return None
     if _ticks_outside(folded, trace) > allowed:
-        most = max(map(len, classes))
-        if in_all > allowed or most < _FEWEST_TO_TRY:
+        most, parted = max(map(len, classes)), _set_free(simulation, classes, nearest)
+        # Trying pays only where it simulates far fewer clusters than there are.
+        if in_all > allowed or 2 * len(parted) > sum(map(len, classes)):
             return None
         # What one cluster gains by going its own way, each of them might.
-        others = fold(simulation, _set_free(simulation, classes, nearest))
+        others = fold(simulation, parted)
         ends, tried = _ends(folded, trace), _ends(others, run(others.program))
         if any(abs(tried[group] - end) * most > DOUBT * end for group, end in ends.items()):
             return None

@@ -11,7 +11,7 @@ from comet_sim.sim.stations import Station
 
 NEVER = float("inf")
 # The threads outside a loop, each with its steps that meet those of the loop.
-Outsiders = dict[Runner, list[Step]]
+Outsiders = dict[Runner, set[Step]]
 
 
 class Neighbourhood:
@@ -22,12 +22,12 @@ class Neighbourhood:
         self.runners = runners
 
     @cached_property
-    def _users(self) -> dict[Station, list[tuple[Runner, Step]]]:
-        users: dict[Station, list[tuple[Runner, Step]]] = {}
+    def _users(self) -> dict[Station, Outsiders]:
+        users: dict[Station, Outsiders] = {}
         for runner in self.runners:
             for step in runner.steps:
                 for station in stations(step):
-                    users.setdefault(station, []).append((runner, step))
+                    users.setdefault(station, {}).setdefault(runner, set()).add(step)
         return users
 
     @cached_property
@@ -45,9 +45,9 @@ class Neighbourhood:
         found: Outsiders = {}
         used = dict.fromkeys(s for m in members for step in m.steps for s in stations(step))
         for station in used:
-            for runner, step in self._users[station]:
+            for runner, steps in self._users[station].items():
                 if runner not in inside and not runner.done:
-                    found.setdefault(runner, []).append(step)
+                    found[runner] = found[runner] | steps if runner in found else steps
         return found
 
     def next_move(
