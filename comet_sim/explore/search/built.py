@@ -145,7 +145,8 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
     """What `run` would use, and the heuristic's answer for each dataflow, if they meet the pins."""
     builder, asked = space.builder, space.settings.dataflow
     own = [] if space.pins else [build_in(builder, tuned).choice]
-    found, skipped = [], []
+    found: list[Choice] = []
+    skipped = []
     for dataflow in (asked, *(builder.dataflows() if asked == AUTO else ())):
         # `flash` rewrites the problem, and the bound for the space needs it in both forms.
         forms = {any(stage.dataflow == "flash" for stage in c.stages) for c in (*own, *found)}
