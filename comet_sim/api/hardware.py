@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from comet_sim.api.documents import MODEL
 from comet_sim.api.inputs import Combined
 from comet_sim.errors import InputError
 from comet_sim.readers.hardware import read_hardware
@@ -28,6 +29,8 @@ def hardware_of(given: Combined) -> Hardware:
     else:
         names = ", ".join(shipped("hw_models"))
         remedy = f"Add a file with `Hierarchy`, or name one with --arch: {names}."
+        if any(each.suffix == MODEL for each in inputs.files):
+            remedy += " A .mlir system descriptor goes after --arch too."
         raise InputError(
             f"no input describes the hardware{given.slip_for('Hierarchy')}", remedy=remedy
         )

@@ -16,8 +16,16 @@ from comet_sim.spec.mapping import Tile, walk
 from comet_sim.spec.problem import Problem
 
 
+def _whole_workloads(given: Combined) -> list[Document]:
+    """The inputs that are work without a `problem`."""
+    return [d for d in given.inputs.documents if d.top is None or d.shipped == MULTICAST_MATMUL]
+
+
 def problem_of(given: Combined) -> Problem:
     if "problem" not in given.top:
+        if whole := _whole_workloads(given):
+            cause = "this is a whole workload, with no single problem to map"
+            raise InputError(cause, Place(whole[0].name), "Simulate it with `comet-sim run`.")
         remedy = "Add a file with `problem`, or name a workload with --workload."
         raise InputError(f"no input describes a problem{given.slip_for('problem')}", remedy=remedy)
     return read_problem(given.top["problem"], given.constants, given.warnings)
@@ -25,7 +33,7 @@ def problem_of(given: Combined) -> Problem:
 
 def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
     """`room` is the part of the hardware that a mapping is built for, where none is given."""
-    whole = [d for d in given.inputs.documents if d.top is None or d.shipped == MULTICAST_MATMUL]
+    whole = _whole_workloads(given)
     if len(whole) > 1 or (whole and ("problem" in given.top or "mapping" in given.top)):
         cause = "this is a whole workload, but other work is given beside it"
         raise InputError(cause, Place(whole[0].name), "Run them one at a time.")

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from comet_sim.errors import InputError
+from comet_sim.errors import InputError, located
 
 if TYPE_CHECKING:
     from comet_sim.api.inputs import Inputs
@@ -101,7 +101,13 @@ def load_origin(args: Namespace) -> Origin:
 
 
 def load_job(args: Namespace) -> Job:
-    job = load_origin(args).job()
+    from dataclasses import replace
+
+    origin = load_origin(args)
+    job = origin.job()
+    if pins := origin.section("mapping_constraints"):
+        text = located("constraints are ignored: only `search` applies them", pins.place)
+        job = replace(job, warnings=(*job.warnings, text))
     # `main` shows those that may explain an error.
     args.load_warnings.extend(job.warnings)
     return job

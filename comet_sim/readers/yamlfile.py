@@ -62,6 +62,9 @@ def parse(text: str, file: str) -> Value:
         raise _malformed(error, text, file) from None
     except yaml.YAMLError:
         raise InputError("the file holds control characters, so is not YAML", Place(file)) from None
+    if file.lower().endswith(".json") and any(top.is_list for top in documents):
+        remedy = "If it is a recorded NoC trace, use `comet-sim replay`."
+        raise InputError("the file holds a list, and not keys with values", Place(file), remedy)
     pairs = [pair for top in documents if top.content is not None for pair in top.entries()]
     if not pairs:
         raise InputError("the file is empty", Place(file), "Leave it out, or write `const: {}`.")

@@ -101,3 +101,20 @@ def test_a_terminal_gets_a_bar_that_is_wiped_at_the_end(capsys, monkeypatch):
         show(0.5, 12)
     shown = capsys.readouterr().err
     assert shown.endswith(f"[{'#' * 15}{'.' * 15}] 50%, about 12 s left\r\x1b[K")
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "text", "status", "hint"),
+    [
+        ("run --arch edge --workload gemm", "a.yaml", "mapping_constraints: [x]", 0, "`search`"),
+        ("run --arch wormhole", "a.json", "[{}]", 2, "`comet-sim replay`"),
+        ("build --arch edge", "a.mlir", "", 2, "`comet-sim run`"),
+        ("run", "a.mlir", "", 2, "descriptor goes after --arch"),
+    ],
+)
+def test_a_file_in_the_wrong_place_is_shown_the_right_one(
+    capsys, tmp_path, words, name, text, status, hint
+):
+    (tmp_path / name).write_text(text)
+    assert main([*words.split(), str(tmp_path / name)]) == status
+    assert hint in capsys.readouterr().err
