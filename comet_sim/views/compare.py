@@ -84,9 +84,13 @@ def _bullets(sentences: Sequence[str]) -> list[str]:
     ]
 
 
+def _cycles(cycles: float) -> str:
+    return number(whole_cycles(cycles))
+
+
 def _side_by_side(title: str, rows: Sequence[Row]) -> list[str]:
     def line(name: str, estimated: Side, simulated: Side) -> list[str]:
-        formats = (lambda cycles: number(whole_cycles(cycles)), text.size, text.energy)
+        formats = (_cycles, text.size, text.energy)
         pairs = zip(formats, estimated, simulated, strict=True)
         return [name, *(show(value) if value else "-" for show, *both in pairs for value in both)]
 
