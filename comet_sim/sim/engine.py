@@ -3,6 +3,7 @@
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.sim.alike.trust import run_folded
+from comet_sim.sim.cut_off import with_parts
 from comet_sim.sim.simulation import Progress, Simulation
 from comet_sim.trace.model import Trace
 
@@ -27,4 +28,4 @@ def run(
 
     whole = Simulation(program, machine, ideal_links=ideal_links)
     trace = None if exact else run_folded(whole, run_part)
-    return trace or whole.run(exact=exact, progress=progress)
+    return with_parts(trace or whole.run(exact=exact, progress=progress))

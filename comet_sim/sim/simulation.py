@@ -1,6 +1,7 @@
 """A program made ready to run on a machine, and the loop that takes it from instant to instant."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from time import monotonic
 
 from simpy.core import Infinity
@@ -9,12 +10,13 @@ from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.sim.code import Assembler
 from comet_sim.sim.contention import make_domains
+from comet_sim.sim.cut_off import stop_unfinished
 from comet_sim.sim.deadlock import deadlock, stuck_beside_background
 from comet_sim.sim.kernel import Kernel
 from comet_sim.sim.periods.skipper import Skipper
 from comet_sim.sim.progress import fraction_done
 from comet_sim.sim.recording import Recorder
-from comet_sim.sim.state import ARRIVES, WAKES, Runner
+from comet_sim.sim.state import Runner
 from comet_sim.sim.threads import run_ready
 from comet_sim.trace.model import Trace
 
@@ -53,8 +55,8 @@ class Simulation:
                 raise deadlock(kernel, runners)
             if progress and (done := fraction_done(runners)):
                 progress(done, (monotonic() - started) * (1 - done) / done)
-        _forget_unfinished(runners)
-        return recorder.trace(self.program, runners, self.tasks)
+        cut_off = stop_unfinished(runners, kernel.now)
+        return replace(recorder.trace(self.program, runners, self.tasks), cut_off=cut_off)
 
 
 def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: bool) -> bool:
@@ -84,10 +86,3 @@ def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: 
         kernel.now = int(now)
         step()
     return False
-
-
-def _forget_unfinished(runners: list[Runner]) -> None:
-    """Background tasks that the end of the run cuts off do not count."""
-    for job in (job for runner in runners for job in runner.jobs):
-        if job.phase not in (ARRIVES, WAKES):
-            job.runner.counters[job.step.slot] -= 1

@@ -41,6 +41,18 @@ class Task(NamedTuple):
     latency_ticks: int = 0
 
 
+class CutOff(NamedTuple):
+    """An execution of a background task that was under way when the run ended."""
+
+    task: int
+    # As in `Rows`.
+    start: int
+    paused: int
+    limit: int
+    # Of its bytes, those that had left.
+    share: float
+
+
 @dataclass(frozen=True)
 class Rows:
     """The executions that were simulated, in the order in which they ended."""
@@ -129,6 +141,8 @@ class Trace:
     totals: Totals
     # How many clusters have the rows of a twin that was simulated in their place.
     copied_clusters: int = 0
+    # Those that are not yet in the tasks, rows and totals; the engine leaves none.
+    cut_off: tuple[CutOff, ...] = ()
 
     @property
     def end_cycles(self) -> float:

@@ -82,8 +82,10 @@ def test_a_deadlock_says_who_waits_for_what():
 
 def test_endless_background_traffic_neither_holds_the_run_nor_hides_a_deadlock():
     noise = Thread("noise", (ins.Loop(0, 2**40, (send(DRAM, GB, 100),)),), background=True)
-    # Both run at 12.5 bytes a cycle for 20 cycles, in which two transfers of 100 end.
-    assert ran([send(DRAM, GB, 250)], noise).totals.executions.tolist() == [1, 2]
+    # Both run at 12.5 bytes a cycle for 20 cycles: two transfers of 100 end, and half a third.
+    trace = ran([send(DRAM, GB, 250)], noise)
+    assert trace.totals.executions.tolist() == [1, 2, 1]
+    assert [task.bits // 8 for task in trace.tasks] == [250, 100, 50]
     with pytest.raises(comet_sim.DeadlockError):
         ran([ins.Take((0,))], noise, signals=[0])
 

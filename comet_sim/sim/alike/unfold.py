@@ -75,6 +75,12 @@ def unfold(simulation: Simulation, folded: Folded, trace: Trace) -> Trace:
         repeats=_copied(replace(trace.repeats, **marks), repeats, thread=repeats.key),
         occupancy=_copied(trace.occupancy, occupancy, memory=occupancy.key),
         totals=_totals(trace.totals, tasks, copies(_units), folded.memories),
+        cut_off=tuple(
+            cut._replace(task=task, limit=int(resources[cut.limit, twin]))
+            for cut in trace.cut_off
+            for twin, task in enumerate(tasks[cut.task].tolist())
+            if task >= 0
+        ),
         copied_clusters=sum(len(twins) - 1 for twins in folded.classes),
     )
 

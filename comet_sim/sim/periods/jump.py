@@ -24,6 +24,9 @@ def jump(
                 runner.counters, early.counters, late.counters, strict=True
             )
         ]
+        for step in member.steps:
+            if late.counters[step.slot] > early.counters[step.slot]:
+                step.last_end += shift
         runner.since += shift
         if runner.landing > now:
             runner.landing += shift

@@ -14,6 +14,7 @@ TOLERANCE = 0.002
 _STEADY_ITERATIONS = 8
 # The end of each task is rounded up to a tick.
 _ROUNDING_TICKS = 16
+_ROUNDS_TO_AVERAGE = 100
 
 
 class Period(NamedTuple):
@@ -106,6 +107,28 @@ def same_phases(a: Stance, b: Stance, period: Period, times: int) -> bool:
     """A difference in phase counts once, against the whole span that is skipped."""
     allowed = min(TOLERANCE * times, 0.1 / period.iterations) * period.ticks
     return all(abs(x - y) <= allowed for x, y in zip(a.phases, b.phases, strict=True))
+
+
+def window_to_average(found: list[Period]) -> float:
+    """The ticks over which loops that go round at different paces must have been measured.
+
+    What they cost each other depends on their phases, which slide. A loop with a transfer always
+    in flight has no phase.
+    """
+    rounds = sorted(p.ticks / p.iterations for p in found if not _constant_load(p))
+    if len(rounds) < 2 or rounds[-1] - rounds[0] <= _ROUNDING_TICKS:
+        return 0
+    return _ROUNDS_TO_AVERAGE * rounds[-2]
+
+
+def _constant_load(period: Period) -> bool:
+    busy = [
+        late.counters[step.slot + 1] - early.counters[step.slot + 1]
+        for member, (early, late) in zip(period.members, period.marks, strict=True)
+        for step in member.steps
+        if step.flows and early.counters and late.counters
+    ]
+    return all(_agree([ticks, period.ticks]) for ticks in busy)
 
 
 def fullest_ticks(period: Period) -> int:

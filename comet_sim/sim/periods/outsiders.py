@@ -46,7 +46,7 @@ class Neighbourhood:
         used = dict.fromkeys(s for m in members for step in m.steps for s in stations(step))
         for station in used:
             for runner, steps in self._users[station].items():
-                if runner not in inside and not runner.done:
+                if runner not in inside:
                     found[runner] = found[runner] | steps if runner in found else steps
         return found
 

@@ -19,6 +19,7 @@ from comet_sim.sim.periods.measure import (
     same_phases,
     stance,
     together,
+    window_to_average,
 )
 from comet_sim.sim.periods.outsiders import NEVER, Neighbourhood, Outsiders
 from comet_sim.sim.periods.teams import Group, Member, enlist
@@ -67,7 +68,7 @@ class Skipper:
         """At the end of an instant, tries each group whose slowest member has gone round."""
         for group in sorted(self.due, key=lambda group: group.members[0].seat.depth):
             # Background traffic is skipped only along with the work that the run waits for.
-            if not group.members[0].runner.background and (skip := self._best(group)):
+            if not _background(group.members) and (skip := self._best(group)):
                 span = next(self.spans)
                 for job, rate in skip.flows.items():
                     put_off(self.kernel, job, skip.ticks, rate * skip.ticks)
@@ -155,6 +156,8 @@ class Skipper:
             found = [*found, rider]
             still.update((member.runner, NEVER) for member in rider.members)
             others += self.around.outsiders(rider.members, set(still)).items()
+        if len(found) > 1 and min(period.ticks for period in found) < window_to_average(found):
+            return None
         flows = {job: rate for job, rate in flows.items() if job.runner not in still}
         ends = {job: now + notes.watched[-1][1][job] / rate for job, rate in flows.items()}
         moves = [self.around.next_move(runner, still, ends) for runner, _ in others]
@@ -174,6 +177,10 @@ class Skipper:
 
 def _room(members: list[Member]) -> int:
     return max(0, min(member.room for member in members))
+
+
+def _background(members: list[Member]) -> bool:
+    return all(member.runner.background for member in members)
 
 
 def _feasible(period: Period) -> Period:
@@ -199,12 +206,12 @@ def _longest(found: list[Period], horizon_ticks: float, flows: dict[Job, float])
         (period, min(times, span // period.ticks) if period.ticks else times)
         for times, period in zip(most, found, strict=True)
     ]
-    spans = [times * p.ticks for p, times in parts if not p.members[0].runner.background]
+    spans = [times * p.ticks for p, times in parts if not _background(p.members)]
     if not all(times for _, times in parts) or max(spans) - min(spans) > _MISFIT * max(spans):
         return None
     # Background traffic must be back by the time that the work is.
     parts = [
-        (p, min(n, min(spans) // p.ticks) if p.members[0].runner.background and p.ticks else n)
+        (p, min(n, min(spans) // p.ticks) if _background(p.members) and p.ticks else n)
         for p, n in parts
     ]
     return Skip([part for part in parts if part[1]], min(spans), flows, reach <= horizon_ticks)

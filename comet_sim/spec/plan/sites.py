@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from math import prod
+
 from comet_sim.errors import InputError, Place, located
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Collective, Entry, walk
@@ -55,10 +57,20 @@ class Walk:
             self._drain(here, at)
 
     def check_outputs(self, place: Place) -> None:
+        root, sizes = self.hardware.root, self.problem.sizes
         for name in self.problem.outputs:
-            if self.current.get((name, self.hardware.root)) not in self.held:
-                text = f"no tile moves the output {name} to {self.hardware.root}"
-                self.warnings.append(located(text, place))
+            drains = [
+                site
+                for site in self.sites
+                if site.kind == "drain" and (site.writes.tensor, site.writes.level) == (name, root)
+            ]
+            if self.current.get((name, root)) not in self.held:
+                self.warnings.append(located(f"no tile moves the output {name} to {root}", place))
+            elif drains:
+                whole = prod(sizes[dim] for dim in drains[0].writes.dims)
+                if (moved := sum(map(_elements_moved, drains))) < whole:
+                    text = f"only {moved:,} of the {whole:,} elements of {name} reach {root}"
+                    self.warnings.append(located(f"{text}; `comet-sim verify` says why", place))
 
     def _moves(self, frame: Frame) -> dict[int, str]:
         """The entries of a spatial tile that move data, each with the operation that it serves."""
@@ -201,3 +213,8 @@ class Walk:
                     "combined their parts."
                 )
                 self.warnings.append(located(text, place))
+
+
+def _elements_moved(site: Site) -> int:
+    tiles = site.runs() * len(site.layout.instances(site.slot, ()))
+    return tiles * prod(site.extents[dim] for dim in site.writes.dims)
