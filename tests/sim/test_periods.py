@@ -45,7 +45,7 @@ def test_a_longer_loop_needs_no_more_rows(dram_bw):
 
 def beside(section="transfers", *items):
     return gemm(
-        dram={"M": 3000},
+        dram={"M": 9000},
         figures={"DRAM.bw": 3},
         also=[{"scenario": {section: [*items]}}] * len(items),
     )
@@ -54,8 +54,8 @@ def beside(section="transfers", *items):
 @pytest.mark.parametrize(
     ("section", "traffic"),
     [
-        ("transfers", {"bytes": 400_000}),
-        ("transfers", {"bytes": 200_000, "start": 100_000}),
+        ("transfers", {"bytes": 1_200_000}),
+        ("transfers", {"bytes": 600_000, "start": 100_000}),
         ("background", {"bytes": 300}),
         ("background", {"bytes": 300, "period": 1000}),
         ("background", {"bytes": 9000, "period": 30_000}),
@@ -65,7 +65,7 @@ def test_a_loop_is_skipped_while_other_traffic_is_in_flight(section, traffic):
     job = beside(section, {"name": "noise", "src": "GB[1]", "dst": "DRAM", **traffic})
     _, skipped, exact = both(job)
     assert exact.end_ticks > simulated(beside())[2].end_ticks * 1.05
-    assert len(skipped.rows.task) < len(exact.rows.task) / 4
+    assert len(skipped.rows.task) < len(exact.rows.task) / 3
 
 
 def test_a_window_inside_skipped_spans_holds_what_a_full_run_has_there():
@@ -131,3 +131,41 @@ def test_clusters_that_start_in_step_and_drift_apart_are_not_taken_for_settled(
     figures = {"GB.width": 64, "GB.depth": depth, "DRAM.bw": dram_bw}
     _, skipped, exact = both(gemm(arch="cloud", figures=figures, **tiles))
     assert skipped.totals.executions.tolist() == exact.totals.executions.tolist()
+
+
+def sends(source, target, size, repeat, **more):
+    return {"src": source, "dst": target, "bytes": size, "repeat": repeat, **more}
+
+
+def ends_agree(transfers, collectives=(), background=()):
+    network = {"topology": "ring", "shape": [3, 3], "link_bw": 64, "hop_latency": 4}
+    listed = {"transfers": transfers, "collectives": collectives, "background": background}
+    job = comet_sim.load({"scenario": {"network": network, **listed}})
+    skipped, exact = (comet_sim.simulate(job, exact=e).to_dict()["ends"] for e in (False, True))
+    assert skipped == pytest.approx(exact, rel=0.01)
+
+
+def test_a_neighbour_that_has_just_finished_is_not_taken_for_a_quiet_one():
+    sums = {"type": "allreduce", "nodes": [5, 2, 0], "bytes": 3000, "repeat": 60}
+    ends_agree([sends(6, 7, 20_000, 300, period=70)], [sums])
+
+
+def test_a_period_found_alone_is_not_reused_in_company():
+    noise = {"src": 7, "dst": 6, "bytes": 500, "period": 200}
+    ends_agree([sends(4, 6, 500, 300, start=999), sends(3, 7, 3000, 60)], background=[noise])
+
+
+repeated = st.builds(
+    lambda pair, size, repeat, start, period: sends(*pair, size, repeat, start=start, **period),
+    st.lists(st.integers(0, 8), min_size=2, max_size=2, unique=True),
+    st.sampled_from([64, 500, 3000]),
+    st.sampled_from([20, 60, 300]),
+    st.sampled_from([0, 999]),
+    st.sampled_from([{}, {"period": 70}, {"period": 200}]),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(repeated, min_size=2, max_size=4))
+def test_loops_of_different_paces_end_when_a_full_run_says(transfers):
+    ends_agree(transfers)

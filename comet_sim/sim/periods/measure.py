@@ -1,5 +1,6 @@
 """Tells from their marks whether some threads have settled, and with what period."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from math import ceil
@@ -109,26 +110,23 @@ def same_phases(a: Stance, b: Stance, period: Period, times: int) -> bool:
     return all(abs(x - y) <= allowed for x, y in zip(a.phases, b.phases, strict=True))
 
 
-def window_to_average(found: list[Period]) -> float:
-    """The ticks over which loops that go round at different paces must have been measured.
+def alongside(members: list[Member], period: Period) -> Period | None:
+    """What a loop of other threads did in the time of `period`, if it did the same before.
 
-    What they cost each other depends on their phases, which slide. A loop with a transfer always
-    in flight has no phase.
+    What two loops cost each other depends on their phases. Unless they are locked together those
+    slide, and only many rounds give a fair mean.
     """
-    rounds = sorted(p.ticks / p.iterations for p in found if not _constant_load(p))
-    if len(rounds) < 2 or rounds[-1] - rounds[0] <= _ROUNDING_TICKS:
-        return 0
-    return _ROUNDS_TO_AVERAGE * rounds[-2]
-
-
-def _constant_load(period: Period) -> bool:
-    busy = [
-        late.counters[step.slot + 1] - early.counters[step.slot + 1]
-        for member, (early, late) in zip(period.members, period.marks, strict=True)
-        for step in member.steps
-        if step.flows and early.counters and late.counters
-    ]
-    return all(_agree([ticks, period.ticks]) for ticks in busy)
+    times = [mark.time for mark in members[0].marks]
+    if not times:
+        return None
+    start = times[-1] - period.ticks
+    near = bisect_left(times, start)
+    window = len(times) - 1 - min((max(0, near - 1), near), key=lambda at: abs(times[at] - start))
+    if not 0 < 2 * window < min(len(member.marks) for member in members):
+        return None
+    found = _period(members, window, twice=True)
+    locked = found and abs(found.ticks - period.ticks) <= _ROUNDING_TICKS * found.iterations
+    return found if found and (locked or found.iterations >= _ROUNDS_TO_AVERAGE) else None
 
 
 def fullest_ticks(period: Period) -> int:

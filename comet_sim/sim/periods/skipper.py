@@ -13,13 +13,13 @@ from comet_sim.sim.periods.measure import (
     TOLERANCE,
     Period,
     Stance,
+    alongside,
     drifting,
     fullest_ticks,
     periods,
     same_phases,
     stance,
     together,
-    window_to_average,
 )
 from comet_sim.sim.periods.outsiders import NEVER, Neighbourhood, Outsiders
 from comet_sim.sim.periods.teams import Group, Member, enlist
@@ -69,6 +69,7 @@ class Skipper:
         for group in sorted(self.due, key=lambda group: group.members[0].seat.depth):
             # Background traffic is skipped only along with the work that the run waits for.
             if not _background(group.members) and (skip := self._best(group)):
+                group.start_afresh()
                 span = next(self.spans)
                 for job, rate in skip.flows.items():
                     put_off(self.kernel, job, skip.ticks, rate * skip.ticks)
@@ -78,8 +79,10 @@ class Skipper:
 
     def _best(self, group: Group) -> Skip | None:
         members, best = group.members, None
-        if together(members) and _room(members):
-            notes = self._watch(group)
+        notes = self._watch(group) if together(members) and _room(members) else None
+        if not group.worth_a_look():
+            return None
+        if notes:
             now = stance(members, self.kernel.now)
             if skip := self._remembered(notes, now):
                 return skip
@@ -150,28 +153,24 @@ class Skipper:
             if all(rates.values()) and all(step.last_end - step.latency <= since for step in steps):
                 flows.update(rates)
                 continue
-            rider = self._rider(runner, now - since)
+            # A period that is only remembered says nothing of this company.
+            longest = max(found, key=lambda period: period.ticks)
+            rider = self._rider(runner, longest) if since < now else None
             if rider is None:
                 return None
             found = [*found, rider]
             still.update((member.runner, NEVER) for member in rider.members)
             others += self.around.outsiders(rider.members, set(still)).items()
-        if len(found) > 1 and min(period.ticks for period in found) < window_to_average(found):
-            return None
         flows = {job: rate for job, rate in flows.items() if job.runner not in still}
         ends = {job: now + notes.watched[-1][1][job] / rate for job, rate in flows.items()}
         moves = [self.around.next_move(runner, still, ends) for runner, _ in others]
         return _longest(found, min(moves, default=NEVER) - now, flows)
 
-    def _rider(self, runner: Runner, window_ticks: int) -> Period | None:
-        """A loop of another thread that has been going round steadily all through a window."""
-        found = [
-            period
-            for member in self.loops.get(runner, ())
-            if together(member.team)
-            for period in periods(member.team, twice=True)
-            if period.ticks <= window_ticks and _room(member.team) >= period.iterations
-        ]
+    def _rider(self, runner: Runner, beside: Period) -> Period | None:
+        """A loop of another thread that has been going round steadily all through a period."""
+        teams = [member.team for member in self.loops.get(runner, ()) if together(member.team)]
+        tried = [alongside(team, beside) for team in teams]
+        found = [p for p in tried if p and _room(p.members) >= p.iterations]
         return max(found, key=lambda p: _room(p.members) // p.iterations * p.ticks, default=None)
 
 

@@ -15,6 +15,7 @@ from comet_sim.sim.stations import Station
 
 # A period takes one iteration to measure and one to replace, and the last is always simulated.
 _FEWEST_ITERATIONS = 3
+_LOOKS_AT_FIRST = 6
 _Item = TypeVar("_Item")
 # How many marks the members of a group may keep in all, and each at least and at most.
 _MARKS, _FEWEST_MARKS, _MOST_MARKS = 100_000, 34, 4100
@@ -58,6 +59,7 @@ class Member:
     def entered(self) -> None:
         self.entries += 1
         self.marks = []
+        self.group.start_afresh()
         self.passed(0)
 
     def passed(self, iteration: int) -> None:
@@ -104,6 +106,20 @@ class Group:
     most_marks: int
     # For each pass, how many members have yet to make it.
     missing: dict[int, int] = field(default_factory=dict)
+    # The passes since it was last skipped or its loop entered, and the next at which to look.
+    passed: int = 0
+    next_look: int = 0
+
+    def worth_a_look(self) -> bool:
+        """A loop that does not settle is looked at ever more rarely."""
+        self.passed += 1
+        if self.passed < self.next_look:
+            return False
+        self.next_look = self.passed + self.passed // _LOOKS_AT_FIRST
+        return True
+
+    def start_afresh(self) -> None:
+        self.passed = self.next_look = 0
 
 
 def stations(step: Step) -> Iterator[Station]:

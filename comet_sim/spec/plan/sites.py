@@ -1,7 +1,6 @@
 """Walks the tree in order, and follows each tensor from buffer to buffer."""
 
 from dataclasses import replace
-
 from math import prod
 
 from comet_sim.errors import InputError, Place, located
@@ -56,12 +55,12 @@ class Walk:
         for at in drains:
             self._drain(here, at)
 
-    def check_outputs(self, place: Place) -> None:
+    def check_outputs(self, scheduled: list[Site], place: Place) -> None:
         root, sizes = self.hardware.root, self.problem.sizes
         for name in self.problem.outputs:
             drains = [
                 site
-                for site in self.sites
+                for site in scheduled
                 if site.kind == "drain" and (site.writes.tensor, site.writes.level) == (name, root)
             ]
             if self.current.get((name, root)) not in self.held:

@@ -44,3 +44,17 @@ def test_a_tensor_that_nothing_brings_in():
     clusters["factors"] = ["M=[1,1] N=[1,1] K=[1,1]"]
     with pytest.raises(comet_sim.InputError, match="GEMM needs A in GB, but it is not there"):
         comet_sim.simulate(comet_sim.load(documents, arch="edge"))
+
+
+def test_an_output_that_reaches_dram_only_in_part_gets_a_warning():
+    documents = gemm_documents(cores={"K": 4}, dram={"M": 2})
+    assert not comet_sim.simulate(comet_sim.load(documents, arch="edge")).warnings
+    cores = documents["mapping"]["subtree"][0]["subtree"][0]["subtree"][0]
+    scatter = {"node_type": "CollectiveOperation", "type": "reducescatter", "reduction_op": "add"}
+    scatter |= {"target": "OB", "child": "OB", "src": ["OB"], "dest": ["OB"], "dimension": "N"}
+    scatter |= {"in_tensor": "C", "out_tensor": "C", "precision": 16}
+    binding = {"node_type": "inter_tile_binding", "binding": "sequential"}
+    cores["subtree"] = [binding, *cores["subtree"], scatter]
+    # Each of four cores is left with a quarter, and only the first writes.
+    (warning,) = comet_sim.simulate(comet_sim.load(documents, arch="edge")).warnings
+    assert "only 128 of the 512 elements of C reach DRAM" in warning
