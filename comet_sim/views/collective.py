@@ -25,11 +25,12 @@ def title(found: dict[str, Any]) -> str:
 
 
 def table(found: dict[str, Any]) -> str:
-    columns = "{:>10}  {:<25}  {:>15}  {:>13}  {:>11}  {:>11}"
+    names = [row["algorithm"] + " (auto)" * (row["requested"] == AUTO) for row in found["rows"]]
+    width = max([25, *map(len, names)])
+    columns = "{:>10}  {:<" + str(width) + "}  {:>15}  {:>13}  {:>11}  {:>11}"
     header = columns.format("size", "algorithm", "cycles", "time (us)", "algbw GB/s", "busbw GB/s")
     lines = [title(found), "", header]
-    for row in found["rows"]:
-        name = row["algorithm"] + (" (auto)" if row["requested"] == AUTO else "")
+    for row, name in zip(found["rows"], names, strict=True):
         figures = (f"{row[key]:,.3f}" for key in ("time_us", "algorithm_gb_per_s", "bus_gb_per_s"))
         lines.append(columns.format(text.size(row["bytes"]), name, f"{row['cycles']:,}", *figures))
     return "\n".join(lines)
