@@ -21,10 +21,9 @@ def run(
     `ideal_links` gives each flow the links to itself.
     """
 
-    def run_part(part: Program) -> Trace:
-        return Simulation(part, machine, ideal_links=ideal_links).run(
-            exact=False, progress=progress
-        )
+    def run_part(part: Program, timeline: bool) -> Trace:
+        simulation = Simulation(part, machine, ideal_links=ideal_links)
+        return simulation.run(exact=False, progress=progress, timeline=timeline)
 
     whole = Simulation(program, machine, ideal_links=ideal_links)
     trace = None if exact else run_folded(whole, run_part)

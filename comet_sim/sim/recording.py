@@ -11,13 +11,16 @@ from comet_sim.sim.state import COUNTERS_PER_TASK, Runner
 from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.weights import row_weights
 
-MAX_ROWS = 1_000_000
+# With these the largest runs stay under 500 MB.
+MAX_ROWS = 750_000
 _MAX_INTEGER = 2**63 - 1
 _ROW_FIELDS, _OCCUPANCY_FIELDS, _REPEAT_FIELDS = 8, 3, 12
 
 
 class Recorder:
-    def __init__(self, kernel: Kernel, machine: Machine) -> None:
+    def __init__(self, kernel: Kernel, machine: Machine, *, timeline: bool) -> None:
+        """Without `timeline` it keeps only the first rows."""
+        self.most_rows = MAX_ROWS if timeline else 1
         self.kernel = kernel
         self.units = len(machine.units)
         self.rows: list[Column] = []
@@ -33,7 +36,7 @@ class Recorder:
         _check_size(kernel.now)
         occupancy = _table(kernel.occupancy, _OCCUPANCY_FIELDS)
         self._raise_peaks(occupancy)
-        if self.kept < MAX_ROWS:
+        if self.kept < self.most_rows:
             self.rows.append(_table(kernel.rows, _ROW_FIELDS))
             self.occupancy.append(occupancy)
             self.kept, self.traced_ticks = kernel.row_count, kernel.now
@@ -44,8 +47,7 @@ class Recorder:
         self.collect()
         kernel = self.kernel
         repeats = Repeats(*_table(kernel.repeats, _REPEAT_FIELDS).T.copy())
-        columns = list(np.concatenate(self.rows).T.copy())
-        self.rows.clear()
+        columns, occupancy = _columns(self.rows), Occupancy(*_columns(self.occupancy))
         threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
         columns.append(row_weights(threads, repeats))
         return Trace(
@@ -57,7 +59,7 @@ class Recorder:
             program.loops,
             Rows(*columns),
             repeats,
-            Occupancy(*np.concatenate(self.occupancy).T.copy()),
+            occupancy,
             self._totals(runners, tasks),
         )
 
@@ -95,6 +97,17 @@ class Recorder:
 
 def _table(values: list[int], fields: int) -> Column:
     return np.array(values, np.int64).reshape(-1, fields)
+
+
+def _columns(tables: list[Column]) -> list[Column]:
+    """Empties `tables` as it goes, so that the rows are never held twice."""
+    end = sum(map(len, tables))
+    columns = np.empty((tables[0].shape[1], end), np.int64)
+    while tables:
+        table = tables.pop()
+        columns[:, end - len(table) : end] = table.T
+        end -= len(table)
+    return list(columns)
 
 
 def _check_size(count: int) -> None:

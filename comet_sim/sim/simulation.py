@@ -42,9 +42,9 @@ class Simulation:
         for domain in kernel.domains:
             domain.changed = kernel.changed
 
-    def run(self, *, exact: bool, progress: Progress | None) -> Trace:
+    def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         kernel, runners = self.kernel, self.runners
-        recorder = Recorder(kernel, self.machine)
+        recorder = Recorder(kernel, self.machine, timeline=timeline)
         kernel.ready += runners
         kernel.working = sum(not runner.background for runner in runners)
         skipper = Skipper(kernel, runners, [] if exact else self.seats)

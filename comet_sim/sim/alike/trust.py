@@ -29,8 +29,11 @@ FEWEST_ROWS = 25_000
 _WARM_UP = 5
 
 
-def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace | None:
-    """The trace of the whole program, or None if every cluster has to be simulated."""
+def run_folded(simulation: Simulation, run: Callable[[Program, bool], Trace]) -> Trace | None:
+    """The trace of the whole program, or None if every cluster has to be simulated.
+
+    `run` simulates a program, with or without its timeline.
+    """
     rows = {runner: _expected_rows(runner) for runner in simulation.runners}
     if sum(rows.values()) < FEWEST_ROWS or simulation.races:
         return None
@@ -40,7 +43,7 @@ def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace
         return None
     folded = fold(simulation, classes)
     try:
-        trace = run(folded.program)
+        trace = run(folded.program, True)
     except DeadlockError:
         # Twins that wait for one another cannot move as one.
         return None
@@ -55,7 +58,7 @@ def run_folded(simulation: Simulation, run: Callable[[Program], Trace]) -> Trace
             return None
         # What one cluster gains by going its own way, each of them might.
         others = fold(simulation, parted)
-        ends, tried = _ends(folded, trace), _ends(others, run(others.program))
+        ends, tried = _ends(folded, trace), _ends(others, run(others.program, False))
         if any(abs(tried[group] - end) * most > DOUBT * end for group, end in ends.items()):
             return None
     return unfold(simulation, folded, trace)
