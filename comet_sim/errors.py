@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# The remedy where a command cannot take an input that `run` can.
+SIMULATE_INSTEAD = "Simulate it with `comet-sim run`."
+
 
 @dataclass(frozen=True)
 class Place:

@@ -1,10 +1,9 @@
 """COMET's time for each transfer, leaf and collective, for `--network formula`."""
 
 from comet_sim.analytic.comet.costs import CollectiveCost
-from comet_sim.analytic.comet.scope import SIMULATE_INSTEAD
 from comet_sim.analytic.comet.transfer import stream_of
 from comet_sim.analytic.estimate import price
-from comet_sim.errors import InputError
+from comet_sim.errors import SIMULATE_INSTEAD, InputError
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Job
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from comet_sim.api.documents import KERNEL, Document
 from comet_sim.api.inputs import Combined
-from comet_sim.errors import InputError, Place
+from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place
 from comet_sim.explore.builder.settings import SETTING_NAMES, Settings, read_settings
 from comet_sim.readers.mapping.tree import read_mapping
 from comet_sim.readers.multicast_matmul import NAME as MULTICAST_MATMUL
@@ -25,7 +25,7 @@ def problem_of(given: Combined) -> Problem:
     if "problem" not in given.top:
         if whole := _whole_workloads(given):
             cause = "this is a whole workload, with no single problem to map"
-            raise InputError(cause, Place(whole[0].name), "Simulate it with `comet-sim run`.")
+            raise InputError(cause, Place(whole[0].name), SIMULATE_INSTEAD)
         remedy = "Add a file with `problem`, or name a workload with --workload."
         raise InputError(f"no input describes a problem{given.slip_for('problem')}", remedy=remedy)
     return read_problem(given.top["problem"], given.constants, given.warnings)

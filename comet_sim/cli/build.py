@@ -4,8 +4,15 @@ import argparse
 import shlex
 from pathlib import Path
 
-from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
-from comet_sim.errors import InputError, located
+from comet_sim.cli.options import (
+    add_inputs,
+    complain,
+    ignored_constraints,
+    load_origin,
+    print_json,
+    warn,
+)
+from comet_sim.errors import InputError
 from comet_sim.explore.builder.build import build_in
 from comet_sim.explore.builder.settings import read_settings
 from comet_sim.explore.builder.space import Space
@@ -29,9 +36,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("there is nothing to build, since this is a mapping", given.place, remedy)
     space = Space(origin.hardware(), origin.problem(), read_settings(origin.constants))
     built = build_in(space, origin.tuned)
-    document, warnings = built.document, [*origin.warnings(), *built.warnings]
-    if pins := origin.section("mapping_constraints"):
-        warnings.append(located("constraints are ignored: only `search` applies them", pins.place))
+    document = built.document
+    warnings = [*origin.warnings(), *built.warnings, *ignored_constraints(origin)]
     warn(warnings)
     comment = f"Built for {space.hardware.name}: {built.note}.\nRun it with: {_command(args)}"
     text = document_text(document, comment)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from comet_sim.cli.options import add_inputs, load_job, print_json, warn
+from comet_sim.cli.options import add_inputs, load_job, present
 from comet_sim.cli.progress import progress_bar
 from comet_sim.errors import InputError
 
@@ -39,16 +38,7 @@ def run(args: Namespace) -> int:
     jobs = _each(args) if args.each else load_job(args)
     with progress_bar(args.exact) as progress:
         found = compare(jobs, exact=args.exact, progress=progress)
-    warn(found.warnings)
-    try:
-        if args.json:
-            print_json(found.to_dict())
-        else:
-            print(found, flush=True)
-    finally:
-        if args.out:
-            names = ", ".join(path.name for path in found.save(args.out))
-            print(f"wrote {names} to {args.out}", file=sys.stderr)
+    present(found, args, found.save)
     return 0
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from comet_sim.cli.options import assignments, print_json, warn
-from comet_sim.errors import InputError, Place, located
+from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place, located
 from comet_sim.explore.graph.groups import group
 from comet_sim.files import replacing
 from comet_sim.readers.mlir.source import read_module
@@ -30,8 +30,7 @@ def run(args: argparse.Namespace) -> int:
     models = {name: path for name, path in shipped("workloads").items() if path.suffix == ".mlir"}
     model = find(args.model, models, "model")
     if model.suffix.lower() == ".pto":
-        remedy = "Simulate it with `comet-sim run`."
-        raise InputError("a kernel has no graph of tensors", Place(args.model), remedy)
+        raise InputError("a kernel has no graph of tensors", Place(args.model), SIMULATE_INSTEAD)
     if args.dot and args.dot.resolve() in (p.resolve() for p in (model, args.annotate) if p):
         raise InputError("the graph would overwrite the MLIR", Place(str(args.dot)))
     module = read_module(model)

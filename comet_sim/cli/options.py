@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from comet_sim.errors import InputError, located
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from comet_sim.api.inputs import Inputs
+    from comet_sim.explore.compare import Comparison, Ranking
+    from comet_sim.running.result import Result
     from comet_sim.spec.job import Job, Origin
 
 
@@ -105,12 +109,34 @@ def load_job(args: Namespace) -> Job:
 
     origin = load_origin(args)
     job = origin.job()
-    if pins := origin.section("mapping_constraints"):
-        text = located("constraints are ignored: only `search` applies them", pins.place)
-        job = replace(job, warnings=(*job.warnings, text))
+    job = replace(job, warnings=(*job.warnings, *ignored_constraints(origin)))
     # `main` shows those that may explain an error.
     args.load_warnings.extend(job.warnings)
     return job
+
+
+def ignored_constraints(origin: Origin) -> list[str]:
+    """The warning of every command but `search`, if the inputs have constraints."""
+    if pins := origin.section("mapping_constraints"):
+        return [located("constraints are ignored: only `search` applies them", pins.place)]
+    return []
+
+
+def present(
+    found: Result | Comparison | Ranking, args: Namespace, save: Callable[[Path], list[Path]]
+) -> None:
+    """Prints a result and writes `--out`. Printing comes first: a failed write loses nothing."""
+    warn(found.warnings)
+    try:
+        if args.json:
+            print_json(found.to_dict())
+        else:
+            print(found, flush=True)
+    finally:
+        # Nor does a reader that stops early, as `head` does.
+        if args.out:
+            names = ", ".join(path.name for path in save(args.out))
+            print(f"wrote {names} to {args.out}", file=sys.stderr)
 
 
 def print_json(found: object) -> None:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from comet_sim.cli.options import add_inputs, load_job, print_json, warn
+from comet_sim.cli.options import add_inputs, load_job, present
 from comet_sim.cli.progress import progress_bar
 from comet_sim.errors import InputError
 
 if TYPE_CHECKING:
-    from comet_sim.running.result import Result
     from comet_sim.spec.job import Job
 
 
@@ -61,20 +59,5 @@ def run_job(job: Job, args: Namespace) -> int:
         raise InputError("--picture has nowhere to write", remedy="Add --out DIR.")
     with progress_bar(args.exact) as progress:
         result = simulate(job, exact=args.exact, network=args.network, progress=progress)
-    present(result, args)
+    present(result, args, lambda out: result.save(out, args.picture))
     return 0
-
-
-def present(result: Result, args: Namespace) -> None:
-    """Prints a result and writes `--out`. Printing comes first: a failed write loses nothing."""
-    warn(result.warnings)
-    try:
-        if args.json:
-            print_json(result.to_dict())
-        else:
-            print(result, flush=True)
-    finally:
-        # Nor does a reader that stops early, as `head` does.
-        if args.out:
-            names = ", ".join(path.name for path in result.save(args.out, args.picture))
-            print(f"wrote {names} to {args.out}", file=sys.stderr)

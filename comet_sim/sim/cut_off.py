@@ -28,9 +28,7 @@ def _progress(job: Job, now: int) -> tuple[float, int]:
         return 0, -1
     left = flows.left(job, now) if job.phase == FLOWS else job.left
     flows.catch_up(now)
-    lost = flows.lost
-    limit = flows.domain.resources[max(lost, key=lost.__getitem__)] if lost else -1
-    return 1 - left / step.size, limit
+    return 1 - left / step.size, flows.costliest()
 
 
 def with_parts(trace: Trace) -> Trace:

@@ -21,7 +21,6 @@ class Kernel:
         self.waiting: list[Any] = [None] * len(signals)
         self.ready: list[Runner] = []
         self.units: dict[int, Unit] = {}
-        self.domains: list[Domain] = []
         self.changed: dict[Domain, None] = {}
         self.contested: dict[Unit, None] = {}
         # Jobs that need nothing but time, by the instant at which they are due.

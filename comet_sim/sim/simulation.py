@@ -36,10 +36,10 @@ class Simulation:
         self.races = bool(assembler.watched)
         for signal in assembler.watched:
             kernel.waiting[signal] = []
-        kernel.domains = make_domains(
+        domains = make_domains(
             kernel.clock, kernel.finish, machine, self.runners, ideal_links=ideal_links
         )
-        for domain in kernel.domains:
+        for domain in domains:
             domain.changed = kernel.changed
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:

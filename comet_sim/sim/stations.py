@@ -121,6 +121,11 @@ class Flows:
                 loss = elapsed * (1 - self.rate / self.ceiling)
                 self.lost[self.limit] = self.lost.get(self.limit, 0) + loss
 
+    def costliest(self) -> int:
+        """The port or link that has cost them most time, or -1."""
+        lost = self.lost
+        return self.domain.resources[max(lost, key=lost.__getitem__)] if lost else -1
+
     def left(self, job: Job, now: int) -> float:
         """The bytes that one of them has yet to move."""
         return job.left - self.served - (now - self.since) * self.rate
@@ -213,8 +218,7 @@ class Domain(Station):
         self.changed[self] = None
         for flows in [flows for flows in self.active if flows.due == now]:
             flows.catch_up(now)
-            queue, lost = flows.queue, flows.lost
-            limit = self.resources[max(lost, key=lost.__getitem__)] if lost else -1
+            queue, limit = flows.queue, flows.costliest()
             served, first = flows.served, queue[0][0]
             reached = (served if served > first else first) + flows.rate * 1e-3
             while queue and queue[0][0] <= reached:

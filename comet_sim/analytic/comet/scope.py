@@ -2,13 +2,12 @@
 
 from dataclasses import fields
 
-from comet_sim.errors import NOWHERE, InputError, Place
+from comet_sim.errors import NOWHERE, SIMULATE_INSTEAD, InputError, Place
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, MemoryType, UnitType
 from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Collective, Step, Tile, walk
 from comet_sim.spec.network import Topology
 
-SIMULATE_INSTEAD = "Simulate it with `comet-sim run`."
 _COLLECTIVES = ("broadcast", "reduction", "allreduce", "gather", "allgather", "scatter")
 _COMET_MESH = Topology()
 # The figures of the hardware that only the simulator reads.
