@@ -4,7 +4,7 @@ Bandwidths are in bytes a cycle, latencies in cycles and energies in picojoules.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -158,6 +158,20 @@ class Hardware:
     @property
     def root(self) -> str:
         return next(iter(self.levels))
+
+    @property
+    def root_bytes(self) -> int:
+        """The size of one chip's root memory; 0 if it has no `depth`, as in COMET's files."""
+        memory = self.memory(self.root)
+        return memory.capacity_bytes if memory.words > 1 else 0
+
+    def narrowed(self, room_bytes: Mapping[str, int]) -> "Hardware":
+        """As a workload sees it that may fill only so much of these levels. Not for energy."""
+        levels = dict(self.levels)
+        for name, size_bytes in room_bytes.items():
+            memory = replace(self.memory(name), word_bytes=1, words=size_bytes)
+            levels[name] = replace(levels[name], type=memory)
+        return replace(self, levels=levels) if room_bytes else self
 
     def memory(self, level: str) -> MemoryType:
         found = self.levels[level].type

@@ -25,10 +25,12 @@ class Workload:
     mapping: Tile
     # Tells workloads apart in a report, where a job has several.
     name: str = ""
-    # The workloads that must end before this one starts.
+    # The workloads and scenario items that must end before this one starts.
     after: tuple[str, ...] = ()
     # The root's children to run on, in order; all of them if empty.
     clusters: tuple[int, ...] = ()
+    # By level: its share of each buffer that it has to divide with other workloads.
+    room_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
 class Origin(Protocol):

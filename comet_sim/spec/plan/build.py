@@ -24,5 +24,6 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     walk.check_outputs(sites, workload.mapping.place)
     bound_loops(workload.problem, sites)
     assign_lanes(hardware, sites)
-    buffers = allocate(hardware, workload.mapping, sites, walk.warnings)
+    room = hardware.narrowed(workload.room_bytes)
+    buffers = allocate(room, workload.mapping, sites, walk.warnings)
     return Plan(tuple(sites), buffers, tuple(dict.fromkeys(walk.warnings)))

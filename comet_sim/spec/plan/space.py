@@ -1,6 +1,7 @@
 """How long each buffer holds a tile, how large it is, and whether it gets a second slot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from math import prod
 
@@ -71,6 +72,21 @@ def _elements(buffer: Buffer, site: Site, slot: int) -> int:
     return elements
 
 
+def least_bytes(buffers: list[Buffer], sites: Sequence[Site]) -> int:
+    """The least room in which the buffers of one level run: one slot each, and space shared."""
+    order = {site: index for index, site in enumerate(sites)}
+    single = [replace(buffer, slots=1) for buffer in buffers]
+    at = _addresses(single, lambda early, late: _may_share(early, late, order, tight=True))
+    return -(-max(end for _, end in at.values()) // 8)
+
+
+def _may_share(early: Buffer, late: Buffer, order: dict[Site, int], tight: bool) -> bool:
+    if order[early.sites[-1]] >= order[late.sites[0]]:
+        return False
+    deepest = min(len(early.loops), len(late.loops)) if tight else 0
+    return all(shared_depth(a.loops, b.loops) <= deepest for a in early.sites for b in late.sites)
+
+
 def _place(
     buffers: list[Buffer],
     room_bits: int,
@@ -83,14 +99,11 @@ def _place(
     tight = False
 
     @cache
-    def common_loops(early: Buffer, late: Buffer) -> int:
-        return max(shared_depth(a.loops, b.loops) for a in early.sites for b in late.sites)
+    def apart(early: Buffer, late: Buffer, tight: bool) -> bool:
+        return _may_share(early, late, order, tight)
 
     def may_share(early: Buffer, late: Buffer) -> bool:
-        deepest = min(len(early.loops), len(late.loops)) if tight else 0
-        return (
-            order[early.sites[-1]] < order[late.sites[0]] and common_loops(early, late) <= deepest
-        )
+        return apart(early, late, tight)
 
     def height() -> int:
         whole = sum(buffer.slots * buffer.slot_bits for buffer in buffers)
