@@ -1,6 +1,8 @@
 """The critical path: the chain of tasks, each started by the one before, that ends the run."""
 
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +14,7 @@ PARTS = ("compute", "transfer", "latency", "contention")
 COMPUTE, TRANSFER, LATENCY, CONTENTION = range(len(PARTS))
 
 
-@dataclass(frozen=True)
-class Shares:
+class Shares(NamedTuple):
     """Time on a path, with one entry for each task and the port or link that slowed it."""
 
     task: Column
@@ -53,8 +54,8 @@ def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
         end = min(end, int(rows.end[last]))
     walker = _Walker(trace, tasks)
     chain = walker.chain(last, -1)
-    shares = walker.shares(chain, end)
     lead = int(rows.start[chain[0]]) if len(chain) else end
+    shares = walker.shares(chain, lead, end)
     crossed = frozenset(walker.crossed)
     return CriticalPath(chain, walker.own(chain), shares, lead, trace.end_ticks - end, crossed)
 
@@ -63,13 +64,14 @@ def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
 class _Walker:
     trace: Trace
     tasks: Tasks
-    # By the rows and the length of a period: how a tick of it divides.
-    periods: dict[tuple[int, int], Shares] = field(default_factory=dict)
+    # By the thread, last row and length of a period: how a tick of it divides.
+    periods: dict[tuple[int, int, int], Shares] = field(default_factory=dict)
     crossed: set[tuple[int, int]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.causes: list[int] = self.trace.rows.cause.tolist()
         self.row_thread = self.tasks.thread[self.trace.rows.task]
+        self.rows_of = cache(lambda thread: np.flatnonzero(self.row_thread == thread))
 
     def chain(self, row: int, after_ticks: int) -> Column:
         """`row` and its causes in time order, back to the first that starts by `after_ticks`."""
@@ -95,21 +97,32 @@ class _Walker:
         ticks[:, TRANSFER] = length - ticks.sum(axis=1)
         return ticks
 
-    def shares(self, chain: Column, end_ticks: int) -> Shares:
-        """Divides the time from the start of `chain` to `end_ticks`."""
+    def shares(self, chain: Column, start_ticks: int, end_ticks: int) -> Shares:
+        """Divides the time that `chain` covers between two moments."""
         rows, repeats = self.trace.rows, self.trace.repeats
         ticks = self.own(chain)
-        # What is left before the next row is flight time, or a skipped span.
-        left = np.diff(rows.start[chain], append=end_ticks) - ticks.sum(axis=1)
+        lengths, starts, ends = ticks.sum(axis=1), rows.start[chain], rows.end[chain]
+        # What is left before the next row is flight time, a delay, or a skipped span.
+        left = np.diff(starts, append=max(end_ticks, ends.max(initial=0))) - lengths
+        first = starts.clip(start_ticks, end_ticks)
+        inside = np.diff(first, append=end_ticks).astype(np.float64)
+        running = ends.clip(start_ticks, end_ticks) - first
         found = []
         for position, entry in self._spans(chain, left):
-            length = int(repeats.end[entry] - repeats.start[entry])
+            start, end = int(repeats.start[entry]), int(repeats.end[entry])
+            length = min(end, end_ticks) - max(start, start_ticks)
+            if length <= 0 or end - start > left[position]:
+                continue
+            left[position] -= end - start
+            running[position] -= length * (end <= ends[position])
             period = self._period(entry)
-            if length <= left[position] and period.ticks.any():
-                left[position] -= length
-                self.crossed.add((int(repeats.span[entry]), int(repeats.start[entry])))
+            if period.ticks.any():
+                inside[position] -= length
+                self.crossed.add((int(repeats.span[entry]), start))
                 found.append(Shares(period.task, period.limit, period.ticks * length))
-        ticks[:, LATENCY] += np.maximum(left, 0)
+        whole = (start_ticks <= starts) & (ends <= end_ticks)
+        ticks *= np.where(whole, 1, (running / np.maximum(lengths, 1)).clip(0, 1))[:, None]
+        ticks[:, LATENCY] += np.maximum(inside - ticks.sum(axis=1), 0)
         return _merged([Shares(rows.task[chain], rows.limit[chain], ticks), *found])
 
     def _spans(self, chain: Column, left: Floats) -> list[tuple[int, int]]:
@@ -132,27 +145,34 @@ class _Walker:
         return list(zip(position[best].tolist(), entries[best].tolist(), strict=True))
 
     def _period(self, entry: int) -> Shares:
-        """The path through the original of a skipped span, scaled to one tick."""
-        repeats, rows = self.trace.repeats, self.trace.rows
-        first, last = int(repeats.first_row[entry]), int(repeats.last_row[entry])
-        own = np.flatnonzero(self.row_thread[first:last] == repeats.thread[entry])
-        length = int((repeats.end[entry] - repeats.start[entry]) // repeats.times[entry])
-        row = first + int(own[-1]) if len(own) else -1
-        if (row, length) not in self.periods:
-            self.periods[row, length] = _merged([])
-            if row >= 0:
-                # From the start of one row to that of its copy is a whole period.
-                end = int(rows.start[row])
-                chain = self.chain(row, max(end - length, 0))
-                through = self.shares(chain[:-1], end) if len(chain) > 1 else self._alone(row)
-                scale = max(through.ticks.sum(), 1)
-                self.periods[row, length] = Shares(
-                    through.task, through.limit, through.ticks / scale
-                )
-        return self.periods[row, length]
+        """The path through the original of a skipped span, scaled to one tick.
 
-    def _alone(self, row: int) -> Shares:
-        return self.shares(np.array([row]), int(self.trace.rows.end[row]))
+        That is the path that leads to the thread's first row after the original. The original's
+        own rows need not be on it: a thread that is paced by a clock waits for none of them.
+        """
+        repeats, rows = self.trace.repeats, self.trace.rows
+        thread, last = int(repeats.thread[entry]), int(repeats.last_row[entry])
+        length = int((repeats.end[entry] - repeats.start[entry]) // repeats.times[entry])
+        key = thread, last, length
+        if key not in self.periods:
+            self.periods[key] = _merged([])
+            own = self.rows_of(thread)
+            if len(own):
+                row = int(own[min(int(np.searchsorted(own, last)), len(own) - 1)])
+                # The original was itself followed by a skipped span, which is no part of it.
+                later = int(repeats.last_repeat[entry])
+                skipped = later + int(np.argmax(repeats.thread[later : entry + 1] == thread))
+                end = min(int(rows.start[row]), int(repeats.start[skipped]))
+                start = max(end - length, 0)
+                chain = self.chain(row, start)
+                through = self.shares(chain, start, end)
+                # Before a row that has no cause, the thread waited for its time to come.
+                waited = np.zeros((1, len(PARTS)))
+                waited[0, LATENCY] = max(0, min(int(rows.start[chain[0]]), end) - start)
+                lead = Shares(rows.task[chain[:1]], np.array([-1]), waited)
+                task, limit, ticks = _merged([through, lead])
+                self.periods[key] = Shares(task, limit, ticks / max(ticks.sum(), 1))
+        return self.periods[key]
 
 
 def _merged(found: list[Shares]) -> Shares:

@@ -166,7 +166,7 @@ class Kernel:
         waits = runner.waits
         assert waits is not None
         if waits[0] or waits[1] or waits[2]:
-            _charge_waits(job, waits, now - unit.free_since)
+            _charge_waits(job, waits, max(0, now - unit.free_since))
         flows = step.flows
         if flows is None:
             job.phase, job.due = COMPUTES, now + step.ticks

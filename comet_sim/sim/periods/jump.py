@@ -6,6 +6,7 @@ from comet_sim.sim.kernel import Kernel
 from comet_sim.sim.periods.measure import Period
 from comet_sim.sim.periods.teams import Member
 from comet_sim.sim.state import COMPUTES, FLOWS, LEAVES, QUEUED, Job, Runner
+from comet_sim.sim.stations import Unit
 
 
 def jump(
@@ -52,7 +53,20 @@ def jump(
             offset,
         )
         kernel.repeat_count += 1
-    for unit in {step.unit for member in period.members for step in member.steps if step.unit}:
+
+
+def move_units(parts: list[tuple[Period, int]]) -> None:
+    """Takes a skipped span out of the time that units have been unused or asked for.
+
+    A unit that serves several of the loops moves once, as far as the first that comes back to it.
+    """
+    shifts: dict[Unit, int] = {}
+    for period, times in parts:
+        shift = times * period.ticks
+        for step in (step for member in period.members for step in member.steps):
+            if step.unit:
+                shifts[step.unit] = min(shift, shifts.get(step.unit, shift))
+    for unit, shift in shifts.items():
         unit.free_since += shift
         unit.queue = [(entry[0] + shift, *entry[1:]) for entry in unit.queue]
         heapify(unit.queue)

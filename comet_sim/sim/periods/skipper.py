@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from comet_sim.sim.code import Seat
 from comet_sim.sim.kernel import Kernel
-from comet_sim.sim.periods.jump import jump, put_off
+from comet_sim.sim.periods.jump import jump, move_units, put_off
 from comet_sim.sim.periods.measure import (
     TOLERANCE,
     Period,
@@ -75,6 +75,7 @@ class Skipper:
                     put_off(self.kernel, job, skip.ticks, rate * skip.ticks)
                 for period, times in skip.parts:
                     jump(self.kernel, period, times, span, self.loops)
+                move_units(skip.parts)
         self.due.clear()
 
     def _best(self, group: Group) -> Skip | None:
@@ -164,7 +165,9 @@ class Skipper:
         flows = {job: rate for job, rate in flows.items() if job.runner not in still}
         ends = {job: now + notes.watched[-1][1][job] / rate for job, rate in flows.items()}
         moves = [self.around.next_move(runner, still, ends) for runner, _ in others]
-        return _longest(found, min(moves, default=NEVER) - now, flows)
+        # Threads that have just been skipped would begin this span when that one ends.
+        start = max(now, *(m.runner.skipped_until for period in found for m in period.members))
+        return _longest(found, max(0, min(moves, default=NEVER) - start), flows)
 
     def _rider(self, runner: Runner, beside: Period) -> Period | None:
         """A loop of another thread that has been going round steadily all through a period."""
