@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 from comet_sim.spec.hardware import Hardware
 
 Comparison = Literal["eq", "ne", "gt", "ge", "lt", "le"]
+# The scalar pipe issues all operations, and itself runs those that block their caller.
+Pipe = Literal["scalar", "load", "store", "vector"]
+PIPES: tuple[Pipe, ...] = ("scalar", "load", "store", "vector")
 
 
 class Ranks(NamedTuple):
@@ -40,6 +43,17 @@ class Buffer(NamedTuple):
     rank: int
 
 
+class Area(NamedTuple):
+    """Where a tile lies: a range of bytes in a named memory, or room of its own."""
+
+    name: str
+    first: int = 0
+    last: int = 0
+
+    def overlaps(self, other: Area) -> bool:
+        return self.name == other.name and self.first <= other.last and other.first <= self.last
+
+
 class Cell(NamedTuple):
     """One element of a signal. With no pointer, it holds a value found at run time."""
 
@@ -67,6 +81,7 @@ class Chunks(NamedTuple):
     tile_bits: int
     # Whether a second tile lets the next load overlap.
     overlapped: bool
+    tiles: tuple[Area, ...]
 
 
 class Copy(NamedTuple):
@@ -95,6 +110,10 @@ class Move(NamedTuple):
     buffer: Buffer
     bits: int
     stored: bool
+    pipe: Pipe = "scalar"
+    tiles: tuple[Area, ...] = ()
+    # Whether a tile's load reads what an earlier store writes.
+    follows_stores: bool = False
 
 
 class Work(NamedTuple):
@@ -105,12 +124,29 @@ class Work(NamedTuple):
     elements: int
     read_bits: int
     written_bits: int
+    reads: tuple[Area, ...] = ()
+    writes: tuple[Area, ...] = ()
+
+
+class Flag(NamedTuple):
+    """Raised when the pipe `source` reaches it, or waited for by the pipe `target`."""
+
+    source: Pipe
+    target: Pipe
+    event: int
+    # The wait and its place, for the deadlock report. Empty where the flag is raised.
+    waits: str = ""
+
+
+class Barrier(NamedTuple):
+    """Waits until all pipes are empty."""
 
 
 class Assign(NamedTuple):
     cell: Cell
     value: int
     add: bool = False
+    pipe: Pipe = "scalar"
 
 
 class Await(NamedTuple):
@@ -132,7 +168,7 @@ class Repeat(NamedTuple):
     until: Condition | None = None
 
 
-Action = Copy | Reduce | Move | Work | Assign | Await | If | Repeat
+Action = Copy | Reduce | Move | Work | Flag | Barrier | Assign | Await | If | Repeat
 Actions = tuple[Action, ...]
 
 
@@ -142,3 +178,5 @@ class Kernel:
     # What each rank does.
     ranks: tuple[Actions, ...]
     warnings: tuple[str, ...] = ()
+    # The buffers that their cluster's memory has no room for, which lie in the root memory.
+    spilled: frozenset[Buffer] = frozenset()

@@ -180,11 +180,12 @@ def polling(value, tested_first):
     return kernel.on(1, "%true = arith.constant true", "%false = arith.constant false", loop)
 
 
-@pytest.mark.parametrize("tested_first", [True, False])
-def test_a_polling_loop_works_until_the_notice_arrives(tmp_path, tested_first):
+@pytest.mark.parametrize(("tested_first", "end"), [(True, 417), (False, 449)])
+def test_a_polling_loop_works_until_the_notice_arrives(tmp_path, tested_first, end):
     # Each pass loads a chunk and reads 4 bytes: 32.0625 cycles, of which 409.125 hold 12.76.
+    # A test that follows a tload runs beside it, so the 14th load has begun by then.
     found = run(tmp_path, polling(2, tested_first), BOUND)
-    assert found["ends"]["rank 1"] == 417
+    assert found["ends"]["rank 1"] == end
 
 
 def test_a_polling_loop_that_never_ends_hits_its_limit(tmp_path, monkeypatch):

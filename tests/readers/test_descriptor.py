@@ -107,7 +107,7 @@ def test_a_larger_grid_gives_each_core_a_router_of_its_own(tmp_path, grid, cores
         (mlir(CHIP.replace("7x8", "9999x9999")), "limit of 65,536"),
         (mlir(CHIP.replace("l1_size", "size")), "lacks a value for l1_size"),
         (mlir(f"{CHIP}, {CHIP.replace('wormhole_b0', 'blackhole')}", "0, 1, 1"), "mixes"),
-        ("#tt.system_desc<[], []>", "5 or 6 lists"),
+        ("#tt.system_desc<[], []>", "4 to 6 lists"),
         ("#tt.system_desc<" + "[" * 5000, "nested deeper"),
     ],
     ids=lambda value: value[-20:],
@@ -141,3 +141,12 @@ def test_tenstorrents_own_descriptors_load(name, expected):
     found = comet_sim.load(arch=reference("tt-system-desc") / f"{name}.mlir").hardware
     assert (found.chips, found.instances("L1") // found.chips, chip_links(found)) == expected
     assert len(build_machine(found).memories) == expected[0] * (expected[1] + 1)
+
+
+@pytest.mark.parametrize("channels", [CHANNELS, ""])
+def test_an_older_descriptor_has_no_list_of_cpus(tmp_path, channels):
+    text = mlir(channels=channels)
+    older = text.replace('[{role = host, target_triple = "x>86"}],', "")
+    found = hardware(tmp_path, older)
+    assert (older != text, found.chips) == (True, 3)
+    assert placeless(found) == placeless(hardware(tmp_path, text))

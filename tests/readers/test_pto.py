@@ -205,17 +205,11 @@ def test_a_store_of_a_known_number_sets_a_signal_and_any_other_is_warned_of(tmp_
 
 
 @pytest.mark.parametrize(
-    ("rows", "chips", "warned"), [(2048, 1, False), (2056, 1, True), (2056, 2, False)]
+    ("rows", "chips", "warned"), [(1024, 1, False), (1032, 1, True), (1032, 2, False)]
 )
-def test_a_buffer_past_a_clusters_memory_gets_a_warning(tmp_path, rows, chips, warned):
-    """Rows of 1 KiB, in a GB of 2 MiB."""
+def test_buffers_past_a_clusters_memory_get_a_warning(tmp_path, rows, chips, warned):
+    """Two buffers with rows of 1 KiB, in a GB of 2 MiB."""
     kernel = Kernel().buffer("a", rows, 256).buffer("b", rows, 256)
     kernel.tiles("vec, 8x256xf32", "ping", "pong").add(PUT)
     warnings = " ".join(read(tmp_path, kernel, chips=chips).warnings)
-    assert ("more of a_ptr than the 2,097,152 bytes of GB" in warnings) == warned
-
-
-def test_one_tile_as_ping_and_pong_gets_a_warning(tmp_path):
-    assert not read(tmp_path, copying().add(PUT)).warnings
-    (warning,) = read(tmp_path, copying().add(PUT.replace("%pong", "%ping"))).warnings
-    assert "names one tile twice" in warning
+    assert ("have no room for b_ptr" in warnings) == warned

@@ -1,1 +1,1 @@
-"""A PTO kernel as one thread for each rank."""
+"""A PTO kernel as a thread for each pipe of each rank."""

@@ -1,9 +1,10 @@
-"""The actions of each rank as instructions. Every operation blocks its caller until it is done."""
+"""The actions of each rank as instructions."""
 
 from collections import defaultdict
 from functools import partial
 
 from comet_sim.lowering.kernel.lockstep import Run, Stages, chunk_by_chunk, in_turn, overlapped
+from comet_sim.lowering.kernel.pipes import Dealer
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import vector_cost
@@ -12,6 +13,7 @@ from comet_sim.program.instructions import (
     Branch,
     Compute,
     Delay,
+    Give,
     Label,
     Loop,
     Occupy,
@@ -30,41 +32,56 @@ from comet_sim.spec import kernel as spec
 def lower_kernel(draft: Draft, machine: Machine, kernel: spec.Kernel) -> None:
     signals: defaultdict[spec.Cell, int] = defaultdict(draft.signal)
     for rank, actions in enumerate(kernel.ranks):
-        core = _Core(draft, machine, rank, signals)
-        draft.threads.append(Thread(core.name, core.lower(actions)))
+        core = _Core(draft, machine, rank, signals, kernel.spilled)
+        bodies = Dealer(draft, core.name, core.action, core.test).deal(actions)
+        draft.threads.append(Thread(core.name, bodies.pop("scalar")))
+        draft.threads += [Thread(f"{core.name} {p} pipe", x) for p, x in bodies.items() if x]
 
 
 class _Core:
     """The core that runs the kernel for one rank."""
 
     def __init__(
-        self, draft: Draft, machine: Machine, rank: int, signals: defaultdict[spec.Cell, int]
+        self,
+        draft: Draft,
+        machine: Machine,
+        rank: int,
+        signals: defaultdict[spec.Cell, int],
+        spilled: frozenset[spec.Buffer],
     ) -> None:
         self.draft = draft
         self.machine = machine
         self.signals = signals
+        self.spilled = spilled
+        self.flags: defaultdict[tuple[str, str, int], int] = defaultdict(draft.signal)
         self.name = f"rank {rank}"
         self.levels = spec.Ranks.of(machine.hardware)
         position = machine.memories[machine.first[self.levels.home] + rank].position
         self.staging = machine.at(self.levels.staging, position)
         self.unit = machine.at(self.levels.unit, position)
-        # Arrivals on the load pipe, and on the store pipe.
-        self.loaded = draft.signal()
-        self.stored = draft.signal()
+        # By the pipe that waits for them: the arrivals of loads, and of stores.
+        self.loaded: defaultdict[spec.Pipe, int] = defaultdict(draft.signal)
+        self.stored: defaultdict[spec.Pipe, int] = defaultdict(draft.signal)
 
     def lower(self, actions: spec.Actions) -> Body:
-        return tuple(instruction for action in actions for instruction in self._action(action))
+        return tuple(instruction for action in actions for instruction in self.action(action))
 
-    def _action(self, action: spec.Action) -> Body:
+    def action(self, action: spec.Action) -> Body:
         match action:
             case spec.Copy():
                 return self._holding(action.chunks, self._copy(action))
             case spec.Reduce():
                 return self._holding(action.chunks, self._reduce(action))
-            case spec.Move(name, buffer, bits, True):
-                return self._store(name, "traffic", buffer, bits)
-            case spec.Move(name, buffer, bits):
-                return in_turn(self.draft, self._load(name, "traffic", buffer, bits, ()))
+            case spec.Move(name, buffer, bits, True, pipe):
+                return self._store(name, "traffic", buffer, bits, pipe)
+            case spec.Move(name, buffer, bits, _, pipe):
+                return in_turn(self.draft, self._load(name, "traffic", buffer, bits, (), pipe))
+            case spec.Flag(source, target, event, waits):
+                flag = (self.flags[source, target, event],)
+                what = f"event {event} of its {source} pipe ({waits})"
+                return (Take(flag, "data", what) if waits else Give(flag),)
+            case spec.Barrier():
+                return ()
             case spec.Work():
                 return (self._compute(action, "compute"),)
             case spec.Assign(cell, value, add):
@@ -72,12 +89,13 @@ class _Core:
             case spec.Await(condition, what):
                 # The task of no length marks when the wait ends.
                 ended = Delay(0, Label("twait", "overhead", group=self.name))
-                return Wait(self._test(condition), "collective", what), ended
+                return Wait(self.test(condition), "collective", what), ended
             case spec.If(condition, then, otherwise):
-                return (Branch(self._test(condition), self.lower(then), self.lower(otherwise)),)
+                return (Branch(self.test(condition), self.lower(then), self.lower(otherwise)),)
             case spec.Repeat(times, body, until):
-                test = self._test(until) if until else None
-                return (Loop(self.draft.loop(self.name), times, self.lower(body), until=test),)
+                test = self.test(until) if until else None
+                each = self.lower(body)
+                return (Loop(self.draft.loop(self.name), times, each, until=test),) if each else ()
 
     def _copy(self, copy: spec.Copy) -> Body:
         role: Role = "collective" if copy.collective else "traffic"
@@ -108,16 +126,27 @@ class _Core:
 
         return in_turn(self.draft, chunk_by_chunk(reduce.chunks, stages))
 
-    def _load(self, name: str, role: Role, source: spec.Buffer, bits: int, use: Body) -> Stages:
+    def _load(
+        self,
+        name: str,
+        role: Role,
+        source: spec.Buffer,
+        bits: int,
+        use: Body,
+        pipe: spec.Pipe = "scalar",
+    ) -> Stages:
         label = Label(name, role, source.pointer, group=self.name)
         ends = (self._home(source),), (self.staging,)
-        fetch = Transfer(label, *ends, bits, ((self.loaded,),), blocking=False)
-        return Stages((fetch,), (Take((self.loaded,)),), use)
+        fetch = Transfer(label, *ends, bits, ((self.loaded[pipe],),), blocking=False)
+        return Stages((fetch,), (Take((self.loaded[pipe],)),), use)
 
-    def _store(self, name: str, role: Role, target: spec.Buffer, bits: int) -> Body:
+    def _store(
+        self, name: str, role: Role, target: spec.Buffer, bits: int, pipe: spec.Pipe = "scalar"
+    ) -> Body:
         label = Label(name, role, target.pointer, group=self.name)
         ends = (self.staging,), (self._home(target),)
-        return Transfer(label, *ends, bits, ((self.stored,),), blocking=False), Take((self.stored,))
+        arrived = (self.stored[pipe],)
+        return Transfer(label, *ends, bits, (arrived,), blocking=False), Take(arrived)
 
     def _compute(self, work: spec.Work, role: Role) -> Compute:
         hardware, levels = self.machine.hardware, self.levels
@@ -140,8 +169,10 @@ class _Core:
         return (taken, *body, given)
 
     def _home(self, buffer: spec.Buffer) -> int:
+        if buffer in self.spilled:
+            return self.machine.first[self.machine.hardware.root]
         return self.machine.first[self.levels.home] + buffer.rank
 
-    def _test(self, condition: spec.Condition) -> Test:
+    def test(self, condition: spec.Condition) -> Test:
         signals = tuple(self.signals[cell] for cell in condition.cells)
         return Test(signals, condition.comparison, condition.value)

@@ -36,19 +36,24 @@ class System(NamedTuple):
 
 def from_mlir(attribute: Value, warnings: list[str]) -> System:
     lists = attribute.items()
-    if len(lists) not in (5, 6) or not all(each.is_list for each in lists):
+    parts, all_lists = len(lists), all(each.is_list for each in lists)
+    # Older descriptors have no CPUs: their second list holds numbers, not descriptions of chips.
+    if all_lists and parts > 1 and all(item.is_map for item in lists[1].items()):
+        lists = lists[1:]
+    if len(lists) not in (4, 5) or not all_lists:
         raise attribute.error(
-            f"a system descriptor is 5 or 6 lists, but this one has {len(lists)} parts",
-            "They are CPUs, chip descriptions, chips, capabilities, coordinates and channels.",
+            f"a system descriptor is 4 to 6 lists, but this one has {parts} parts that do not fit",
+            "They are CPUs, chip descriptions, chips, capabilities, coordinates and channels;"
+            " the first and the last may be left out.",
         )
     channels = []
-    for channel in lists[5].items() if len(lists) == 6 else ():
+    for channel in lists[4].items() if len(lists) == 5 else ():
         ends = [[n.called("a channel's end").integer() for n in e.items()] for e in channel.items()]
         if [len(end) for end in ends] != [3, 3]:
             raise channel.error("cannot read this channel", "Write <[chip, y, x], [chip, y, x]>.")
         first, second = ((chip, y, x) for chip, y, x in ends)
         channels.append((first, second, channel))
-    return _system(attribute, lists[1].items(), lists[2].items(), channels, warnings)
+    return _system(attribute, lists[0].items(), lists[1].items(), channels, warnings)
 
 
 def from_json(top: Value, warnings: list[str]) -> System:

@@ -101,6 +101,8 @@ def _clauses(items: list[Item], generic: bool) -> tuple[dict[str, object], list[
             for inner in [value] if value.opening == "{" else [i.value for i in value.items]:
                 if isinstance(inner, Bracket) and inner.opening == "{":
                     attributes |= _entries(inner)
+                elif isinstance(inner, str) and len(value.items) == 1:
+                    literals.append(f"<{inner}>")
         elif _opens(value, "(") and not generic:
             # PTO puts its clauses inside the list of operands.
             assert isinstance(value, Bracket)

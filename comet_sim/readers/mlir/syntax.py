@@ -24,11 +24,12 @@ _RESULT = r"%[\w$.-]++(?::\d++)?"
 _NAME = rf'"[\w$.]++"(?={_GAP}\()|[A-Za-z_][\w$]*+\.[\w$.]++|(?:module|return|call)(?![\w$.])'
 _OPERATION = re.compile(rf"(?:({_RESULT}(?:{_GAP},{_GAP}{_RESULT})*+){_GAP}={_GAP})?({_NAME})")
 _ALIAS = re.compile(r"[#!][\w$.-]++\s*+=")
-# A key and then a sign that no operation starts with. `{ return }` is a region, and so is `{}`
-# unless a type follows.
+_LONE = r"(?:(?:func\.)?return|scf\.yield|pto\.(?:barrier\w*|fence\.\w+|cmo\.\w+|tsync))(?![\w$.])"
+# A key and then a sign that no operation starts with. `{ return }` is a region, as is any other
+# lone operation that needs no operand, and so is `{}` unless a type or a region follows.
 _DICTIONARY = re.compile(
-    rf'\{{{_GAP}(?:(?:[\w$.]++|"[^"\n]*+"){_GAP}[=,]|(?!return|scf\.|pto\.)[\w$.]++{_GAP}\}}'
-    rf"|\}}{_GAP}[:>])"
+    rf'\{{{_GAP}(?:(?:[\w$.]++|"[^"\n]*+"){_GAP}[=,]|(?!{_LONE})[\w$.]++{_GAP}\}}'
+    rf"|\}}{_GAP}[:>{{])"
 )
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
 _ENDS = (Kind.EOF, Kind.R_BRACE, Kind.CARET_IDENT, Kind.FILE_METADATA_BEGIN)

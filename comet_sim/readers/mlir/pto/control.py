@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
-from comet_sim.readers.mlir.pto import local, scalars, signals, staged
+from comet_sim.readers.mlir.pto import local, ordering, scalars, signals, staged
 from comet_sim.readers.mlir.pto.rank import MAX_STEPS, Handler, Rank, options_of
 from comet_sim.readers.mlir.pto.scalars import FLOAT, operands
 from comet_sim.readers.mlir.pto.values import FALSE, TRUE, Integer, Known, Undecided, Unknown, Value
 from comet_sim.readers.mlir.statements import INDEX_BITS, Region, Statement, walk
-from comet_sim.spec.kernel import Await, Repeat
+from comet_sim.spec.kernel import Actions, Await, Repeat
 
 MAX_DEPTH = 64
 # A loop whose end turns on a test: its passes, and the values that it may carry round.
@@ -19,8 +19,6 @@ MAX_CARRIED_VALUES = 64
 REMOTE_OFFSET = "CommRemoteOffset"
 
 _ENDS = ("scf.yield", "scf.condition", "func.return")
-# These order a core's pipes, and every operation here already waits for the one before it.
-_ORDERING = re.compile(r"pto\.(barrier\w*|fence\.\w+|cmo\.\w+|(set|wait)_flag\w*|\w+_event|tsync)")
 _SECTIONS = re.compile(r"pto\.section\.\w+|pto\.vecscope|scf\.execute_region")
 # How many leading operands must be decided first; the others are only passed on.
 _DECISIVE = {"scf.for": 3, "scf.if": 1, "scf.while": 0, "arith.select": 1}
@@ -65,8 +63,8 @@ def _supposing(rank: Rank, statement: Statement, name: str, option: Known) -> Se
 
 
 def _other(rank: Rank, statement: Statement) -> Sequence[Value]:
-    if _ORDERING.fullmatch(statement.name):
-        return ()
+    if orders := ordering.handler(statement.name):
+        return orders(rank, statement)
     if _SECTIONS.fullmatch(statement.name):
         return run(rank, _regions(statement, 1)[0], (), statement)
     if re.fullmatch(r"math\.\w+|arith\.\w*(f|fp\w*)", statement.name):
@@ -103,16 +101,20 @@ def _for(rank: Rank, statement: Statement) -> Sequence[Value]:
     rank.steps -= times
     used = {name for inner in walk(body.statements) for name in inner.operands}
     alike = times > 0 and not carried and not any(name in used for name, _ in body.arguments)
-    passes, before = [], rank.steps
-    for index in range(start, start + 1 if alike else stop, step):
-        arguments = [Integer(index, bits), *carried]
+    passes: list[Actions] = []
+    for index in range(start, stop, step):
+        arguments, before = [Integer(index, bits), *carried], rank.steps
         actions, carried = rank.recorded(partial(run, rank, body, arguments, statement))
         passes.append(tuple(actions))
-    if alike:
-        rank.spend((rank.steps - before) * (times - 1), statement)
+        # A pass may differ from the one before it by loading what that one stored.
+        settled = passes[-2:-1] == passes[-1:] or (len(passes) == 1 and not rank.stores)
+        if alike and settled:
+            rank.spend((rank.steps - before) * (times - len(passes)), statement)
+            break
     # Passes that do the same stay a loop, which the simulator can skip through.
-    for actions_, same in groupby(passes):
-        count = times if alike else len(list(same))
+    runs = [(actions_, len(list(same))) for actions_, same in groupby(passes)]
+    for number, (actions_, interpreted) in enumerate(runs, 1):
+        count = interpreted + (times - len(passes) if number == len(runs) else 0)
         rank.actions += [Repeat(count, actions_)] if count > 1 and actions_ else actions_
     return carried
 
@@ -198,10 +200,9 @@ def _call(rank: Rank, statement: Statement) -> Sequence[Value]:
     if name not in launch.module.functions:
         return _other(rank, statement)
     arguments = [rank.value(statement, operand) for operand in statement.operands]
-    caller = rank.values, rank.filled
-    rank.values, rank.filled = {}, {}
+    caller, rank.values = rank.values, {}
     results = run(rank, launch.module.functions[name].body, arguments, statement)
-    rank.values, rank.filled = caller
+    rank.values = caller
     return results
 
 

@@ -9,6 +9,7 @@ from comet_sim.readers.mlir.pto.rank import Handler, Rank
 from comet_sim.readers.mlir.pto.scalars import FLOAT, moved, operands
 from comet_sim.readers.mlir.pto.signals import MAX_SIGNAL_ELEMENTS, cells
 from comet_sim.readers.mlir.pto.staged import buffer, check_room, note_written
+from comet_sim.readers.mlir.pto.stores import Stores
 from comet_sim.readers.mlir.pto.values import (
     Integer,
     Pointer,
@@ -20,20 +21,26 @@ from comet_sim.readers.mlir.pto.values import (
 )
 from comet_sim.readers.mlir.source import whole_number
 from comet_sim.readers.mlir.statements import Statement
-from comet_sim.spec.kernel import Assign, Move, Work
+from comet_sim.spec.kernel import Assign, Move, Pipe, Work
 
 # The entry of a communication context with the caller's rank, and above it the number of ranks.
 CONTEXT_RANK_ENTRY = 2
-# The tile operations that cost each type of vector operation. Most have a form with a scalar too.
+# The tile operations that cost each type of vector operation. Most have other forms: with
+# a scalar, with a row or column that is repeated, or over the part where two tiles are both valid.
 _VECTOR_TYPES = {
-    "add": "add sub neg mov cvt expands and or xor not shl shr rowexpand colexpand rowexpandsub",
-    "mult": "mul rowexpandmul",
-    "div": "div recip rem rowexpanddiv",
+    "add": "add sub neg mov cvt expands and or xor not shl shr rowexpand colexpand",
+    "add+add": "addc subc addsc subsc",
+    "add+exp": "expdif",
+    "mult": "mul",
+    "mult+add": "axpy",
+    "mult+max": "lrelu prelu",
+    "div": "div recip rem fmod",
     "max": "max min abs relu cmp sel",
+    "exp+mult+exp": "pow",
     "exp": "exp log",
     "sqrt": "sqrt",
     "sqrt+div": "rsqrt",
-    "rowsum": "rowsum colsum",
+    "rowsum": "rowsum colsum rowprod colprod",
     "rowmax": "rowmax rowmin colmax colmin",
 }
 
@@ -44,20 +51,27 @@ def _tile_move(rank: Rank, statement: Statement, stored: bool) -> Sequence[Value
     tile, view = rank.get(statement, tile_name, Tile), buffer(rank, statement, view_name, False)
     check_room(rank, statement, [tile])
     bits = min(view.elements, prod(tile.valid)) * bits_of(view.pointer.element)
-    rank.actions.append(Move("tstore" if stored else "tload", view.pointer.buffer, bits, stored))
+    home, tiles = view.pointer.buffer, (tile.area,)
     if stored:
-        _write(rank, statement, view, rank.filled.get(tile_name))
-    else:
-        rank.filled.pop(tile_name, None)
+        rank.actions.append(Move("tstore", home, bits, True, "store", tiles))
+        rank.stores.setdefault(home, Stores()).add(view)
+        _write(rank, statement, view, rank.filled.get(tile.area), "store")
+        return ()
+    follows = home in rank.stores and rank.stores[home].overlap(view)
+    if follows:
+        # It waits for them all, and later loads come after it.
+        del rank.stores[home]
+    rank.actions.append(Move("tload", home, bits, False, "load", tiles, follows))
+    rank.filled.pop(tile.area, None)
     return ()
 
 
-def _write(rank: Rank, statement: Statement, view: View, number: int | None) -> None:
+def _write(rank: Rank, statement: Statement, view: View, number: int | None, pipe: Pipe) -> None:
     """Kernels clear their signals with plain stores, so a known number is followed."""
     small = view.elements <= MAX_SIGNAL_ELEMENTS and isinstance(view.pointer.offset, int)
     if number is not None and small and view.pointer.element == "i32":
         rank.spend(view.elements, statement)
-        rank.actions += [Assign(cell, number) for cell in cells(statement, view)]
+        rank.actions += [Assign(cell, number, pipe=pipe) for cell in cells(statement, view)]
     else:
         note_written(rank, view)
 
@@ -89,7 +103,7 @@ def _store_scalar(rank: Rank, statement: Statement) -> Sequence[Value]:
     value = rank.value(statement, names[2] if first else names[0])
     rank.actions.append(Move("store_scalar", pointer.buffer, bits_of(pointer.element), True))
     number = value.number if isinstance(value, Integer) else None
-    _write(rank, statement, View(pointer, (1,), (1,)), number)
+    _write(rank, statement, View(pointer, (1,), (1,)), number, "scalar")
     return ()
 
 
@@ -97,22 +111,26 @@ def _vector(rank: Rank, statement: Statement, type_: str) -> Sequence[Value]:
     *names, written = operands(statement, 2)
     given = [rank.value(statement, name) for name in names]
     tiles = [*(x for x in given if isinstance(x, Tile)), rank.get(statement, written, Tile)]
+    check_room(rank, statement, tiles)
     *read, written_bits = (prod(tile.valid) * bits_of(tile.element) for tile in tiles)
     elements = max(prod(tile.valid) for tile in tiles)
     name = statement.name.removeprefix("pto.")
-    rank.actions.append(Work(name, type_, elements, sum(read), written_bits))
-    rank.filled.pop(written, None)
+    *sources, target = (tile.area for tile in tiles)
+    rank.actions.append(
+        Work(name, type_, elements, sum(read), written_bits, tuple(sources), (target,))
+    )
+    rank.filled.pop(target, None)
     if name == "texpands" and isinstance(given[0], Integer):
-        rank.filled[written] = given[0].number
+        rank.filled[target] = given[0].number
     return ()
 
 
 HANDLERS: dict[str, Handler] = {
     **{
-        f"pto.t{name}{form}": partial(_vector, type_=type_)
+        f"pto.t{form.format(name)}": partial(_vector, type_=type_)
         for type_, names in _VECTOR_TYPES.items()
         for name in names.split()
-        for form in ("", "s")
+        for form in ("{}", "{}s", "rowexpand{}", "colexpand{}", "part{}")
     },
     "pto.tload": partial(_tile_move, stored=False),
     "pto.tstore": partial(_tile_move, stored=True),

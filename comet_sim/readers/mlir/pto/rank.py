@@ -7,9 +7,10 @@ from itertools import count
 from typing import TypeVar
 
 from comet_sim.errors import located
+from comet_sim.readers.mlir.pto.stores import Stores
 from comet_sim.readers.mlir.pto.values import Integer, Known, Undecided, Unknown, Value
 from comet_sim.readers.mlir.statements import Module, Statement
-from comet_sim.spec.kernel import Action, Assign, Buffer, Cell, Condition, If
+from comet_sim.spec.kernel import Action, Area, Assign, Buffer, Cell, Condition, If
 
 Kind = TypeVar("Kind")
 
@@ -26,13 +27,12 @@ class Launch:
     # The name and size of the buffer that holds staging tiles; 0 where it has no limit.
     staging: str
     staging_bytes: int
-    # Those of a rank's global memory.
-    home: str
-    home_bytes: int
     skip_unknown: bool
     # Whether the kernel finds its peers through a table of the communication library.
     has_context: bool
     warnings: dict[str, None] = field(default_factory=dict)
+    # How many bytes of each buffer are used.
+    used_bytes: dict[Buffer, int] = field(default_factory=dict)
     # What is waited on or tested, and the elements that data operations write.
     watched: dict[Cell, Statement] = field(default_factory=dict)
     overwritten: set[tuple[Buffer, int, int]] = field(default_factory=set)
@@ -48,7 +48,8 @@ class Rank:
         self.values: dict[str, Value] = {}
         self.actions: list[Action] = []
         # For each tile that holds one number throughout, that number.
-        self.filled: dict[str, int] = {}
+        self.filled: dict[Area, int] = {}
+        self.stores: dict[Buffer, Stores] = {}
         self.steps = 0
         self.depth = 0
         self._codes: dict[Known, int] = {}

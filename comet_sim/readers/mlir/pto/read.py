@@ -1,5 +1,6 @@
 """Choosing a kernel's function, and giving each rank its arguments."""
 
+from collections import Counter
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
@@ -42,8 +43,6 @@ def read_kernel(
         {name.removeprefix("%"): value for name, value in constants.items()},
         levels.staging,
         room(levels.staging),
-        levels.home,
-        room(levels.home),
         skip_unknown,
         any(name.startswith(REMOTE_OFFSET) for name in _called(module)),
     )
@@ -67,7 +66,26 @@ def read_kernel(
     if others:
         text = f"running {entry.name}; --function picks another of {', '.join(others)}"
         warnings.append(located(text, entry.place))
-    return Kernel(entry.name, tuple(ranks), tuple(warnings))
+    spilled = _spilled(launch, room(levels.home))
+    if spilled:
+        names = ", ".join(sorted({buffer.pointer for buffer in spilled}))
+        text = (
+            f"the {room(levels.home):,} bytes of {levels.home}, a rank's global memory on one chip,"
+            f" have no room for {names}; what does not fit lies in {hardware.root}"
+        )
+        warnings.append(located(text, entry.place))
+    return Kernel(entry.name, tuple(ranks), tuple(warnings), spilled)
+
+
+def _spilled(launch: Launch, room_bytes: int) -> frozenset[Buffer]:
+    """Each rank's memory takes its buffers from the smallest up, while it has room."""
+    taken: Counter[int] = Counter()
+    spilled = set()
+    for buffer, size_bytes in sorted(launch.used_bytes.items(), key=lambda x: (x[1], x[0])):
+        taken[buffer.rank] += size_bytes
+        if 0 < room_bytes < taken[buffer.rank]:
+            spilled.add(buffer)
+    return frozenset(spilled)
 
 
 def _called(module: Module) -> set[str]:

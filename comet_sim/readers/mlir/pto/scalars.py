@@ -19,6 +19,7 @@ from comet_sim.readers.mlir.pto.values import (
     space_of,
 )
 from comet_sim.readers.mlir.statements import INDEX_BITS, Statement, Use
+from comet_sim.spec.kernel import Area
 
 MAX_AXES = 5
 FLOAT = Unknown("floating-point data")
@@ -145,7 +146,14 @@ def _alloc_tile(rank: Rank, statement: Statement) -> Sequence[Value]:
             raise statement.error(f"has {clause} {valid[-1]}, in a tile of {rows}x{columns}")
     used = (valid[0] or rows, valid[1] or columns)
     dynamic = (keys.get("v_row") == "?", keys.get("v_col") == "?")
-    return [Tile(space_of(keys.get("loc", "")), keys["dtype"], (rows, columns), used, dynamic)]
+    space = space_of(keys.get("loc", ""))
+    # With no address, the compiler gives each allocation one place, however often it is reached.
+    area = Area(f"tile at {statement.dictionary[0]}")
+    use = given.get("addr")
+    if isinstance(use, Use) and isinstance(address := rank.value(statement, use.name), Integer):
+        size_bytes = -(-rows * columns * bits_of(keys["dtype"]) // 8)
+        area = Area(space, address.number, address.number + size_bytes - 1)
+    return [Tile(space, keys["dtype"], (rows, columns), used, dynamic, area)]
 
 
 def _fixed(rank: Rank, statement: Statement, number: int) -> Sequence[Value]:

@@ -1,6 +1,7 @@
 """The operations that move buffers through staging tiles, with the checks of PTO's compiler."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -30,30 +31,20 @@ def buffer(rank: Rank, statement: Statement, name: str, static: bool = True) -> 
     if min(view.shape) < 1 or (static and not view.static):
         raise statement.error(f"needs {name} to have a positive static shape, but it is {view}")
     launch, pointer = rank.launch, view.pointer
-    end = _last(view) + 1 + (pointer.offset if isinstance(pointer.offset, int) else 0)
-    if 0 < launch.home_bytes < end * bits_of(pointer.element) / 8:
-        launch.warn(
-            statement,
-            f"uses more of {pointer.buffer.pointer} than the {launch.home_bytes:,} bytes of"
-            f" {launch.home}, which on one chip is a rank's global memory; it is timed as if it"
-            " fitted. With --chips it is in DRAM",
-        )
+    end = view.reach + 1 + (pointer.offset if isinstance(pointer.offset, int) else 0)
+    used_bytes = -(-end * bits_of(pointer.element) // 8)
+    launch.used_bytes[pointer.buffer] = max(launch.used_bytes.get(pointer.buffer, 0), used_bytes)
     return view
-
-
-def _last(view: View) -> int:
-    """The distance from its first element to its last."""
-    return sum((n - 1) * s for n, s in zip(view.shape, view.strides, strict=True))
 
 
 def note_written(rank: Rank, view: View) -> None:
     if isinstance(first := view.pointer.offset, int):
-        rank.launch.overwritten.add((view.pointer.buffer, first, first + _last(view)))
+        rank.launch.overwritten.add((view.pointer.buffer, first, first + view.reach))
 
 
 def check_room(rank: Rank, statement: Statement, tiles: Sequence[Tile]) -> int:
     """The bits of tiles that are used together, which have to fit the staging buffer."""
-    bits, launch = sum(tile.bits for tile in tiles), rank.launch
+    bits, launch = sum({tile.area: tile.bits for tile in tiles}.values()), rank.launch
     if 0 < launch.staging_bytes < bits / 8:
         cause = f"has tiles of {bits // 8:,} bytes, but {launch.staging} holds"
         raise statement.error(f"{cause} {launch.staging_bytes:,}", "Use smaller tiles.")
@@ -71,21 +62,22 @@ def _chunks(
         raise statement.error(f"needs its tiles in vec memory, but {names[0]} is in {tile.space}")
     if tile.element != data.pointer.element:
         raise statement.error(f"moves {data.pointer.element} through a tile of {tile.element}")
-    if any(other != tile for other in others):
+    if any(replace(other, area=tile.area) != tile for other in others):
         raise statement.error(f"needs the tiles {', '.join(names)} to have one type")
-    if len(set(names)) < len(names):
-        rank.launch.warn(statement, "names one tile twice, and is timed as if they were two")
+    # A pong that lies where its ping does is no second tile.
+    second = len(tiles) > least and not tiles[-1].area.overlaps(tiles[-2].area)
     *outer, rows, columns = (1, *data.shape)
     blocks: list[tuple[tuple[int, int], ...]]
     if prod(outer) * rows <= tile.valid[0] and columns <= tile.valid[1]:
         outer, blocks = [], [((1, prod(outer) * rows),), ((1, columns),)]
         # Only treduce has anything to overlap within one chunk.
-        overlapped = accumulates and len(tiles) > least
+        overlapped = accumulates and second
     else:
         blocks = [_blocks(statement, tile, axis, n) for axis, n in enumerate((rows, columns))]
-        overlapped = len(tiles) > least
+        overlapped = second
     bits = check_room(rank, statement, tiles)
-    return Chunks(prod(outer), blocks[0], blocks[1], bits_of(tile.element), bits, overlapped)
+    areas = tuple(x.area for x in tiles)
+    return Chunks(prod(outer), blocks[0], blocks[1], bits_of(tile.element), bits, overlapped, areas)
 
 
 def _blocks(

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from math import prod
 
-from comet_sim.spec.kernel import Buffer, Cell
+from comet_sim.spec.kernel import Area, Buffer, Cell
 
 _SHAPED = re.compile(r"((?:(?:\d{1,18}|\?)x)*)(\S+)")
 
@@ -49,6 +49,11 @@ class View:
     def elements(self) -> int:
         return prod(self.shape)
 
+    @property
+    def reach(self) -> int:
+        """The distance from its first element to its last."""
+        return sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True))
+
     def __str__(self) -> str:
         return "x".join([*map(str, self.shape), self.pointer.element])
 
@@ -61,6 +66,7 @@ class Tile:
     # The rows and columns that are used, and whether the type leaves each open.
     valid: tuple[int, int]
     dynamic: tuple[bool, bool]
+    area: Area
 
     @property
     def bits(self) -> int:
