@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from comet_sim.api.documents import KERNEL, MODEL, Document, read_arch, read_document, read_workload
@@ -31,6 +33,18 @@ class Loaded:
     @property
     def tuned(self) -> str | None:
         return self.inputs.tuned
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        inputs = self.inputs
+        names = ("tuned", "function", "fuse", "skip_unknown", "bind", "rank_arg")
+        works = [each.name for each in inputs.documents if each.top is None or each.shipped]
+        return {name: getattr(inputs, name) for name in names} | {"works": works}
+
+    def unread_files(self) -> list[Path]:
+        named = [self.tuned, *(each.name for each in self.inputs.documents if each.top is None)]
+        scenario = self.section("scenario")
+        return [*map(Path, filter(None, named)), *(_files_named(scenario) if scenario else ())]
 
     def section(self, key: str) -> Value | None:
         return Combined(self.inputs).top.get(key)
@@ -102,6 +116,16 @@ class Loaded:
                 added = read_document({key: value}, f"<{key}>")
                 inputs = replace(inputs, files=(*inputs.files, added))
         return Loaded(inputs)
+
+
+def _files_named(value: Value) -> Iterator[Path]:
+    """Every text in `value` that names a file, relative to the file where it is written."""
+    if isinstance(value.content, str):
+        if os.path.isfile(path := Path(value.place.file).parent / value.text()):
+            yield path
+    elif value.content:
+        for each in value.content.values() if isinstance(value.content, dict) else value.content:
+            yield from _files_named(each)
 
 
 def _idle_options(inputs: Inputs, job: Job) -> list[str]:

@@ -2,14 +2,14 @@
 
 import atexit
 import gc
-import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
-from io import TextIOWrapper
 
 from comet_sim.cli.options import complain, warn
+from comet_sim.cli.streams import Tolerant
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.readers.values import explained_by
 
@@ -44,7 +44,7 @@ start with:
 COMET's own command line also works:
   comet-sim --arch_file A --problem_file P --mapping_file M --constants_file C
 
-exit status: 0 success, 1 a failed check or a deadlock, 2 bad input"""
+exit status: 0 success, 1 a failed check or a deadlock, 2 bad input or a failed write"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,12 +52,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A run makes many objects and few cycles: looking for those took a fifth of its time.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)
-    if isinstance(sys.stdout, TextIOWrapper):
-        # Users' names may hold letters that the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    output = Tolerant(sys.stdout)
+    with redirect_stdout(output), redirect_stderr(Tolerant(sys.stderr)):
+        try:
+            status = _status(list(sys.argv[1:] if argv is None else argv))
+        except SystemExit:
+            # argparse leaves this way after it has printed --help.
+            if not output.error:
+                raise
+            status = 0
+        if isinstance(output.error, BrokenPipeError):
+            # The reader has gone, as `head` does. Shells expect silence, and SIGPIPE's status.
+            return status or 141
+        if output.error:
+            complain(f"cannot write to standard output: {output.error.strerror}")
+            return status or 2
+    return status
+
+
+def _status(words: list[str]) -> int:
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        return _dispatch(words)
     except CometSimError as error:
         complain(str(error))
         warn(getattr(error, "__notes__", ()))
@@ -65,11 +80,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("interrupted")
         return 130
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    return status
 
 
 def _dispatch(words: list[str]) -> int:

@@ -127,16 +127,12 @@ def present(
 ) -> None:
     """Prints a result and writes `--out`. Printing comes first: a failed write loses nothing."""
     warn(found.warnings)
-    try:
-        if args.json:
-            print_json(found.to_dict())
-        else:
-            print(found, flush=True)
-    finally:
-        # Nor does a reader that stops early, as `head` does.
-        if args.out:
-            names = ", ".join(path.name for path in save(args.out))
-            print(f"wrote {names} to {args.out}", file=sys.stderr)
+    if args.json:
+        print_json(found.to_dict())
+    else:
+        print(found)
+    if args.out:
+        complain(f"wrote {', '.join(path.name for path in save(args.out))} to {args.out}")
 
 
 def print_json(found: object) -> None:

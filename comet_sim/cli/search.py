@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
+from comet_sim.cli.progress import TickingBar
 from comet_sim.errors import InputError
 from comet_sim.views import text
 
 if TYPE_CHECKING:
     from comet_sim.explore.search.goal import Cost
-
-_CELLS = 24
-_CLEAR_LINE = "\r\x1b[K"
+    from comet_sim.explore.search.result import SearchResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -56,53 +52,58 @@ def given_options(args: Namespace) -> dict[str, Any]:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.explore.search.result import NO_TUNED_TEMPLATE
-    from comet_sim.explore.search.run import Options, prepare, search_space
-    from comet_sim.explore.workers import open_pool
-
-    options, table, started = Options(**given_options(args)), args.tuned, time.time()
-    if table and not Path(table).exists():
-        args.tuned = None
-    origin = load_origin(args)
-    if table and origin.section("mapping"):
-        raise InputError(NO_TUNED_TEMPLATE, remedy="Use --out DIR, which gets the whole mapping.")
-    if args.out and args.out.is_file():
-        # Found out afterwards, this would cost the whole search.
-        raise InputError(f"--out {args.out} is a file", remedy="Name a directory.")
-    prepared = prepare(origin, options.seconds)
-    with open_pool(args.workers, args.scheduler) as pool, bar() as draw:
-
-        def progress(used: float, simulated: int, best: Cost | None) -> None:
-            leader = f", best {best.cycles:,} cycles, {text.energy(best.energy_pj)}" if best else ""
-            draw(used, f"{simulated} simulated{leader}")
-
-        result = search_space(prepared, options, pool, started, progress)
+    table = args.tuned
+    with TickingBar("building the first mappings") as bar:
+        result = _search(args, bar)
     found = result.to_dict()
     warn(found["warnings"])
     if args.json:
         print_json(found)
     else:
-        print(result, flush=True)
-    if args.out:
-        complain(f"wrote {', '.join(path.name for path in result.save(args.out))} to {args.out}")
-    if table and result.verdict:
-        result.save_tuned(table)
-        complain(f"wrote the best mapping into {table}")
-    return 0
-
-
-@contextmanager
-def bar() -> Iterator[Callable[[float, str], None]]:
-    """A progress bar on standard error, if that is a terminal."""
-    shown = sys.stderr.isatty()
-
-    def draw(done: float, words: str) -> None:
-        if shown:
-            cells = ("#" * round(done * _CELLS)).ljust(_CELLS, ".")
-            print(f"{_CLEAR_LINE}[{cells}] {words}", end="", file=sys.stderr, flush=True)
-
+        print(result)
     try:
-        yield draw
+        if args.out:
+            names = ", ".join(path.name for path in result.save(args.out))
+            complain(f"wrote {names} to {args.out}")
     finally:
-        if shown:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        if table and result.verdict:
+            result.save_tuned(table)
+            complain(f"wrote the best mapping into {table}")
+    if found["stopped"] == "disconnected":
+        return 2
+    return 0 if result.verdict else 1
+
+
+def _search(args: Namespace, bar: TickingBar) -> SearchResult:
+    from comet_sim.explore.search.result import NO_TUNED_TEMPLATE
+    from comet_sim.explore.search.run import Options, prepare, search_space
+    from comet_sim.explore.workers import open_pool
+
+    options, table, started = Options(**given_options(args)), args.tuned, time.time()
+    bar.budget_seconds = options.seconds
+    if table and not Path(table).exists():
+        args.tuned = None
+    origin = load_origin(args)
+    if table and origin.section("mapping"):
+        raise InputError(NO_TUNED_TEMPLATE, remedy="Use --out DIR, which gets the whole mapping.")
+    if args.out:
+        _check_out(args)
+    prepared = prepare(origin, options.seconds)
+
+    def progress(simulated: int, best: Cost | None) -> None:
+        leader = f", best {best.cycles:,} cycles, {text.energy(best.energy_pj)}" if best else ""
+        bar.show(f"{simulated} simulated{leader}")
+
+    with open_pool(args.workers, args.scheduler, bar.notice) as pool:
+        return search_space(prepared, options, pool, started, progress)
+
+
+def _check_out(args: Namespace) -> None:
+    """Found out afterwards, these would cost the whole search, or the user's template."""
+    if args.out.is_file():
+        raise InputError(f"--out {args.out} is a file", remedy="Name a directory.")
+    written = args.out / "mapping.yaml"
+    inputs = [Path(name) for name in (*args.files, args.arch, args.workload, args.tuned) if name]
+    if written.is_file() and any(each.is_file() and written.samefile(each) for each in inputs):
+        cause = f"--out would overwrite {written}, which is one of the inputs"
+        raise InputError(cause, remedy="Name another directory.")

@@ -1,11 +1,18 @@
 """Simulates every combination of some constants, hardware figures, designs and workloads."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
-from comet_sim.cli.search import add_search_arguments, bar, given_options
+from comet_sim.cli.progress import TickingBar
+from comet_sim.cli.search import add_search_arguments, given_options
 from comet_sim.errors import InputError
+
+if TYPE_CHECKING:
+    from comet_sim.explore.sweep.result import SweepResult
 
 _MOST_WARNINGS = 10
 
@@ -32,6 +39,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    with TickingBar("reading the inputs") as bar:
+        result = _sweep(args, bar)
+    warn(result.warnings[:_MOST_WARNINGS])
+    if len(result.warnings) > _MOST_WARNINGS:
+        warn(["there are more warnings in sweep.csv"])
+    found = result.to_dict()
+    if args.json:
+        print_json(found)
+    else:
+        print(result)
+    counts = f"{len(result.rows)} points, {result.reused} reused, {found['failed']} failed"
+    complain(f"wrote sweep.csv and sweep.png to {args.out} ({counts})")
+    return int(found["failed"] == len(result.rows))
+
+
+def _sweep(args: Namespace, bar: TickingBar) -> SweepResult:
     from comet_sim.explore.search.run import Options
     from comet_sim.explore.sweep.run import sweep_origin
     from comet_sim.explore.workers import open_pool
@@ -42,23 +65,12 @@ def run(args: Namespace) -> int:
         raise InputError(cause, remedy="Add --search.")
     options = Options(**given_options(args)) if args.search else None
     given, origin = from_data({"vary": _varied(args.vary)}, "--vary"), load_origin(args)
-    with open_pool(args.workers, args.scheduler) as pool, bar() as draw:
 
-        def progress(done: int, total: int) -> None:
-            draw(done / (total or 1), f"{done} of {total} points")
+    def progress(done: int, total: int) -> None:
+        bar.show(f"{done} of {total} points", done / total)
 
-        result = sweep_origin(origin, given, options, pool, args.out, progress)
-    warn(result.warnings[:_MOST_WARNINGS])
-    if len(result.warnings) > _MOST_WARNINGS:
-        warn(["there are more warnings in sweep.csv"])
-    found = result.to_dict()
-    if args.json:
-        print_json(found)
-    else:
-        print(result, flush=True)
-    counts = f"{len(result.rows)} points, {result.reused} reused, {found['failed']} failed"
-    complain(f"wrote sweep.csv and sweep.png to {args.out} ({counts})")
-    return int(found["failed"] == len(result.rows))
+    with open_pool(args.workers, args.scheduler, bar.notice) as pool:
+        return sweep_origin(origin, given, options, pool, args.out, progress)
 
 
 def _varied(items: list[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from comet_sim.analytic.bound import limits
 from comet_sim.analytic.estimate import Estimate, estimate, price
 from comet_sim.analytic.traffic import traffic_bytes
 from comet_sim.errors import InputError
-from comet_sim.files import replacing
+from comet_sim.files import remove_outdated, replacing
 from comet_sim.machine.build import build_machine
 from comet_sim.report import counts
 from comet_sim.report.compare.findings import Evidence, findings
@@ -97,6 +97,8 @@ class Ranking:
 
     def save(self, directory: str | PathLike[str]) -> list[Path]:
         """Writes `compare.json`."""
+        if Path(directory, "compare.json").is_file():
+            remove_outdated(Path(directory, f"waterfall.{kind}") for kind in ("png", "svg", "pdf"))
         return _write(directory, self.to_dict(), {})
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from comet_sim.spec.hardware import Hardware
@@ -43,6 +44,13 @@ class Origin(Protocol):
     @property
     def tuned(self) -> str | None:
         """The path of the user's table of tuned mappings."""
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """What else decides the job, beside its hardware, constants, sections and files."""
+
+    def unread_files(self) -> list[Path]:
+        """Those that only `job` opens: a tuned table, compilers' files, and a scenario's."""
 
     def section(self, key: str) -> Any:
         """The `readers.values.Value` under a top-level key as written, or None."""

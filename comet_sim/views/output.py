@@ -1,10 +1,11 @@
 """The files of `--out`."""
 
 import json
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from comet_sim.files import replacing
+from comet_sim.files import remove_outdated, replacing
 from comet_sim.report.figures import figures
 from comet_sim.report.report import Report
 from comet_sim.trace import store
@@ -12,6 +13,12 @@ from comet_sim.views.canvas import rendered
 from comet_sim.views.gantt import gantt
 from comet_sim.views.page import page
 from comet_sim.views.perfetto import perfetto
+
+# What `run`, `compare`, `search` and `view` may have drawn beside a saved run.
+_PICTURES = (
+    *(f"{name}.{kind}" for name in ("gantt", "waterfall") for kind in ("png", "svg", "pdf")),
+    *("front.png", "view.png"),
+)
 
 
 def write_all(report: Report, directory: Path, picture: str = "png") -> list[Path]:
@@ -24,9 +31,12 @@ def write_all(report: Report, directory: Path, picture: str = "png") -> list[Pat
         **pictures,
         "trace.json": perfetto(report).encode(),
     }
+    rerun = os.path.exists(directory / "trace.npz")
     with ExitStack() as stack:
         for name, content in contents.items():
             stack.enter_context(replacing(directory / name)).write_bytes(content)
         saved = stack.enter_context(replacing(directory / "trace.npz"))
         store.save(saved, report.trace, report.setting)
+    if rerun:
+        remove_outdated(directory / name for name in _PICTURES if name not in contents)
     return [directory / name for name in (*contents, "trace.npz")]

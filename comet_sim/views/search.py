@@ -16,6 +16,7 @@ _ENDINGS = {
     "exhausted": "That was the whole space, so this is its best.",
     "converged": "It stopped when further rounds gained nothing.",
     "time": "It stopped at the time budget.",
+    "disconnected": "It stopped when the cluster was lost.",
 }
 _CHECKS = {
     "whole": "passed, on every element",

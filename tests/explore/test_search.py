@@ -267,7 +267,7 @@ def test_comets_own_search_files(capsys):
     files = [folder / f"{name}.yaml" for name in ("arch", "problem", "mapping", "constraints")]
     sizes = ["--set", "M=1", "--set", "N=32", "--set", "K=2"]
     status, found, error = run_cli(capsys, "search", *files, *sizes, "--workers", 1, "--json")
-    assert (status, found["stopped"], found["verify"]["tensor"]) == (0, "exhausted", "F")
+    assert (status, found["stopped"], found["verify"]["tensor"]) == (1, "exhausted", "F")
     assert "N_DRAM_spatial_X=2 N_DRAM_spatial_Y=2" in found["chosen"]["mapping"]
     assert "every mapping simulated fails" in error
 

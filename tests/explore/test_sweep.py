@@ -19,14 +19,13 @@ INPUTS = ["--arch", "edge", "--workload", "gemm", *(f"--set={k}={v}" for k, v in
 # Sweeps in two processes, and is killed outright once two points have ended.
 KILLED = """
 import os, signal, sys
-from contextlib import nullcontext
-from comet_sim.cli import main, sweep
+from comet_sim.cli import main, progress
 
-def draw(done, words):
+def show(bar, words, done):
     if words.startswith("2 of"):
         os.kill(os.getpid(), signal.SIGKILL)
 
-sweep.bar = lambda: nullcontext(draw)
+progress.TickingBar.show = show
 main.main(sys.argv[1:])
 """
 

@@ -10,7 +10,7 @@ import pytest
 from distributed import LocalCluster
 
 import comet_sim
-from comet_sim.explore import workers
+from comet_sim.explore import cluster as dask_pool
 from comet_sim.explore.workers import Lost, open_pool
 from comet_sim.readers import shipped
 from tests.explore.explorer_cases import gemm_problem, gemm_template, run_cli, written
@@ -114,11 +114,11 @@ def test_a_task_that_kills_its_process_costs_no_other():
 def test_a_scheduler_that_is_absent_or_has_no_workers_is_refused(monkeypatch, tmp_path):
     job = comet_sim.load(gemm_problem(1, 1, 1), arch="edge")
     with local_cluster(0, tmp_path) as empty:
-        monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+        monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 1)
         with pytest.raises(comet_sim.InputError, match="has no workers"):
             comet_sim.search(job, scheduler=empty.scheduler_address)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.1)
+        monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 0.1)
         with pytest.raises(comet_sim.InputError, match="no Dask scheduler at"):
             comet_sim.search(job, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -26,8 +26,8 @@ _CHUNK = 6
 # A smaller gain does not count as progress.
 _GAIN = 0.002
 
-# Called with the share of the time budget used, the mappings simulated and the best cost so far.
-Progress = Callable[[float, int, Cost | None], None]
+# Called with the number of mappings simulated and the best cost so far.
+Progress = Callable[[int, Cost | None], None]
 
 
 class Climb:
@@ -253,5 +253,4 @@ class Climb:
     def _report(self) -> None:
         if self.progress:
             best = self.outcomes[self.ranked()[0]].cost if self.outcomes else None
-            used = min(1, (time.time() - self.started) / self.seconds)
-            self.progress(used, len(self.outcomes), best)
+            self.progress(len(self.outcomes), best)

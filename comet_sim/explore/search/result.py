@@ -51,15 +51,19 @@ class SearchResult:
         """Writes the best mapping, the figures, the plot, and the report of the best run."""
         from comet_sim.views.canvas import rendered
 
-        contents = {
-            "mapping.yaml": self.mapping.encode(),
-            "search.json": json.dumps({"format": 1, **self.to_dict()}, indent=1).encode(),
-            "front.png": rendered(self.plot(), "png"),
-        }
-        for name, content in contents.items():
+        def write(name: str, content: bytes) -> Path:
             with replacing(Path(directory, name)) as temporary:
                 temporary.write_bytes(content)
-        return [*(Path(directory, name) for name in contents), *self.best.save(directory)]
+            return Path(directory, name)
+
+        # The mapping is first, as it cost the most. The plot follows the run, whose saving clears
+        # the directory of earlier pictures.
+        return [
+            write("mapping.yaml", self.mapping.encode()),
+            write("search.json", json.dumps({"format": 1, **self.to_dict()}, indent=1).encode()),
+            *self.best.save(directory),
+            write("front.png", rendered(self.plot(), "png")),
+        ]
 
     def save_tuned(self, path: str | PathLike[str]) -> None:
         """Adds the best mapping to a table for `load(tuned=...)`, or replaces its entry there."""

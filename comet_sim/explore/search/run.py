@@ -16,7 +16,7 @@ from comet_sim.explore.search.result import SearchResult
 from comet_sim.explore.search.template import template_space
 from comet_sim.explore.search.trials import Point, Space, found_job
 from comet_sim.explore.verify.check import quick_verdict
-from comet_sim.explore.workers import Pool, open_pool
+from comet_sim.explore.workers import ClusterLostError, Pool, open_pool
 from comet_sim.machine.build import build_machine
 from comet_sim.readers.constraints import read_constraints
 from comet_sim.readers.values import Value
@@ -117,12 +117,18 @@ def search_space(
     space, goal = prepared.space, options.goal(prepared.space.hardware.frequency_ghz)
     climb = Climb(space, goal, pool, options.seed, started, options.seconds, progress)
     starts = space.starts(climb.random)
-    stopped = climb.run(starts)
     warnings = list(prepared.warnings)
+    try:
+        stopped = climb.run(starts)
+        climb.simulate_comet_pick()
+    except ClusterLostError as error:
+        if not climb.outcomes:
+            raise
+        stopped = "disconnected"
+        warnings.append(f"{error.cause}, so this is only the best mapping found until then")
     if prepared.skipped and stopped != "exhausted":
-        stopped = "time"
+        stopped = "time" if stopped == "converged" else stopped
         warnings.append(f"there was no time to try these dataflows: {', '.join(prepared.skipped)}")
-    climb.simulate_comet_pick()
     _refuse_if_empty(climb, stopped)
     best = climb.ranked()[0]
     job = found_job(space, best, goal.objective)

@@ -4,16 +4,16 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator
-from functools import cache
-from itertools import product
+from functools import lru_cache
+from itertools import chain, product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.explore.search.run import Options, Prepared, prepare, search_space
-from comet_sim.explore.workers import open_pool
-from comet_sim.readers import shipped
+from comet_sim.explore.workers import code_digest, open_pool
 from comet_sim.readers.sweep import CHOICES, Axes, Label, Option
 from comet_sim.running.simulate import simulate
 from comet_sim.spec.job import Job, Origin
@@ -43,13 +43,25 @@ class Answer(NamedTuple):
     mapping: str = ""
 
 
-def crossed(origin: Origin, axes: Axes) -> Iterator[tuple[dict[str, Label], Origin]]:
-    """Each combination with its labels. The last axis varies fastest, and wins a conflict."""
+def checked_count(origin: Origin, axes: Axes) -> int:
+    """The number of points. Too many are refused, and so is a file that cannot be read."""
     count = prod(map(len, axes.values()))
     if count > MAX_POINTS:
         cause = f"this sweep has {count:,} points, and the limit is {MAX_POINTS:,}"
         raise InputError(cause, remedy="Split it into several.")
-    columns = [f"set.{name}" if name in (*COLUMNS, "point") else name for name in axes]
+    for option in chain(*axes.values()):
+        if any(name in CHOICES for name in option.sets):
+            _changed(origin, option)
+    return count
+
+
+def axis_columns(axes: Axes) -> tuple[str, ...]:
+    return tuple(f"set.{name}" if name in (*COLUMNS, "point") else name for name in axes)
+
+
+def crossed(origin: Origin, axes: Axes) -> Iterator[tuple[dict[str, Label], Origin]]:
+    """Each combination with its labels. The last axis varies fastest, and wins a conflict."""
+    columns = axis_columns(axes)
     for options in product(*axes.values()):
         changed = origin
         for option in options:
@@ -67,26 +79,36 @@ def _changed(origin: Origin, option: Option) -> Origin:
         raise InputError(error.cause, place, error.remedy) from None
 
 
-def task_for(origin: Origin, options: Options | None) -> tuple[str, Task]:
-    """A point's task, and a name that changes with anything that could change its answer."""
-    sections = {key: origin.section(key) for key in _SECTIONS}
-    scenario = sections["scenario"]
-    names_files = origin.tuned or (scenario and "workloads" in scenario.table([]))
-    task, inputs = Task(origin, options), [origin.hardware(), sorted(origin.constants.items())]
-    inputs.append({key: value.plain() for key, value in sections.items() if value})
-    if names_files or not (scenario or sections["problem"]):
-        job = origin.job()
-        task = Task(prepare(origin, options.seconds) if options else job, options)
-        inputs.append(job)
-    described = _PLACE.sub("", repr((inputs, options, _own_code())))
-    return hashlib.sha256(described.encode()).hexdigest()[:16], task
+def name_of(origin: Origin, options: Options | None) -> str:
+    """A name that changes with anything that could change a point's answer. Nothing is built."""
+    sections = {key: value.plain() for key in _SECTIONS if (value := origin.section(key))}
+    files = [_file_digest(path) for path in origin.unread_files()]
+    inputs = [origin.hardware(), sorted(origin.constants.items()), sections, origin.options, files]
+    described = _PLACE.sub("", repr((inputs, options, code_digest())))
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
-@cache
-def _own_code() -> str:
-    """Another comet-sim, or another shipped table of mappings, may give other numbers."""
-    files = [*Path(__file__).parents[2].rglob("*.py"), *shipped.folder("workloads").rglob("*.yaml")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
+def _file_digest(path: Path) -> str:
+    try:
+        found = path.stat()
+        # A pipe can be read only once, and may hold something else each time.
+        return _digest(path, found.st_ctime_ns, found.st_size) if path.is_file() else uuid4().hex
+    except OSError:
+        # Loading the point will say what is wrong with the file.
+        return ""
+
+
+@lru_cache
+def _digest(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def task_for(origin: Origin, options: Options | None, load_here: bool) -> Task:
+    """With `load_here`, a point that still has files to read is loaded before it is sent."""
+    if load_here and origin.unread_files():
+        return Task(prepare(origin, options.seconds) if options else origin.job(), options)
+    return Task(origin, options)
 
 
 def failure(reason: str) -> Answer:
@@ -113,6 +135,9 @@ def _answer(task: Task) -> Answer:
             found = search_space(prepared, task.options, pool, started)
         result, searched, file = found.best, found.to_dict(), found.mapping
         mapping, warnings = f"searched: {searched['chosen']['mapping']}", searched["warnings"]
+        if not found.verdict:
+            reason = f"the best mapping fails `verify`: {found.verdict.finding}"
+            return failure(reason)._replace(mapping=file)
     else:
         assert not isinstance(work, Prepared)
         job = work if isinstance(work, Job) else work.job()

@@ -2,18 +2,30 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.explore.search.run import Options, origin_of
-from comet_sim.explore.sweep.points import COLUMNS, Answer, Task, answer, crossed, failure, task_for
+from comet_sim.explore.sweep.points import (
+    COLUMNS,
+    Answer,
+    Task,
+    answer,
+    axis_columns,
+    checked_count,
+    crossed,
+    failure,
+    name_of,
+    task_for,
+)
 from comet_sim.explore.sweep.result import SweepResult
-from comet_sim.explore.workers import Lost, Pool, open_pool
-from comet_sim.files import replacing
-from comet_sim.readers.sweep import Axes, read_sweep
+from comet_sim.explore.workers import ClusterLostError, Lost, Pool, open_pool
+from comet_sim.files import remove_outdated, replacing
+from comet_sim.readers.sweep import Axes, Label, read_sweep
 from comet_sim.readers.values import Value
 from comet_sim.readers.yamlfile import from_data
 from comet_sim.spec.job import Job, Origin
@@ -57,45 +69,109 @@ def sweep_origin(
 ) -> SweepResult:
     """`given` adds axes to those of the inputs' own `sweep` key, or replaces them."""
     warnings: list[str] = []
-    points = list(crossed(origin, _axes(origin, given, warnings)))
-    names, tasks, answers = _planned([point for _, point in points], options)
-    saved = {name: found for name in tasks if out and (found := _saved(out, name))}
-    answers |= saved
-    reused = sum(name in saved for name in names)
+    axes = _axes(origin, given, warnings)
+    total = checked_count(origin, axes)
+    table = _Table(axis_columns(axes), warnings, out)
+    started: list[str] = []
 
-    def table() -> SweepResult:
-        ended = [
-            (labels, name)
-            for (labels, _), name in zip(points, names, strict=True)
-            if name in answers
-        ]
-        rows = [labels | _cells(answers[name]) | {"point": name} for labels, name in ended]
-        said = (line for _, name in ended for line in answers[name].figures.get("warnings", ()))
-        result = SweepResult(
-            tuple(points[0][0]), rows, reused, tuple(dict.fromkeys([*warnings, *said]))
-        )
-        if out:
-            _write(out / "sweep.csv", result.to_csv().encode())
-        return result
+    def tasks() -> Iterator[Task]:
+        """Plans each point only when the pool is ready for it."""
+        errors = []
+        for number, (labels, point) in enumerate(crossed(origin, axes), 1):
+            task = None
+            try:
+                name = name_of(point, options)
+                if name not in table.counts and not table.reuse(name):
+                    # One point is loaded here in any case, to find a fault that all would share.
+                    task = task_for(point, options, not (pool.shares_disk and table.opened))
+            except CometSimError as error:
+                name = f"unloaded-{number}"
+                table.answers[name] = failure(str(error))
+                errors.append(error)
+            else:
+                table.open()
+            table.add(labels, name)
+            progress(table.ended, total)
+            if task:
+                started.append(name)
+                yield task
+        if not table.opened:
+            # The fault is in the inputs as a whole, and an earlier table should not be lost.
+            raise errors[0]
 
-    # Written at once, so that an old table is not taken for this one's, and a bad place shows.
-    table()
-    left, written = [name for name in tasks if name not in answers], time.monotonic()
-    progress(0, len(left))
-    for done, (index, got) in enumerate(pool.run(answer, [tasks[name] for name in left]), 1):
-        answers[left[index]] = failure(got.reason) if isinstance(got, Lost) else got
-        if out:
-            _save(out, left[index], answers[left[index]])
-        if time.monotonic() > written + _CSV_EVERY_SECONDS:
-            table()
-            written = time.monotonic()
-        progress(done, len(left))
-    result = table()
+    progress(0, total)
+    try:
+        for index, got in pool.run(answer, tasks()):
+            table.record(started[index], failure(got.reason) if isinstance(got, Lost) else got)
+            progress(table.ended, total)
+    except ClusterLostError as error:
+        if not out:
+            raise
+        remedy = f"{table.ended} of {total} points are saved in {out}. Run it again to go on."
+        raise ClusterLostError(error.cause, remedy=remedy) from None
+    finally:
+        table.write()
+    result = table.result()
     if out:
         from comet_sim.views.canvas import rendered
 
         _write(out / "sweep.png", rendered(result.plot(), "png"))
     return result
+
+
+class _Table:
+    """The points planned so far and their answers, of which it keeps a copy in `out`."""
+
+    def __init__(self, axes: tuple[str, ...], warnings: list[str], out: Path | None) -> None:
+        self.axes, self.warnings, self.out = axes, warnings, out
+        self.points: list[tuple[dict[str, Label], str]] = []
+        # By name. Points with the same inputs have one name, and are run once.
+        self.counts: Counter[str] = Counter()
+        self.answers: dict[str, Answer] = {}
+        self.reused: set[str] = set()
+        self.ended = 0
+        self.opened = False
+        self.written_at = 0.0
+
+    def open(self) -> None:
+        """Replaces an earlier sweep's table and plot, so that they are not taken for this one's."""
+        if not self.opened:
+            self.opened = True
+            self.write()
+            remove_outdated([self.out / "sweep.png"] if self.out else [])
+
+    def reuse(self, name: str) -> bool:
+        if self.out and (found := _saved(self.out, name)):
+            self.answers[name] = found
+            self.reused.add(name)
+        return name in self.reused
+
+    def add(self, labels: dict[str, Label], name: str) -> None:
+        self.points.append((labels, name))
+        self.counts[name] += 1
+        self.ended += name in self.answers
+
+    def record(self, name: str, found: Answer) -> None:
+        self.answers[name] = found
+        self.ended += self.counts[name]
+        if self.out:
+            _save(self.out, name, found)
+        if time.monotonic() > self.written_at + _CSV_EVERY_SECONDS:
+            self.write()
+
+    def write(self) -> None:
+        if self.out and self.opened:
+            _write(self.out / "sweep.csv", self.result().to_csv().encode())
+        self.written_at = time.monotonic()
+
+    def result(self) -> SweepResult:
+        ended = [(labels, name) for labels, name in self.points if name in self.answers]
+        rows = [labels | _cells(self.answers[name]) | {"point": name} for labels, name in ended]
+        said = (
+            text for _, name in ended for text in self.answers[name].figures.get("warnings", ())
+        )
+        reused = sum(self.counts[name] for name in self.reused)
+        return SweepResult(self.axes, rows, reused, tuple(dict.fromkeys([*self.warnings, *said])))
 
 
 def _axes(origin: Origin, given: Value, warnings: list[str]) -> Axes:
@@ -107,27 +183,6 @@ def _axes(origin: Origin, given: Value, warnings: list[str]) -> Axes:
         remedy = "Add --vary NAME=1,2,4, or a file with a `sweep` key."
         raise InputError("there is nothing to sweep over", remedy=remedy)
     return axes
-
-
-def _planned(
-    origins: list[Origin], options: Options | None
-) -> tuple[list[str], dict[str, Task], dict[str, Answer]]:
-    """Each point's name; the tasks, by name; and the answers of those that cannot be loaded.
-
-    If none can, the fault is in the inputs as a whole, and an earlier table should not be lost.
-    """
-    names, tasks, errors = [], {}, {}
-    for number, origin in enumerate(origins, 1):
-        try:
-            name, task = task_for(origin, options)
-            tasks[name] = task
-        except CometSimError as error:
-            name = f"unloaded-{number}"
-            errors[name] = error
-        names.append(name)
-    if not tasks:
-        raise errors[names[0]]
-    return names, tasks, {name: failure(str(error)) for name, error in errors.items()}
 
 
 def _cells(found: Answer) -> dict[str, Any]:
