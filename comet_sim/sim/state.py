@@ -92,6 +92,7 @@ class Job:
         "cause",
         "due",
         "left",
+        "lost",
         "paused",
         "phase",
         "reason",
@@ -105,6 +106,8 @@ class Job:
     due: int
     # The bytes that it has yet to move when it leaves; in flight, what `Flows.served` must reach.
     left: float
+    # While it waits to leave: the ticks that it has lost so far, as in `Flows.lost`.
+    lost: dict[int, float]
     signals: tuple[int, ...]
 
     def __init__(self, runner: Runner, step: Step, start: int, cause: int, phase: int) -> None:

@@ -78,6 +78,11 @@ def put_off(kernel: Kernel, job: Job, ticks: int, moved_bytes: float = 0) -> Non
     if job.phase == FLOWS:
         assert flows is not None
         job.left = max(0, flows.left(job, kernel.now) - moved_bytes)
+        flows.catch_up(kernel.now)
+        job.lost = dict(flows.lost)
+        if moved_bytes and job.lost:
+            limit = flows.limit if flows.limit >= 0 else max(job.lost, key=job.lost.__getitem__)
+            job.lost[limit] = job.lost.get(limit, 0) + ticks - moved_bytes / flows.ceiling
         flows.domain.remove(job)
         job.phase = LEAVES
         kernel.book(job, kernel.now + ticks)

@@ -121,7 +121,11 @@ def alongside(members: list[Member], period: Period) -> Period | None:
         return None
     start = times[-1] - period.ticks
     near = bisect_left(times, start)
-    window = len(times) - 1 - min((max(0, near - 1), near), key=lambda at: abs(times[at] - start))
+    near = min((max(0, near - 1), near), key=lambda at: abs(times[at] - start))
+    # Background traffic has to fit inside the span that the work skips.
+    if all(member.runner.background for member in members):
+        near += times[near] < start - _ROUNDING_TICKS * (len(times) - near)
+    window = len(times) - 1 - near
     if not 0 < 2 * window < min(len(member.marks) for member in members):
         return None
     found = _period(members, window, twice=True)

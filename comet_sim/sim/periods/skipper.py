@@ -29,6 +29,8 @@ from comet_sim.sim.state import ARRIVES, FLOWS, Job, Runner
 # first meet less contention until the last does: that time may be this share of the span.
 _MISFIT = 5 * TOLERANCE
 _STANCES_KEPT = 4
+# Periods that are locked together still differ by the rounding of each task to ticks.
+_ROUNDING = 1 + 1e-5
 
 
 class Skip(NamedTuple):
@@ -209,11 +211,17 @@ def _longest(found: list[Period], horizon_ticks: float, flows: dict[Job, float])
         for times, period in zip(most, found, strict=True)
     ]
     spans = [times * p.ticks for p, times in parts if not _background(p.members)]
-    if not all(times for _, times in parts) or max(spans) - min(spans) > _MISFIT * max(spans):
+    if not all(times for p, times in parts if not _background(p.members)):
         return None
-    # Background traffic must be back by the time that the work is.
-    parts = [
-        (p, min(n, min(spans) // p.ticks) if _background(p.members) and p.ticks else n)
-        for p, n in parts
-    ]
-    return Skip([part for part in parts if part[1]], min(spans), flows, reach <= horizon_ticks)
+    if max(spans) - min(spans) > _MISFIT * max(spans):
+        return None
+    span = min(spans)
+    for at, (period, _) in enumerate(parts):
+        if _background(period.members) and period.ticks:
+            # Background traffic comes back just when the work does. Any sooner, it would have
+            # the links to itself and send more than they can carry.
+            times = min(most[at], int(span / period.ticks * _ROUNDING))
+            if span - times * period.ticks > _MISFIT * span or not times:
+                return None
+            parts[at] = period._replace(ticks=span // times), times
+    return Skip(parts, span, flows, reach <= horizon_ticks)
