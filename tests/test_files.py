@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from comet_sim.errors import InputError
 from comet_sim.files import replacing
 
 
@@ -33,3 +34,22 @@ def test_a_pipe_stays_a_pipe(tmp_path):
     assert os.read(reader, 10) == b"new"
     os.close(reader)
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_an_interrupted_write_through_a_link_leaves_its_target_whole(tmp_path):
+    write(tmp_path / "store" / "a", "old")
+    (tmp_path / "store" / "a").chmod(0o600)
+    (tmp_path / "link").symlink_to("store/a")
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / "link", "half", fails=True)
+    assert [path.read_text() for path in (tmp_path / "store").iterdir()] == ["old"]
+    write(tmp_path / "link", "new")
+    assert (tmp_path / "store" / "a").read_text() == "new"
+    assert (tmp_path / "store" / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_to_itself_is_refused(tmp_path):
+    (tmp_path / "link").symlink_to("link")
+    with pytest.raises(InputError, match="cannot write"):
+        write(tmp_path / "link", "new")
+    assert (tmp_path / "link").is_symlink()

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import yaml
@@ -176,3 +177,55 @@ def test_bad_input_is_refused_and_leaves_the_earlier_table(capsys, tmp_path, wor
     status, _, error = run_cli(capsys, "sweep", *INPUTS, *files, *words, "--out", tmp_path)
     assert (status, said in error) == (2, True)
     assert (tmp_path / "sweep.csv").read_text() == "earlier"
+
+
+def test_a_reused_point_builds_no_mapping_until_its_file_changes(monkeypatch, tmp_path, unplotted):
+    tuned = written(tmp_path / "tuned.yaml", {"tuned": []})
+    job = comet_sim.load(arch="edge", workload="gemm", constants=SMALL, tuned=tuned)
+    swept = partial(comet_sim.sweep, job, vary={"M": [1, 2]}, out=tmp_path, workers=1)
+    first = swept()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(job.origin), "job", lambda _: pytest.fail("a mapping was built"))
+        again = swept()
+    assert (again.reused, again.rows) == (2, first.rows)
+    written(tuned, {"format": 1, "tuned": []})
+    assert swept().reused == 0
+
+
+def test_a_scenarios_file_is_part_of_a_points_name(tmp_path):
+    scenario = {"scenario": {"workloads": [{"name": "a", "files": ["a.yaml"]}]}}
+    path, names = written(tmp_path / "scenario.yaml", scenario), []
+    for rows in (2, 16, 2):
+        written(tmp_path / "a.yaml", gemm_problem(rows, 2, 2))
+        names.append(points.name_of(comet_sim.load(path, arch="edge").origin, None))
+    assert names[0] == names[2] != names[1]
+
+
+def test_a_long_sweep_starts_at_once_and_an_interrupt_keeps_its_rows(monkeypatch, tmp_path, job):
+    planned = []
+
+    def name_of(*given):
+        planned.append(given)
+        if len(planned) == 3:
+            raise KeyboardInterrupt
+        return points.name_of(*given)
+
+    monkeypatch.setattr("comet_sim.explore.sweep.run.name_of", name_of)
+    (tmp_path / "sweep.png").write_text("of an earlier sweep")
+    hundred = range(1, 101)
+    with pytest.raises(KeyboardInterrupt):
+        comet_sim.sweep(job, vary={"M": hundred, "N": hundred}, out=tmp_path, workers=1)
+    assert [(row["N"], row["status"]) for row in table(tmp_path)] == [("1", "ok"), ("2", "ok")]
+    assert not (tmp_path / "sweep.png").exists()
+
+
+def test_a_wrong_best_mapping_fails_the_search_and_the_point(
+    capsys, monkeypatch, tmp_path, unplotted
+):
+    wrong = comet_sim.Verdict(False, "whole", "", tensor="C", finding="C is 0.", cause="")
+    monkeypatch.setattr("comet_sim.explore.search.run.quick_verdict", lambda job: wrong)
+    words = ["--arch=edge", written(tmp_path / "a.yaml", gemm_problem(1, 2, 1)), "--workers=1"]
+    assert run_cli(capsys, "search", *words)[0] == 1
+    swept = run_cli(capsys, "sweep", *words, "--search", "--vary=DRAM.bw=1", "--out", tmp_path)
+    (row,) = table(tmp_path)
+    assert (swept[0], row["status"], "fails `verify`" in row["error"]) == (1, "failed", True)

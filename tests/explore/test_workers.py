@@ -1,21 +1,43 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from functools import partial
 from operator import call
+from pathlib import Path
 
 import pytest
 from distributed import LocalCluster
 
 import comet_sim
 from comet_sim.explore import cluster as dask_pool
+from comet_sim.explore import workers
 from comet_sim.explore.workers import Lost, open_pool
 from comet_sim.readers import shipped
 from tests.explore.explorer_cases import gemm_problem, gemm_template, run_cli, written
 
 DIES = partial(os._exit, 1)
+WITH_OURS = os.environ | {"PYTHONPATH": str(Path(comet_sim.__file__).parents[1])}
+HIDE_OURS = """
+class Hider:
+    def find_spec(name, *_):
+        if name == "comet_sim":
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Hider)
+"""
+DASK_NODE = """
+import asyncio, sys
+from distributed import Scheduler, Worker
+{first}
+async def serve():
+    node = await {node} host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0")
+    print(node.address, flush=True)
+    await node.finished()
+asyncio.run(serve())
+"""
 
 
 def local_cluster(count, folder):
@@ -122,3 +144,116 @@ def test_a_scheduler_that_is_absent_or_has_no_workers_is_refused(monkeypatch, tm
         monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 0.1)
         with pytest.raises(comet_sim.InputError, match="no Dask scheduler at"):
             comet_sim.search(job, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_tasks_are_drawn_only_a_little_ahead():
+    numbers = iter(range(10_000))
+    with open_pool(workers=2) as pool:
+        next(pool.run(abs, numbers))
+    assert next(numbers) <= 2 * workers.TASKS_A_WORKER
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_script_without_a_main_guard_gets_one_error(method, tmp_path):
+    script = tmp_path / "study.py"
+    script.write_text(
+        "import multiprocessing\n"
+        "from comet_sim.explore.workers import open_pool\n"
+        f"multiprocessing.set_start_method({method!r}, force=True)\n"
+        "with open_pool(workers=2) as pool:\n"
+        "    print(list(pool.run(abs, [1, 2, 3])))\n"
+    )
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, env=WITH_OURS, timeout=100
+    )
+    assert (done.returncode, done.stdout, done.stderr.count("Traceback")) == (1, "", 1)
+    assert "has no `__main__` guard" in done.stderr
+
+
+@pytest.fixture
+def dask_process(tmp_path):
+    """Starts a scheduler, or a worker for an address, after some code. Gives it and its address."""
+    started = []
+
+    def start(scheduler=None, first=""):
+        node = f"Worker({scheduler!r}, nthreads=1," if scheduler else "Scheduler(port=0,"
+        process = subprocess.Popen(
+            [sys.executable, "-c", DASK_NODE.format(first=first, node=node)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            cwd=tmp_path,
+            env=WITH_OURS | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)},
+        )
+        started.append(process)
+        return process, process.stdout.readline().strip()
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def sweep_on(capsys, address, out):
+    problem = written(out / "problem.yaml", gemm_problem(8, 2, 64))
+    vary = "--vary=DRAM.bw=" + ",".join(map(str, range(1, 41)))
+    status, _, error = run_cli(
+        capsys, "sweep", problem, "--arch=edge", vary, "--scheduler", address, "--out", out
+    )
+    return status, error.splitlines()
+
+
+def test_a_scheduler_without_comet_sim_is_refused(capsys, dask_process, tmp_path):
+    _, address = dask_process(first=HIDE_OURS)
+    status, (cause, _) = sweep_on(capsys, address, tmp_path)
+    assert status == 2
+    assert cause == f"the Dask scheduler at {address} does not have comet-sim installed"
+
+
+def test_a_worker_of_another_version_is_refused(capsys, dask_process, tmp_path):
+    _, address = dask_process()
+    _, worker = dask_process(address, "import comet_sim.explore.workers as w; del w.code_digest")
+    status, (cause, _) = sweep_on(capsys, address, tmp_path)
+    assert (status, cause) == (2, f"the Dask worker at {worker} has another version of comet-sim")
+
+
+@pytest.mark.parametrize("victim", ["worker", "scheduler"])
+def test_a_lost_cluster_ends_a_sweep_with_its_points_saved(
+    victim, capsys, dask_process, monkeypatch, tmp_path
+):
+    scheduler, address = dask_process()
+    worker, _ = dask_process(address)
+
+    def show(bar, words, done):
+        if words.startswith("2 of"):
+            monkeypatch.setattr(dask_pool, "CONNECT_SECONDS", 1)
+            monkeypatch.setattr(dask_pool, "PATIENCE_SECONDS", 1)
+            (worker if victim == "worker" else scheduler).kill()
+
+    monkeypatch.setattr("comet_sim.cli.progress.TickingBar.show", show)
+    monkeypatch.setattr(dask_pool, "POLL_SECONDS", 0.1)
+    status, (*notices, cause, remedy) = sweep_on(capsys, address, tmp_path)
+    if victim == "worker":
+        (notice,) = notices
+        assert "the last Dask worker has died; waiting 1 s" in notice
+        assert cause == "the last Dask worker died, and no other came in 1 s"
+    else:
+        assert (notices, cause) == (
+            [],
+            f"the connection to the Dask scheduler at {address} was lost",
+        )
+    saved = len(list((tmp_path / "points").iterdir()))
+    assert (status, saved >= 2, f"{saved} of 40 points are saved" in remedy) == (2, True, True)
+    assert len((tmp_path / "sweep.csv").read_text().splitlines()) == 1 + saved
+
+
+def test_a_search_that_loses_its_cluster_keeps_its_best(capsys, monkeypatch, tmp_path):
+    def lost(climb):
+        raise workers.ClusterLostError("the last Dask worker died")
+
+    monkeypatch.setattr("comet_sim.explore.search.climb.Climb.simulate_comet_pick", lost)
+    problem = written(tmp_path / "problem.yaml", gemm_problem(1, 2, 1))
+    words = [problem, "--arch=edge", "--workers=1", "--tuned", tmp_path / "tuned.yaml"]
+    status, text, error = run_cli(capsys, "search", *words)
+    assert (status, "cluster was lost" in text, "worker died" in error) == (2, True, True)
+    assert (tmp_path / "tuned.yaml").exists()
