@@ -73,9 +73,10 @@ def figures(report: Report) -> Json:
 def warnings(report: Report) -> list[str]:
     found, trace = list(report.setting.warnings), report.trace
     if trace.traced_ticks < trace.end_ticks:
+        path = ", the critical path" if report.path.untraced_ticks else ""
         found.append(
             f"the timeline ends at cycle {trace.traced_ticks // TICKS_PER_CYCLE:,} to bound memory:"
-            " pictures, the critical path and the causes of slowdowns stop there; totals do not"
+            f" pictures{path} and the causes of slowdowns stop there; totals do not"
         )
     return found
 

@@ -1,6 +1,6 @@
 """The critical path: the chain of tasks, each started by the one before, that ends the run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Shares(NamedTuple):
 
 @dataclass(frozen=True)
 class CriticalPath:
-    # The simulated rows on the path in time order, and each one's own ticks by part.
+    # The timeline's rows on the path in time order, and each one's own ticks by part.
     rows: Column
     row_ticks: Floats
     # The whole path, skipped spans included.
@@ -48,6 +48,10 @@ class CriticalPath:
 
 
 def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
+    drawn = len(trace.rows.task)
+    if trace.path_rows:
+        rows = trace.rows.followed_by(trace.path_rows)
+        trace = replace(trace, rows=rows, last_row=len(rows.task) - 1)
     rows, last, end = trace.rows, trace.last_row, trace.end_ticks
     if last < 0 and trace.traced_ticks < end:
         last = len(rows.task) - 1
@@ -56,7 +60,7 @@ def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
     chain = walker.chain(last, -1)
     lead = int(rows.start[chain[0]]) if len(chain) else end
     shares = walker.shares(chain, lead, end)
-    crossed = frozenset(walker.crossed)
+    crossed, chain = frozenset(walker.crossed), chain[chain < drawn]
     return CriticalPath(chain, walker.own(chain), shares, lead, trace.end_ticks - end, crossed)
 
 

@@ -1,6 +1,6 @@
 """Background transfers that the end of the run cuts off count for the part that they have sent."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +28,8 @@ def _progress(job: Job, now: int) -> tuple[float, int]:
         return 0, -1
     left = flows.left(job, now) if job.phase == FLOWS else job.left
     flows.catch_up(now)
-    return 1 - left / step.size, flows.costliest()
+    lost = flows.lost_by(job) if job.phase == FLOWS else job.lost
+    return 1 - left / step.size, flows.costliest(lost)
 
 
 def with_parts(trace: Trace) -> Trace:
@@ -42,9 +43,7 @@ def with_parts(trace: Trace) -> Trace:
     if trace.traced_ticks == trace.end_ticks:
         numbers = len(trace.tasks) + np.arange(len(parts))
         added = Rows(numbers, start, end, paused, zero - 1, zero, zero, limit, zero + 1)
-        rows = Rows(
-            *(np.append(*(getattr(t, f.name) for t in (rows, added))) for f in fields(Rows))
-        )
+        rows = rows.followed_by(added)
     totals = replace(
         totals,
         executions=np.append(totals.executions, zero + 1),

@@ -98,7 +98,7 @@ class Kernel:
         if flows is None:
             self.book(job, now + step.delay + step.ticks)
         elif step.delay:
-            job.phase, job.left, job.lost = LEAVES, step.size, {}
+            job.phase, job.left = LEAVES, step.size
             self.book(job, now + step.delay)
         else:
             flows.domain.add(flows, job, step.size, now)
@@ -192,8 +192,6 @@ class Kernel:
                 flows = job.step.flows
                 assert flows is not None
                 flows.domain.add(flows, job, job.left, now)
-                for limit, ticks in job.lost.items():
-                    flows.lost[limit] = max(ticks, flows.lost.get(limit, 0))
 
 
 def _charge_waits(job: Job, waits: list[int], unused_ticks: int) -> None:

@@ -7,6 +7,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.sim.kernel import Kernel
+from comet_sim.sim.path_rows import PathRows
 from comet_sim.sim.state import COUNTERS_PER_TASK, Runner
 from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.weights import row_weights
@@ -18,13 +19,17 @@ _ROW_FIELDS, _OCCUPANCY_FIELDS, _REPEAT_FIELDS = 8, 3, 12
 
 
 class Recorder:
-    def __init__(self, kernel: Kernel, machine: Machine, *, timeline: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, machine: Machine, runners: list[Runner], *, timeline: bool
+    ) -> None:
         """Without `timeline` it keeps only the first rows."""
         self.most_rows = MAX_ROWS if timeline else 1
         self.kernel = kernel
         self.units = len(machine.units)
         self.rows: list[Column] = []
         self.occupancy: list[Column] = []
+        self.path_rows = PathRows(kernel, runners)
+        self.timeline = timeline
         self.kept = 0
         self.traced_ticks = 0
         self.held_bits = np.zeros(len(machine.memories), np.int64)
@@ -40,13 +45,15 @@ class Recorder:
             self.rows.append(_table(kernel.rows, _ROW_FIELDS))
             self.occupancy.append(occupancy)
             self.kept, self.traced_ticks = kernel.row_count, kernel.now
+        elif self.timeline:
+            self.path_rows.add(_table(kernel.rows, _ROW_FIELDS), self._repeats)
         kernel.rows.clear()
         kernel.occupancy.clear()
 
     def trace(self, program: Program, runners: list[Runner], tasks: list[Task]) -> Trace:
         self.collect()
         kernel = self.kernel
-        repeats = Repeats(*_table(kernel.repeats, _REPEAT_FIELDS).T.copy())
+        path_rows, repeats = self.path_rows.finish(self.kept, self._repeats())
         columns, occupancy = _columns(self.rows), Occupancy(*_columns(self.occupancy))
         threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
         columns.append(row_weights(threads, repeats))
@@ -61,7 +68,11 @@ class Recorder:
             repeats,
             occupancy,
             self._totals(runners, tasks),
+            path_rows=path_rows,
         )
+
+    def _repeats(self) -> Repeats:
+        return Repeats(*_table(self.kernel.repeats, _REPEAT_FIELDS).T.copy())
 
     def _raise_peaks(self, changes: Column) -> None:
         if not len(changes):

@@ -44,7 +44,7 @@ class Simulation:
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         kernel, runners = self.kernel, self.runners
-        recorder = Recorder(kernel, self.machine, timeline=timeline)
+        recorder = Recorder(kernel, self.machine, runners, timeline=timeline)
         kernel.ready += runners
         kernel.working = sum(not runner.background for runner in runners)
         skipper = Skipper(kernel, runners, [] if exact else self.seats)

@@ -106,7 +106,7 @@ class Job:
     due: int
     # The bytes that it has yet to move when it leaves; in flight, what `Flows.served` must reach.
     left: float
-    # While it waits to leave: the ticks that it has lost so far, as in `Flows.lost`.
+    # The ticks that it has lost to each resource; in flight, less what `Flows.lost` says.
     lost: dict[int, float]
     signals: tuple[int, ...]
 
@@ -117,4 +117,5 @@ class Job:
         self.cause = cause
         self.phase = phase
         self.paused = self.waited = self.reason = 0
+        self.lost = {}
         runner.jobs[self] = None

@@ -121,9 +121,14 @@ class Flows:
                 loss = elapsed * (1 - self.rate / self.ceiling)
                 self.lost[self.limit] = self.lost.get(self.limit, 0) + loss
 
-    def costliest(self) -> int:
-        """The port or link that has cost them most time, or -1."""
-        lost = self.lost
+    def lost_by(self, job: Job) -> dict[int, float]:
+        """The ticks that one of them has lost to each resource."""
+        if not job.lost:
+            return self.lost
+        return {at: self.lost.get(at, 0) + job.lost.get(at, 0) for at in self.lost | job.lost}
+
+    def costliest(self, lost: dict[int, float]) -> int:
+        """The port or link that has cost most time, or -1."""
         return self.domain.resources[max(lost, key=lost.__getitem__)] if lost else -1
 
     def left(self, job: Job, now: int) -> float:
@@ -173,6 +178,10 @@ class Domain(Station):
     def add(self, flows: Flows, job: Job, size: float, now: int) -> None:
         if flows.queue:
             flows.catch_up(now)
+            if flows.lost:
+                job.lost = lost = job.lost.copy()
+                for at, ticks in flows.lost.items():
+                    lost[at] = lost.get(at, 0) - ticks
         else:
             flows.served, flows.since, flows.rate, flows.lost = 0, now, 0, {}
             self.active[flows] = None
@@ -218,12 +227,15 @@ class Domain(Station):
         self.changed[self] = None
         for flows in [flows for flows in self.active if flows.due == now]:
             flows.catch_up(now)
-            queue, limit = flows.queue, flows.costliest()
+            queue, limit = flows.queue, flows.costliest(flows.lost)
             served, first = flows.served, queue[0][0]
             reached = (served if served > first else first) + flows.rate * 1e-3
             while queue and queue[0][0] <= reached:
                 self.key -= flows.token
-                self.finish(heappop(queue)[2], limit)
+                job = heappop(queue)[2]
+                # Where one resource has held them all along, it is the costliest for each.
+                alike = not job.lost or len(flows.lost | job.lost) == 1 == len(flows.lost)
+                self.finish(job, limit if alike else flows.costliest(flows.lost_by(job)))
             if flows.rate < self.unchanged_below:
                 self.unchanged_below = flows.rate * (1 - 1e-9)
             flows.due = -1

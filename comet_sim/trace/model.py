@@ -1,6 +1,6 @@
 """What a run leaves behind. Times are integer ticks, and intervals are half open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -73,6 +73,10 @@ class Rows:
     # How many executions the row stands for: 1, and more inside a span that was repeated.
     weight: Column
 
+    def followed_by(self, later: "Rows") -> "Rows":
+        names = [column.name for column in fields(self)]
+        return Rows(*(np.append(getattr(self, name), getattr(later, name)) for name in names))
+
 
 @dataclass(frozen=True)
 class Repeats:
@@ -143,6 +147,9 @@ class Trace:
     copied_clusters: int = 0
     # Those that are not yet in the tasks, rows and totals; the engine leaves none.
     cut_off: tuple[CutOff, ...] = ()
+    # Of the rows after `traced_ticks`, those that the critical path needs. Their numbers carry on
+    # from `rows`, and the last of them ended the run.
+    path_rows: Rows | None = None
 
     @property
     def end_cycles(self) -> float:

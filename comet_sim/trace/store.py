@@ -25,6 +25,8 @@ _TABLES: dict[str, Any] = {
     "repeats": Repeats,
     "occupancy": Occupancy,
     "totals": Totals,
+    # Only where the timeline was cut.
+    "path_rows": Rows,
 }
 _RECORDS: dict[str, Any] = {
     "resources": Resource,
@@ -40,6 +42,7 @@ def save(path: Path, trace: Trace, setting: Setting) -> None:
     arrays = {
         f"{name}.{column.name}": getattr(getattr(trace, name), column.name)
         for name, table in _TABLES.items()
+        if getattr(trace, name) is not None
         for column in fields(table)
     }
     labels = {label: number for number, label in enumerate({t.label: 0 for t in trace.tasks})}
@@ -113,6 +116,7 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
     tables = {
         name: table(*(arrays[f"{name}.{column.name}"] for column in fields(table)))
         for name, table in _TABLES.items()
+        if name != "path_rows" or "path_rows.task" in arrays
     }
     rest = {key: _frozen(value) for key, value in saved.items()}
     return Trace(tasks=_records(Task, tasks), **tables, **rest)
@@ -129,7 +133,7 @@ def _setting(saved: dict[str, Any]) -> Setting:
 
 def _check(trace: Trace, setting: Setting) -> None:
     """Refuses columns that do not belong together, which a report would trip over or loop on."""
-    rows = trace.rows
+    rows = trace.rows.followed_by(trace.path_rows) if trace.path_rows else trace.rows
     sound = (
         len({len(getattr(rows, column.name)) for column in fields(rows)}) == 1
         and len(trace.totals.executions) == len(trace.tasks)

@@ -1,7 +1,8 @@
 import pytest
 
+import comet_sim
 from comet_sim.program.instructions import Delay, Take
-from comet_sim.sim import recording, simulation
+from comet_sim.sim import path_rows, recording, simulation
 from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scenario, work
 
 
@@ -48,13 +49,57 @@ def test_skipped_spans_count_as_they_would_have_run(counts, fill_bytes, kind):
     assert sum(found["critical_path"].values()) == pytest.approx(found["cycles"])
 
 
-def test_what_the_memory_bound_dropped_is_called_untraced_and_totals_stay_whole(monkeypatch):
+@pytest.fixture
+def short_timeline(monkeypatch):
+    def shorten():
+        monkeypatch.setattr(recording, "MAX_ROWS", 10)
+        monkeypatch.setattr(simulation, "_INSTANTS_AT_A_TIME", 20)
+        monkeypatch.setattr(path_rows, "_FEWEST_TO_PRUNE", 30)
+
+    return shorten
+
+
+@pytest.mark.parametrize(("counts", "exact"), [([100], True), ([6, 7, 30], False)])
+@pytest.mark.parametrize("fill_bytes", [80, 400])
+def test_the_path_goes_on_past_the_timeline(short_timeline, tmp_path, counts, exact, fill_bytes):
+    whole = pipeline(counts, fill_bytes, exact=exact).to_dict()
+    short_timeline()
+    result = pipeline(counts, fill_bytes, exact=exact)
+    found = result.to_dict()
+    assert "the timeline ends at cycle" in found["warnings"][-1]
+    for key in ("critical_path", "critical_path_by_operation", "bottleneck"):
+        assert found[key] == pytest.approx(whole[key])
+    result.save(tmp_path)
+    assert comet_sim.load_result(tmp_path).to_dict() == found
+
+
+def test_a_path_too_long_to_keep_is_called_untraced_and_totals_stay_whole(
+    short_timeline, monkeypatch
+):
     whole = pipeline([100], exact=True).to_dict()
-    monkeypatch.setattr(recording, "MAX_ROWS", 100)
-    monkeypatch.setattr(simulation, "_INSTANTS_AT_A_TIME", 20)
+    short_timeline()
+    monkeypatch.setattr(path_rows, "MAX_PATH_ROWS", 20)
     found = pipeline([100], exact=True).to_dict()
     assert found["critical_path"]["untraced"] > found["cycles"] / 2
     assert sum(found["critical_path"].values()) == pytest.approx(found["cycles"])
-    assert "the timeline ends at cycle" in found["warnings"][-1]
+    assert "the critical path" in found["warnings"][-1]
     for key in ("cycles", "macs", "energy_pj", "traffic_bytes", "units", "ports"):
         assert found[key] == whole[key]
+
+
+def test_a_transfer_is_held_by_what_slowed_it_and_not_those_before_it():
+    # "early" halves the rate of "long" on link 3->4 for 4,000 cycles. "late" then takes the same
+    # route as "long", and meets "other" on link 1->2.
+    def stream(name, source, target, size, **more):
+        return {"name": name, "src": source, "dst": target, "bytes": size, **more}
+
+    transfers = [
+        stream("long", 1, 4, 64_000),
+        stream("late", 1, 4, 320, start=4000),
+        stream("early", 3, 5, 32_000),
+        stream("other", 0, 2, 3200, start=3990),
+    ]
+    network = {"topology": "line", "nodes": 6, "link_bw": 16}
+    job = comet_sim.load({"scenario": {"network": network, "transfers": transfers}})
+    limits = {row["name"]: row["limit"] for row in comet_sim.simulate(job).to_dict()["slowdowns"]}
+    assert (limits["long"], limits["late"]) == ("node network 3->4", "node network 1->2")

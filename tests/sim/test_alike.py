@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 import comet_sim
 from benchmarks.gemms import gemm
+from comet_sim.report.path import critical_path
+from comet_sim.report.tasks import tabulate
 from comet_sim.sim import recording
 from comet_sim.sim.alike import trust
 from comet_sim.trace.window import window
@@ -80,6 +82,8 @@ def test_copies_keep_to_the_limit_on_rows(monkeypatch):
     assert 480 < len(cut.rows.task) <= 500
     assert cut.traced_ticks == cut.rows.end[-1] < cut.end_ticks == whole.end_ticks
     assert cut.totals.executions.tolist() == whole.totals.executions.tolist()
+    own, right = (critical_path(t, tabulate(t.tasks)).parts(0) for t in (cut, whole))
+    assert own == pytest.approx(right, abs=whole.end_cycles / 100)
 
 
 @settings(max_examples=12)

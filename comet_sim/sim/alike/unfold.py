@@ -54,15 +54,25 @@ def unfold(simulation: Simulation, folded: Folded, trace: Trace) -> Trace:
     traced_ticks = trace.traced_ticks if whole else int(old.end[kept - 1])
     changes = np.searchsorted(trace.occupancy.time, traced_ticks, "right")
     occupancy = _spread(memories, trace.occupancy.memory[:changes])
+
+    def renumbered(numbers: Column) -> Column:
+        """Rows past the limit are not copied."""
+        moved = row_start[numbers.clip(0, kept)] + np.maximum(numbers - kept, 0)
+        return np.where(numbers < 0, -1, moved)
+
     marks = {
-        f"{end}_{name}": start[np.minimum(getattr(trace.repeats, f"{end}_{name}"), len(start) - 1)]
-        for name, start in (("row", row_start), ("repeat", repeats.start))
-        for end in ("first", "last")
+        "first_row": renumbered(trace.repeats.first_row),
+        "last_row": renumbered(trace.repeats.last_row),
+        "first_repeat": repeats.start[trace.repeats.first_repeat],
+        "last_repeat": repeats.start[trace.repeats.last_repeat],
     }
+    later = _rows_past(trace, kept)
     return replace(
         trace,
         last_row=int(row_start[trace.last_row]) if 0 <= trace.last_row < kept else -1,
         traced_ticks=traced_ticks,
+        path_rows=later
+        and replace(later, task=tasks[later.task, 0], cause=renumbered(later.cause)),
         tasks=tuple(simulation.tasks),
         threads=tuple(runner.name for runner in runners),
         rows=_copied(
@@ -83,6 +93,13 @@ def unfold(simulation: Simulation, folded: Folded, trace: Trace) -> Trace:
         ),
         copied_clusters=sum(len(twins) - 1 for twins in folded.classes),
     )
+
+
+def _rows_past(trace: Trace, kept: int) -> Rows | None:
+    """Those from number `kept` up to the one that ended the run."""
+    rows = trace.rows.followed_by(trace.path_rows) if trace.path_rows else trace.rows
+    end = len(rows.task) if trace.path_rows else trace.last_row + 1
+    return Rows(*(getattr(rows, c.name)[kept:end] for c in fields(Rows))) if end > kept else None
 
 
 def _resources(cluster: Cluster) -> list[int]:

@@ -79,7 +79,7 @@ def put_off(kernel: Kernel, job: Job, ticks: int, moved_bytes: float = 0) -> Non
         assert flows is not None
         job.left = max(0, flows.left(job, kernel.now) - moved_bytes)
         flows.catch_up(kernel.now)
-        job.lost = dict(flows.lost)
+        job.lost = dict(flows.lost_by(job))
         if moved_bytes and job.lost:
             limit = flows.limit if flows.limit >= 0 else max(job.lost, key=job.lost.__getitem__)
             job.lost[limit] = job.lost.get(limit, 0) + ticks - moved_bytes / flows.ceiling
