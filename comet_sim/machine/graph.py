@@ -1,20 +1,13 @@
 """The routers and directed links of one network, and the paths between its routers."""
 
-import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from comet_sim.machine.shortest import Edge, ShortestPaths
 from comet_sim.spec.network import Direction, Kind, Routing
-
-
-class Edge(NamedTuple):
-    source: int
-    target: int
-    bytes_per_cycle: float
-    latency_cycles: float
 
 
 @dataclass(frozen=True)
@@ -31,8 +24,13 @@ class Graph:
     coordinates: tuple[tuple[float, float], ...]
     # Dead links are left out.
     links: tuple[Edge, ...]
-    # For each source whose shortest paths were needed: the link by which they reach each router.
-    _trees: dict[int, dict[int, int]] = field(default_factory=dict, compare=False, repr=False)
+    # The paths that were needed so far: by (source, target), and by (root, inward).
+    _fixed: dict[tuple[int, int], list[int] | None] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+    _shortest: dict[tuple[int, bool], ShortestPaths] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @cached_property
     def between(self) -> dict[tuple[int, int], int]:
@@ -47,25 +45,52 @@ class Graph:
             found[link.source].append(index)
         return found
 
-    def path(self, source: int, target: int) -> list[int] | None:
-        """The links from one router to another, or None if there is no way.
+    def paths(self, source: int, target: int) -> Iterator[tuple[float, list[int]]]:
+        """Each path that a transfer takes, as its share of the data and its links in order.
 
-        A dimension-ordered path that meets a dead link gives way to the shortest one.
+        All have the same hops and latency. There are none if the target cannot be reached, and on
+        a large grid there may be very many: `shares` adds them up without listing them.
         """
-        if self.routing != "shortest":
+        if (links := self._fixed_path(source, target)) is not None:
+            yield 1.0, links
+        elif target in (shortest := self._shortest_paths(source, inward=False)).turns:
+            yield from ((share, back[::-1]) for share, back in shortest.paths(target))
+
+    def path(self, source: int, target: int) -> list[int] | None:
+        """The first of `paths`, or None if there is no way."""
+        return next((links for _, links in self.paths(source, target)), None)
+
+    def shares(self, source: int, target: int) -> dict[int, float]:
+        """The share of a transfer that crosses each link. The target must be within reach."""
+        if (links := self._fixed_path(source, target)) is not None:
+            return dict.fromkeys(links, 1.0)
+        return self._shortest_paths(source, inward=False).shares(target)
+
+    def branches(self, source: int, target: int, *, inward: bool) -> list[tuple[int, float, float]]:
+        """One target's links in a multicast or, with `inward`, one source's in a reduction.
+
+        Each comes with the part of the data that it carries: see `ShortestPaths.branches`.
+        """
+        if (links := self._fixed_path(source, target)) is not None:
+            return [(link, 0.0, 1.0) for link in links]
+        root, leaf = (target, source) if inward else (source, target)
+        return list(self._shortest_paths(root, inward=inward).branches(leaf))
+
+    def _fixed_path(self, source: int, target: int) -> list[int] | None:
+        """The dimension-ordered path, if that is the routing and it meets no dead link."""
+        if self.routing == "shortest":
+            return None
+        if (source, target) not in self._fixed:
             hops = pairwise(self._dimension_ordered(source, target))
             links = [self.between.get(hop, -1) for hop in hops]
-            if -1 not in links:
-                return links
-        if source not in self._trees:
-            self._trees[source] = self._shortest_tree(source)
-        tree, links = self._trees[source], []
-        if target not in tree:
-            return None
-        while target != source:
-            links.append(tree[target])
-            target = self.links[links[-1]].source
-        return links[::-1]
+            self._fixed[source, target] = None if -1 in links else links
+        return self._fixed[source, target]
+
+    def _shortest_paths(self, root: int, *, inward: bool) -> ShortestPaths:
+        if (root, inward) not in self._shortest:
+            found = ShortestPaths(self.links, self.names, root, inward=inward)
+            self._shortest[root, inward] = found
+        return self._shortest[root, inward]
 
     def _dimension_ordered(self, source: int, target: int) -> Iterator[int]:
         columns = self.shape[0]
@@ -85,19 +110,3 @@ class Graph:
             return 1 if goal > start else -1
         # The shorter way round, and forward where both are as long.
         return 1 if 2 * ((goal - start) % size) <= size else -1
-
-    def _shortest_tree(self, source: int) -> dict[int, int]:
-        """Fewest hops first, then least latency, then the lowest router before."""
-        reached: dict[int, int] = {}
-        frontier = [(0, 0.0, source, source, -1)]
-        while frontier:
-            hops, latency, _, router, last = heapq.heappop(frontier)
-            if router in reached:
-                continue
-            reached[router] = last
-            for index in self.leaving[router]:
-                link = self.links[index]
-                if link.target not in reached:
-                    further = latency + link.latency_cycles
-                    heapq.heappush(frontier, (hops + 1, further, router, link.target, index))
-        return reached

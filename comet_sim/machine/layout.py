@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from comet_sim.machine.graph import Edge, Graph
+from comet_sim.machine.graph import Graph
 from comet_sim.machine.model import Machine, Network
+from comet_sim.machine.shortest import Edge
 from comet_sim.machine.topologies import make_graph
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.network import Plane

@@ -1,5 +1,6 @@
 """The way from one memory to another, as a leg on each network that it crosses."""
 
+from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,22 +21,36 @@ class Leg(NamedTuple):
     end: Stop
 
 
-def legs(machine: Machine, source: int, target: int, plane: str) -> list[Leg]:
+class Way(NamedTuple):
+    """The legs of a transfer. Only between chips can it have several sequences of them."""
+
+    # One whole sequence, from the source to the target.
+    legs: list[Leg]
+    # Every leg of every sequence, with the share of the data that takes it.
+    shares: dict[Leg, float]
+
+
+def way_between(machine: Machine, source: int, target: int, plane: str, *, spread: bool) -> Way:
     """Between networks, traffic passes the ports of the memory that is joined to both.
 
-    `plane` is the one to take wherever there is a choice, or "" for the usual one.
+    `plane` is the one to take wherever there is a choice, or "" for the usual one. Without
+    `spread`, all the data takes one path between chips.
     """
     if len(direct := _common(machine, source, target)) == 1:
         ((here, there),) = direct
-        return [Leg(here.network, Stop(source, here.routers), Stop(target, there.routers))]
+        return _only([Leg(here.network, Stop(source, here.routers), Stop(target, there.routers))])
     up, down = [source], [target]
     while not _common(machine, up[-1], down[-1]):
         depths = [len(machine.memories[way[-1]].position) for way in (up, down)]
         if depths == [1, 1]:
-            return _across_chips(machine, up, down[::-1], plane)
+            return _across_chips(machine, up, down[::-1], plane, spread=spread)
         way = up if depths[0] >= depths[1] else down
         way.append(machine.networks[machine.memories[way[-1]].attachments[0].network].parent)
-    return _on_chip(machine, up + down[::-1], plane)
+    return _only(_on_chip(machine, up + down[::-1], plane))
+
+
+def _only(legs: list[Leg]) -> Way:
+    return Way(legs, dict.fromkeys(legs, 1.0))
 
 
 def _common(machine: Machine, a: int, b: int) -> list[tuple[Attachment, Attachment]]:
@@ -74,7 +89,9 @@ def _choose(machine: Machine, options: list[Leg], plane: str) -> Leg:
     return min(options, key=hops)
 
 
-def _across_chips(machine: Machine, up: list[int], down: list[int], plane: str) -> list[Leg]:
+def _across_chips(
+    machine: Machine, up: list[int], down: list[int], plane: str, *, spread: bool
+) -> Way:
     """`up` ends at one chip's root and `down` starts at another's; neither root is passed."""
     between = machine.networks[-1]
     graph = between.graph
@@ -83,18 +100,35 @@ def _across_chips(machine: Machine, up: list[int], down: list[int], plane: str) 
     if path is None:
         raise unreachable(machine, up[0], down[-1])
     up, down = up[:-1] or up, down[1:] or down
-    found = _on_chip(machine, up, plane)
-    # On each chip the traffic crosses the top network, from a memory or a link to the next.
-    entry: int | Stop = up[-1]
-    for link in (graph.links[index] for index in path):
-        if link.source < machine.hardware.chips:
-            leaves = _link_stop(machine, link.source, link.target)
-            found.append(_top_leg(machine, link.source, entry, leaves, plane))
-        ends = Stop(-1, (link.source,)), Stop(-1, (link.target,))
-        found.append(Leg(len(machine.networks) - 1, *ends))
-        entry = _link_stop(machine, link.target, link.source)
-    found.append(_top_leg(machine, there, entry, down[0], plane))
-    return found + _on_chip(machine, down, plane)
+    climb, descent = _on_chip(machine, up, plane), _on_chip(machine, down, plane)
+
+    def crossing(shares: dict[int, float]) -> dict[Leg, float]:
+        """The legs between the two chips' top networks, given the share of each link."""
+        # On each chip the traffic crosses the top network, from a memory or a link to the next.
+        entries: dict[int, list[tuple[int | Stop, float]]] = {here: [(up[-1], 1.0)]}
+        for index, share in shares.items():
+            a, b, *_ = graph.links[index]
+            entries.setdefault(b, []).append((_link_stop(machine, b, a), share))
+        found: dict[Leg, float] = defaultdict(float)
+
+        def leave(chip: int, end: int | Stop, share: float) -> None:
+            passing = sum(part for _, part in entries[chip])
+            for entry, part in entries[chip]:
+                found[_top_leg(machine, chip, entry, end, plane)] += share * part / passing
+
+        for index, share in shares.items():
+            a, b, *_ = graph.links[index]
+            if a < machine.hardware.chips:
+                leave(a, _link_stop(machine, a, b), share)
+            found[Leg(len(machine.networks) - 1, Stop(-1, (a,)), Stop(-1, (b,)))] = share
+        leave(there, down[0], 1.0)
+        return found
+
+    first = crossing(dict.fromkeys(path, 1.0))
+    legs = [*climb, *first, *descent]
+    if spread and len(shares := graph.shares(here, there)) > len(path):
+        return Way(legs, dict.fromkeys(climb + descent, 1.0) | crossing(shares))
+    return _only(legs)
 
 
 def _link_stop(machine: Machine, chip: int, neighbour: int) -> Stop:
@@ -102,6 +136,9 @@ def _link_stop(machine: Machine, chip: int, neighbour: int) -> Stop:
     between = machine.networks[-1]
     routers = between.connection.topology.port_routers or (-1,)
     near = [between.graph.links[index].target for index in between.graph.leaving[chip]]
+    if between.graph.kind == "links":
+        # The order in which the links are listed does not matter.
+        near.sort()
     turn = near.index(neighbour) if neighbour in near else len(near)
     return Stop(-1, (routers[turn % len(routers)],))
 

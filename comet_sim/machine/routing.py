@@ -6,24 +6,35 @@ from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
-from comet_sim.machine.legs import Stop, legs, unreachable
+from comet_sim.machine.legs import Stop, unreachable, way_between
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 
 
 class _Choice(NamedTuple):
-    # "link" or "reduce" in a collective, "read" where the target asks for the data, or else "".
+    # "link", "reduce" or "result" in a collective, "read" where the target asks for the data, or
+    # else "".
     purpose: str
     plane: str
     # The one port to use of a memory that has several, or -1 to stripe over them all.
     port: int
 
 
+class _Part(NamedTuple):
+    """A stripe's data from one fraction to another, and the stripe's share of the transfer."""
+
+    start: float
+    stop: float
+    stripe_share: float
+
+
 class _Path(NamedTuple):
     """From one source to one target."""
 
-    # For each equal share of the data on each leg: its number, its size, and what it crosses.
-    stripes: list[tuple[int, float, list[int]]]
+    # Each port and link crossed, with the bytes that cross it for each byte of the transfer.
+    loads: list[tuple[int, float]]
+    # Instead, in a multicast or a reduction: the parts of the data that cross each, by stripe.
+    parts: dict[tuple[int, int], list[_Part]]
     latency_cycles: float
     networks: list[Network]
     hops: int
@@ -56,7 +67,9 @@ def route(
     """The way of a transfer.
 
     `via` is "", or what `via()` makes; in a collective it is "link", or "reduce" for data that its
-    receiver combines. With `size_bytes`, the route includes the cost of issuing the transfer.
+    receiver combines, or "result" for what the routers have just combined for the source, and pass
+    on without reading it again. With `size_bytes`, the route includes the cost of issuing the
+    transfer.
     """
     key = sources, targets, via
     found = machine.routes.get(key)
@@ -112,21 +125,25 @@ def _access_cycles(machine: Machine, source: int, target: int) -> float:
 def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: _Choice
 ) -> Route:
-    paths = {(s, t): _path(machine, s, t, choice) for s in sources for t in targets}
+    pairs = [(source, target) for source in sources for target in targets]
+    tree = "in" if len(sources) > 1 else "out" if len(targets) > 1 else ""
+    paths = {pair: _path(machine, *pair, choice, tree) for pair in pairs}
     networks = _crossed(paths.values())
     multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
     reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
-    loads: dict[int, float] = {}
-    # The paths of a multicast or a reduction carry each stripe once where they run together.
-    carried: dict[tuple[int, int, int], set[int]] = defaultdict(set)
+    if tree and not (multicasts or reduces):
+        paths = {pair: _path(machine, *pair, choice) for pair in pairs}
+    loads: dict[int, float] = defaultdict(float)
+    # The paths of a multicast or a reduction carry each byte once where they run together.
+    carried: dict[tuple[int, int, int, int], set[_Part]] = defaultdict(set)
     for (source, target), path in paths.items():
-        for stripe, share, resources in path.stripes:
-            if multicasts or reduces:
-                shared = carried[-1 if reduces else source, -1 if multicasts else target, stripe]
-                resources = [resource for resource in resources if resource not in shared]
-                shared.update(resources)
-            for resource in resources:
-                loads[resource] = loads.get(resource, 0) + share
+        for resource, load in path.loads:
+            loads[resource] += load
+        ends = -1 if reduces else source, -1 if multicasts else target
+        for crossing, parts in path.parts.items():
+            carried[(*crossing, *ends)].update(parts)
+    for (_, resource, *_), together in carried.items():
+        loads[resource] += _covered(together)
     adding = max((n.connection.reduction_latency for n in networks), default=0) if reduces else 0
     latencies = [
         max([paths[s, t].latency_cycles + adding * paths[s, t].hops for s in sources])
@@ -138,9 +155,19 @@ def _find(
         for resource, network in _issuer(machine, source, targets[0], paths[source, targets[0]])
     ]
     ceiling = inf
-    if choice.purpose == "link":
+    if choice.purpose in ("link", "result"):
         ceiling = min([n.connection.collective_copy_bw or inf for n in networks], default=inf)
     return Route(tuple(sorted(loads.items())), tuple(latencies), ceiling, tuple(fixed))
+
+
+def _covered(parts: Iterable[_Part]) -> float:
+    """The share of the transfer that is in any of these parts of one stripe."""
+    total = reached = 0.0
+    for start, stop, stripe_share in sorted(parts):
+        if stop > reached:
+            total += (stop - max(start, reached)) * stripe_share
+            reached = stop
+    return total
 
 
 def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tuple[int, Network]]:
@@ -151,33 +178,46 @@ def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tup
     return []
 
 
-def _path(machine: Machine, source: int, target: int, choice: _Choice) -> _Path:
-    way = legs(machine, source, target, choice.plane)
-    networks = [machine.networks[leg.network] for leg in way]
-    side: Side = "link" if choice.purpose in ("link", "reduce") else "parent"
+def _path(machine: Machine, source: int, target: int, choice: _Choice, tree: str = "") -> _Path:
+    """`tree` is "out" in a multicast and "in" in a reduction, where the routers do that work."""
+    way = way_between(machine, source, target, choice.plane, spread=not tree)
+    side: Side = "link" if choice.purpose in ("link", "reduce", "result") else "parent"
     sending: Side = "response" if choice.purpose == "read" else side
-    latency, hops, stripes = _access_cycles(machine, source, target), 0, []
-    for leg, network in zip(way, networks, strict=True):
-        graph = network.graph
-        ports = _stripes(len(leg.start.routers), len(leg.end.routers), choice.port)
-        leaves = sending if leg is way[0] else "through"
-        enters = side if leg is way[-1] else "through"
-        flight, longest = 0.0, 0
-        for stripe, (out, into) in enumerate(ports):
-            links = graph.path(leg.start.routers[out], leg.end.routers[into])
+    loads: list[tuple[int, float]] = []
+    parts: dict[tuple[int, int], list[_Part]] = defaultdict(list)
+    flights, hops = {}, {}
+    for leg, leg_share in way.shares.items():
+        network = machine.networks[leg.network]
+        graph, first = network.graph, network.first_link
+        stripes = _stripes(len(leg.start.routers), len(leg.end.routers), choice.port)
+        leaves = sending if leg.start.memory == source else "through"
+        enters = side if leg.end.memory == target else "through"
+        share, flight, longest = leg_share / len(stripes), 0.0, 0
+        for stripe, (out, into) in enumerate(stripes):
+            ends = leg.start.routers[out], leg.end.routers[into]
+            links = graph.path(*ends)
             if links is None:
                 raise unreachable(machine, source, target)
             flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
             longest = max(longest, len(links))
-            resources = [network.first_link + link for link in links]
-            resources += _port(machine, network, leg.start, leaves, False, out)
-            resources += _port(machine, network, leg.end, enters, True, into)
-            stripes.append((stripe, 1 / len(ports), resources))
-        latency += flight
-        hops += longest
+            ports = _port(machine, network, leg.end, enters, True, into)
+            if choice.purpose != "result" or leg.start.memory != source:
+                ports += _port(machine, network, leg.start, leaves, False, out)
+            if tree:
+                for link, start, stop in graph.branches(*ends, inward=tree == "in"):
+                    parts[stripe, first + link].append(_Part(start, stop, share))
+                for port in ports:
+                    parts[stripe, port].append(_Part(0, 1, share))
+            else:
+                shares = graph.shares(*ends)
+                loads += [(first + link, share * part) for link, part in shares.items()]
+                loads += [(port, share) for port in ports]
+        flights[leg], hops[leg] = flight, longest
+    networks = [machine.networks[leg.network] for leg in way.legs]
+    latency = sum([flights[leg] for leg in way.legs], _access_cycles(machine, source, target))
     # Entering and leaving are paid once for each kind of network, however often it is crossed.
     latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
-    return _Path(stripes, latency, networks, hops)
+    return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]))
 
 
 @cache

@@ -6,7 +6,8 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from comet_sim.errors import InputError
-from comet_sim.machine.graph import Edge, Graph
+from comet_sim.machine.graph import Graph
+from comet_sim.machine.shortest import Edge
 from comet_sim.spec.hardware import Connection, Hardware
 from comet_sim.spec.network import Direction, Link, Plane, Topology
 

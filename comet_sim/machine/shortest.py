@@ -1,0 +1,109 @@
+"""All the shortest paths between one router and the others, and the traffic that each takes."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from math import fsum, inf
+from typing import NamedTuple
+
+
+class Edge(NamedTuple):
+    source: int
+    target: int
+    bytes_per_cycle: float
+    latency_cycles: float
+
+
+class Turn(NamedTuple):
+    """One way from a router toward the root."""
+
+    link: int
+    # The router at the link's other end.
+    router: int
+    # Of the traffic between this router and the root.
+    share: float
+
+
+class ShortestPaths:
+    """The paths from `root`, or with `inward` to it, that have fewest hops and then least latency.
+
+    Where a router has several, each takes a share in proportion to the rate that it can carry, so
+    a doubled link takes twice as much as a single one, and a slowed link less.
+    """
+
+    def __init__(
+        self, links: Sequence[Edge], names: Sequence[str], root: int, *, inward: bool
+    ) -> None:
+        self.root = root
+        outward: list[list[tuple[int, int]]] = [[] for _ in names]
+        for index, link in enumerate(links):
+            near, far = (link.target, link.source) if inward else (link.source, link.target)
+            outward[near].append((index, far))
+        # By router, the nearest first. A router that cannot be reached is absent.
+        self.turns: dict[int, list[Turn]] = {}
+        distance = {root: (0, 0.0)}
+        ways: dict[int, list[tuple[int, int]]] = {root: []}
+        carried = {}
+        frontier = [(0, 0.0, names[root], root)]
+        while frontier:
+            hops, latency, _, router = heapq.heappop(frontier)
+            if router in self.turns:
+                continue
+            # In the order of their names, so that the order of the input does not matter.
+            back = sorted(ways[router], key=lambda way: names[way[1]])
+            rates = [min(links[index].bytes_per_cycle, carried[near]) for index, near in back]
+            total = carried[router] = fsum(rates) or inf
+            self.turns[router] = [
+                Turn(*way, rate / total if len(back) > 1 else 1.0)
+                for way, rate in zip(back, rates, strict=True)
+            ]
+            for index, far in outward[router]:
+                # Rounded, so that 0.1 + 0.2 is as long as 0.3.
+                further = hops + 1, round(latency + links[index].latency_cycles, 9)
+                if far not in distance or further < distance[far]:
+                    distance[far], ways[far] = further, []
+                    heapq.heappush(frontier, (*further, names[far], far))
+                if further == distance[far]:
+                    ways[far].append((index, router))
+
+    def shares(self, router: int) -> dict[int, float]:
+        """The share of the traffic between a router and the root that crosses each link."""
+        found = {}
+        passing = {router: 1.0}
+        # All the paths have as many hops, so they reach the root together.
+        while self.root not in passing:
+            nearer: dict[int, float] = {}
+            for at, share in passing.items():
+                for turn in self.turns[at]:
+                    found[turn.link] = share * turn.share
+                    nearer[turn.router] = nearer.get(turn.router, 0) + found[turn.link]
+            passing = nearer
+        return found
+
+    def paths(self, router: int) -> Iterator[tuple[float, list[int]]]:
+        """Each path's share, and its links in order from the router to the root."""
+        stack: list[tuple[int, float, list[int]]] = [(router, 1.0, [])]
+        while stack:
+            at, share, links = stack.pop()
+            while len(turns := self.turns[at]) == 1:
+                links.append(turns[0].link)
+                at = turns[0].router
+            if at == self.root:
+                yield share, links
+            stack += [(t.router, share * t.share, [*links, t.link]) for t in reversed(turns)]
+
+    def branches(self, router: int) -> Iterator[tuple[int, float, float]]:
+        """The links between a router and the root, each with the part of the data that it carries.
+
+        A part runs from one fraction of the data to another. A router sends a given byte the same
+        way whoever it is for, so the paths of that byte to many routers form a tree.
+        """
+        stack = [(router, 0.0, 1.0)]
+        while stack:
+            at, start, stop = stack.pop()
+            low = 0.0
+            for turn in self.turns[at]:
+                part = max(start, low), min(stop, low + turn.share)
+                low += turn.share
+                if part[1] - part[0] > 1e-12:
+                    yield turn.link, *part
+                    stack.append((turn.router, *part))
