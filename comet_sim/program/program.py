@@ -52,6 +52,9 @@ class Draft:
     useful: dict[tuple[str, str], Fraction] = field(default_factory=dict)
     picks: list[Pick] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Whether real values will go through the program. If not, a ring's steps may be one loop that
+    # moves the same bytes without saying which.
+    with_values: bool = False
 
     def signal(self, initial: int = 0) -> int:
         self.signals.append(initial)

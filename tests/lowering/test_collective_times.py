@@ -20,6 +20,7 @@ SWITCH = {"topology": "switch", "nodes": N, "link_bw": 64, "hop_latency": 0, "en
 CAPABLE = {"broadcast_support": True, "reduction_support": True}
 # Here the ports are wide, so only the links limit.
 GRID = {"link_bw": 64, "port_bw": 1024, "hop_latency": A}
+RINGS = ("ring", "bidirectional-ring", "line", "row-column")
 LOG, REST = log2(N), (N - 1) / N
 
 
@@ -169,7 +170,7 @@ def test_auto_follows_size_and_topology():
     narrow = {"topology": "mesh", "shape": [4, 4], "link_bw": 64, "endpoint_latency": 20}
     assert pick("allreduce", "auto", ring, bytes="64M") == "bidirectional-ring"
     assert pick("allreduce", "auto", narrow, bytes=8) in ("recursive-doubling", "direct")
-    assert pick("allreduce", "auto", narrow, bytes="64M") in ("ring", "row-column")
+    assert pick("allreduce", "auto", narrow, bytes="64M") in RINGS
     assert pick("broadcast", "auto", narrow | CAPABLE) == "in-network"
 
 

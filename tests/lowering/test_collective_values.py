@@ -33,8 +33,8 @@ def request_for(kind, memories, sizes, **options):
     return Request(Label("c", "collective"), kind, tuple(memories), pieces, 16, **options)
 
 
-def program_for(machine, request, repeats=1):
-    draft = Draft()
+def program_for(machine, request, repeats=1, with_values=True):
+    draft = Draft(with_values=with_values)
     draft.store(Store("T"))
     loop = draft.loop("again")
     bodies = lower_collective(draft, machine, request)

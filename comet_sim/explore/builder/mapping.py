@@ -187,8 +187,6 @@ class _Writer:
     def _collective(self, exchange: Exchange) -> Node:
         level = self.group.spine[exchange.depth]
         algorithm = self.stage.algorithm
-        if algorithm == AUTO and exchange.kind == "allgather":
-            algorithm = "ring"
         return {
             "node_type": "CollectiveOperation",
             "tag": f"{exchange.kind}{exchange.tensor}",

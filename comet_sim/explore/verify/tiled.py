@@ -22,7 +22,7 @@ Outputs = dict[tuple[str, str], list[Block]]
 
 
 def lowered(job: Job) -> Program:
-    draft = Draft()
+    draft = Draft(with_values=True)
     lower_workloads(draft, build_machine(job.hardware), job.workloads)
     return draft.finish()
 

@@ -4,16 +4,20 @@ A participant works through its steps in order, and through the chunks within a 
 sends, it has taken in what earlier steps brought of that chunk and its last sends have left. The
 first send of a phase to a participant waits until that one has come to the same step or, where
 chunks are pipelined, to the collective.
+
+A step that repeats becomes a loop. It uses the signals of the step before it, so each iteration
+finds what the last one left. Such a collective says how much moves, but not which values.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.schedule import Block, Send
 from comet_sim.program.data import Move, Piece
-from comet_sim.program.instructions import Body, Give, Instruction, Take, Transfer
+from comet_sim.program.instructions import Body, Give, Instruction, Loop, Take, Transfer
 from comet_sim.program.program import Draft
 
 
@@ -26,9 +30,11 @@ class _Turn:
     needs: list[int] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     sent: list[int] = field(default_factory=list)
+    # Also that its own values have left, in a reduction that another participant started.
     arrivals: list[int] = field(default_factory=list)
     reduced_elements: int = 0
     combines: list[Move] = field(default_factory=list)
+    repeats: int = 1
 
 
 class Bodies:
@@ -44,32 +50,42 @@ class Bodies:
         self._met: set[tuple[int, int, tuple[int, ...]]] = set()
         self._openings: list[list[int]] = [[] for _ in ranks]
         self._landings: list[int] = []
+        self._looped = False
+        # The loop of each (step, repeats), and the last transfer of each (source, target, chunk).
+        self._loops: dict[tuple[tuple[int, ...], int], int] = {}
+        self._last: dict[tuple[int, int, int], Transfer] = {}
         self._moves: dict[tuple[Block, int, int, int | None], tuple[Move, ...]] = {}
 
     def of(self, chunks: Sequence[Sequence[Send]]) -> list[Body]:
         self._pipelined = len(chunks) > 1
         landed = [[0] * len(self._turns) for _ in chunks]
         order = [(send, chunk) for chunk, sends in enumerate(chunks) for send in sends]
+        self._looped = any(send.repeats > 1 for send, _ in order)
         for send, chunk in sorted(order, key=lambda pair: pair[0].step):
             self._add(send, chunk, landed[chunk])
         return [self._body(rank) for rank in range(len(self._turns))]
 
     def _turn(self, rank: int, send: Send, chunk: int) -> _Turn:
         turns = self._turns[rank]
-        return turns.get((send.step, chunk)) or turns.setdefault((send.step, chunk), _Turn())
+        key = send.step, chunk
+        return turns.get(key) or turns.setdefault(key, _Turn(repeats=send.repeats))
 
     def _add(self, send: Send, chunk: int, landed: list[int]) -> None:
         signal, request = self.draft.signal, self.request
         source, target = send.sources[0], send.targets[0]
         issuer = self._turn(source, send, chunk)
-        sent = tuple(signal() for _ in send.sources)
-        for rank, left in zip(send.sources, sent, strict=True):
+        if send.repeats > 1:
+            before = self._last[source, target, chunk]
+            sent, arrived = before.sent, before.arrived
+        else:
+            sent = tuple(signal() for _ in send.sources)
+            arrived = tuple((signal(),) for _ in send.targets)
+        issuer.sent.append(sent[0])
+        for rank, left in zip(send.sources[1:], sent[1:], strict=True):
             turn = self._turn(rank, send, chunk)
-            turn.sent.append(left)
-            if rank != source:
-                turn.gives.append(signal())
-                issuer.needs.append(turn.gives[-1])
-        arrived = tuple((signal(),) for _ in send.targets)
+            turn.arrivals.append(left)
+            turn.gives.append(signal())
+            issuer.needs.append(turn.gives[-1])
         phase = () if self._pipelined else send.step[:-1]
         for rank, arrival in zip(send.targets, arrived, strict=True):
             turn = self._turn(rank, send, chunk)
@@ -78,7 +94,11 @@ class Bodies:
                 self._met.add((source, rank, phase))
                 issuer.needs.append(signal())
                 (self._openings[rank] if self._pipelined else turn.gives).append(issuer.needs[-1])
-        if not send.reduces:
+        if send.reduces and len(send.sources) == 1:
+            self._turn(target, send, chunk).reduced_elements += send.block.size
+        if self._looped:
+            moves: tuple[Move, ...] = ()
+        elif not send.reduces:
             moves = self._copies(send.block, source, target)
         elif len(send.sources) > 1:
             # The target is among the sources: its own values leave, and come back in the result.
@@ -88,7 +108,6 @@ class Bodies:
             # The target may yet have to send its own values, so these wait beside them.
             moves = self._copies(send.block, source, target, self._landing(landed[target]))
             receiver = self._turn(target, send, chunk)
-            receiver.reduced_elements += send.block.size
             receiver.combines += self._combines(send.block, target, landed[target])
             landed[target] += 1
         issuer.transfers.append(
@@ -105,6 +124,7 @@ class Bodies:
                 moves=moves,
             )
         )
+        self._last[source, target, chunk] = issuer.transfers[-1]
 
     def _landing(self, number: int) -> int:
         """The store in which a participant receives its `number`th block to reduce."""
@@ -152,7 +172,8 @@ class Bodies:
         # Turns whose arrivals are not yet taken in, and the chunk and signals of the last sends.
         unread: dict[int, list[_Turn]] = {}
         leaving: dict[int, list[int]] = {}
-        for (_, chunk), turn in self._turns[rank].items():
+
+        def play(chunk: int, turn: _Turn) -> None:
             if turn.sent or turn.gives:
                 # Only another chunk may be reduced while these are still being read.
                 take(leaving.pop(chunk, []))
@@ -166,10 +187,22 @@ class Bodies:
                     only = turn.transfers[0]
                     body.append(only._replace(blocking=True, sent=only.sent[1:]))
                 else:
-                    body += turn.transfers
+                    body.extend(turn.transfers)
                     leaving[chunk] = turn.sent
             if turn.arrivals:
                 unread.setdefault(chunk, []).append(turn)
+
+        turns = self._turns[rank].items()
+        for (step, repeats), group in groupby(turns, lambda item: (item[0][0], item[1].repeats)):
+            outside = body
+            if repeats > 1:
+                body = []
+            for (_, chunk), turn in group:
+                play(chunk, turn)
+            if repeats > 1:
+                if (step, repeats) not in self._loops:
+                    self._loops[step, repeats] = self.draft.loop(f"{what} step")
+                body = [*outside, Loop(self._loops[step, repeats], repeats, tuple(body))]
         for chunk in sorted(unread):
             take(leaving.pop(chunk, []))
             for turn in unread[chunk]:

@@ -1,7 +1,8 @@
 """Which algorithms a request can use, and which of them `auto` takes."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from math import inf
+from typing import NamedTuple
 
 from comet_sim.lowering.collectives.algorithms import (
     bidirectional_ring,
@@ -17,8 +18,8 @@ from comet_sim.lowering.collectives.algorithms import (
 )
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
-from comet_sim.lowering.collectives.schedule import Algorithm, Seating, Send, Team, in_turn
-from comet_sim.machine.routing import route
+from comet_sim.lowering.collectives.expected import expected_cycles
+from comet_sim.lowering.collectives.schedule import Algorithm, Detail, Seating, Send, Team, in_turn
 from comet_sim.spec.collective import ALGORITHMS, TooManyTransfersError
 
 Chunks = list[list[Send]]
@@ -35,11 +36,20 @@ BY_NAME: dict[str, Algorithm] = {
     "hierarchical": hierarchical.ALGORITHM,
     "in-network": in_network.ALGORITHM,
 }
+# As written in the program, where a loop's count once.
 MOST_TRANSFERS = 300_000
-# Transfers cost simulation time, so `auto` looks at no algorithm with more than this many a chunk
-# (or, if that is more, than halving-doubling has), and takes the fewest among times this close.
-_AUTO_TRANSFERS = 4_200
-_CLOSE = 1.03
+# Estimates this close are a tie, which the algorithm with fewer transfers wins.
+_TIE = 1.001
+# `auto` looks at these first, since their few sends soon give it a time to beat.
+_BRIEF = ("in-network", "halving-doubling", "recursive-doubling", "tree")
+_FEW = 8
+
+
+class Fastest(NamedTuple):
+    algorithm: str
+    cycles: float
+    # Those that might be quicker, but have more transfers than a collective may have.
+    too_long: tuple[str, ...]
 
 
 def obstacle(name: str, elements: Elements, seating: Seating) -> str:
@@ -66,40 +76,60 @@ def usable(elements: Elements, seating: Seating) -> list[str]:
     return [name for name in ALGORITHMS if not obstacle(name, elements, seating)]
 
 
-def sends_of(name: str, elements: Elements, teams: Sequence[Team]) -> Chunks:
+def sends_of(name: str, elements: Elements, teams: Sequence[Team], detail: Detail) -> Chunks:
     request = elements.request
     chunks = []
     left = MOST_TRANSFERS
     for team in teams:
-        sends = _at_most(left, _scheme(name, elements, team))
+        sends = _at_most(left, _scheme(name, elements, team._replace(detail=detail)))
         if sends is None:
             raise TooManyTransfersError(
                 f"{request.label.name}: the {name} {request.kind} among {len(team.ranks)} "
                 f"takes more than {MOST_TRANSFERS:,} transfers",
                 request.place,
-                "Use fewer chunks, or an algorithm with fewer steps (auto finds one).",
+                "Use fewer chunks, or name an algorithm with fewer steps.",
             )
         left -= len(sends)
         chunks.append(sends)
+    # The chunks of a step share its loop, so all must loop alike.
+    if len({frozenset(s.step for s in sends if s.repeats > 1) for sends in chunks}) > 1:
+        return sends_of(name, elements, teams, "full")
     return chunks
 
 
-def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -> str:
+def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -> Fastest:
     """The algorithm that should end first, if nothing else is on the network."""
-    team = teams[0]
-    count = len(team.ranks)
-    most = max(_AUTO_TRANSFERS, 2 * count * count.bit_length())
-    most = min(most, MOST_TRANSFERS // len(teams))
-    found = []
-    for name in usable(elements, team.seating):
-        sends = _at_most(most, _scheme(name, elements, team))
-        if sends is not None:
-            found.append((_expected_cycles(sends, len(teams), arithmetic), len(sends), name))
-    if not found:
-        return "recursive-doubling" if elements.request.kind == "alltoall" else "tree"
-    best = min(cycles for cycles, _, _ in found)
-    close = [entry for entry in found if entry[0] <= best * _CLOSE]
-    return min(close, key=lambda entry: (entry[1], entry[0]))[2]
+    team, most = teams[0], MOST_TRANSFERS // len(teams)
+
+    def sends(name: str, detail: Detail) -> list[Send] | None:
+        return _at_most(most, _scheme(name, elements, team._replace(detail=detail)))
+
+    def cycles(found: list[Send]) -> float:
+        return expected_cycles(found, len(teams), arithmetic)
+
+    names = usable(elements, team.seating)
+    least = dict.fromkeys((name for name in _BRIEF if name in names), 0.0)
+    for name in names:
+        if name not in least:
+            # Among a few, an outline saves nothing.
+            outline = sends(name, "outline") if len(team.ranks) > _FEW else None
+            least[name] = cycles(outline) if outline else 0.0
+    timed, too_long = [], []
+    best = inf
+    for name in sorted(least, key=least.__getitem__):
+        if least[name] * _TIE >= best:
+            break
+        if (found := sends(name, "looped")) is None:
+            too_long.append(name)
+        else:
+            timed.append((sum(send.repeats for send in found), cycles(found), name))
+            best = min(best, timed[-1][1])
+    rivals = tuple(name for name in too_long if least[name] * _TIE < best)
+    # Without its direct forms, an alltoall of much data is several times slower.
+    if not timed or (rivals and elements.request.kind == "alltoall"):
+        sends_of(rivals[0], elements, teams, "looped")
+    close = [entry for entry in timed if entry[1] <= best * _TIE]
+    return Fastest(min(close)[2] if close else rivals[0], best, rivals)
 
 
 def _scheme(name: str, elements: Elements, team: Team) -> Iterable[Send]:
@@ -121,43 +151,3 @@ def _at_most(most: float, sends: Iterable[Send]) -> list[Send] | None:
         if send.block.size:
             found.append(send)
     return found
-
-
-def _expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
-    """One chunk step by step, and each further chunk at the pace of whatever is busiest.
-
-    A send lasts as long as the most loaded port or link on its route needs for the whole step.
-    """
-    machine, request = arithmetic.machine, arithmetic.request
-    clock = [0.0] * len(request.memories)
-    sending, reducing = clock.copy(), clock.copy()
-    for _, group in groupby(sorted(sends, key=lambda send: send.step), lambda send: send.step):
-        busy: dict[int, float] = {}
-        flows = []
-        for send in group:
-            sources = tuple(request.memories[rank] for rank in send.sources)
-            targets = tuple(request.memories[rank] for rank in send.targets)
-            size = send.block.size * request.element_bits / 8
-            way = route(machine, sources, targets, send.via, size)
-            for resource, share in way.loads:
-                cycles = size * share / machine.resources[resource].bytes_per_cycle
-                busy[resource] = busy.get(resource, 0) + cycles
-            flows.append((send, way, size, max(clock[rank] for rank in send.sources)))
-        spent: dict[int, float] = {}
-        reduced: dict[int, int] = {}
-        for send, way, size, start in flows:
-            cycles = max([size / way.max_bytes_per_cycle, *(busy[r] for r, _ in way.loads)])
-            for rank in send.sources:
-                clock[rank] = max(clock[rank], start + cycles)
-                spent[rank] = max(spent.get(rank, 0), cycles)
-            for rank, latency in zip(send.targets, way.latency_cycles, strict=True):
-                clock[rank] = max(clock[rank], start + cycles + latency)
-                if send.reduces and len(send.sources) == 1:
-                    reduced[rank] = reduced.get(rank, 0) + send.block.size
-        for rank, cycles in spent.items():
-            sending[rank] += cycles
-        for rank, count in reduced.items():
-            cycles = arithmetic.combining(rank, count).cycles
-            clock[rank] += cycles
-            reducing[rank] += cycles
-    return max(clock) + (chunks - 1) * max(*sending, *reducing)

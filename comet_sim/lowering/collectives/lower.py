@@ -5,7 +5,13 @@ from itertools import cycle
 from comet_sim.errors import InputError
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.bodies import Bodies
-from comet_sim.lowering.collectives.choose import fastest, obstacle, sends_of, usable
+from comet_sim.lowering.collectives.choose import (
+    MOST_TRANSFERS,
+    fastest,
+    obstacle,
+    sends_of,
+    usable,
+)
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.lowering.collectives.seating import seating_of
@@ -43,8 +49,14 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
         teams = elements.teams(seating)
         name = program.algorithm
         if name == AUTO:
-            known = preferred in usable(elements, seating)
-            name = preferred if known else fastest(elements, teams, arithmetic)
+            name = preferred
+            if preferred not in usable(elements, seating):
+                name, _, too_long = fastest(elements, teams, arithmetic)
+                draft.warnings += [
+                    f"{pick.name} runs as {name}: {other} might be quicker, but among "
+                    f"{len(request.memories)} it takes more than {MOST_TRANSFERS:,} transfers"
+                    for other in too_long
+                ]
         elif reason := obstacle(name, elements, seating):
             raise InputError(
                 f"{pick.name} cannot use the algorithm {name}: {reason}",
@@ -54,7 +66,8 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
         names.append(name)
         launches = 2 if program.kind == "allreduce" else 1
         launch = (Delay(launches * startup, request.label),) if startup else ()
-        steps = Bodies(draft, elements, arithmetic).of(sends_of(name, elements, teams))
+        sends = sends_of(name, elements, teams, "full" if draft.with_values else "looped")
+        steps = Bodies(draft, elements, arithmetic).of(sends)
         bodies = [(*body, *launch, *own) for body, own in zip(bodies, steps, strict=True)]
     if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
         draft.picks.append(pick)

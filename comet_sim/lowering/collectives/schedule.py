@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Span = tuple[int, int]
 
@@ -57,10 +57,24 @@ class Send(NamedTuple):
     targets: tuple[int, ...]
     block: Block
     reduces: bool = False
+    # Whether the routers pass on what they have just combined, so that the source is not read.
+    relayed: bool = False
+    # The steps in a row that it stands for. The step before them has the same sends.
+    repeats: int = 1
+    # In an outline, the sends of its step that it stands for.
+    weight: float = 1
 
     @property
     def via(self) -> str:
-        return "reduce" if self.reduces else "link"
+        return "reduce" if self.reduces else "result" if self.relayed else "link"
+
+
+# How much of a schedule is wanted:
+# - "full": every send, with the very elements that it carries.
+# - "looped": steps that are alike may be given once, with `repeats`. Each link then carries the
+#   right number of elements in all, but a block only tells its size.
+# - "outline": a few sends that take no longer than the whole, to rule an algorithm out quickly.
+Detail = Literal["full", "looped", "outline"]
 
 
 class Seating(NamedTuple):
@@ -85,6 +99,11 @@ class Team(NamedTuple):
     seating: Seating = Seating()
     # In an alltoall, what each has for each.
     pairs: Sequence[Sequence[Block]] = ()
+    detail: Detail = "full"
+
+    def part(self, ranks: Sequence[int], shares: Sequence[Block]) -> "Team":
+        """Some of the participants, in a collective of their own."""
+        return Team(ranks, shares, detail=self.detail)
 
     def send(self, step: int, source: int, target: int, block: Block) -> Send:
         """A send between two places in the team, counted round the ring."""
@@ -99,8 +118,8 @@ Algorithm = Mapping[str, Scheme]
 
 def in_turn(*phases: Iterable[Send]) -> Iterator[Send]:
     for number, phase in enumerate(phases):
-        for step, sources, targets, block, reduces in phase:
-            yield Send((number, *step), sources, targets, block, reduces)
+        for send in phase:
+            yield Send((number, *send.step), *send[1:])
 
 
 def then(first: Scheme, second: Scheme) -> Scheme:
@@ -114,8 +133,9 @@ def backward(scheme: Scheme, reduces: bool) -> Scheme:
     """
 
     def collect(team: Team) -> Iterator[Send]:
-        for step, sources, targets, block, _ in scheme(team):
-            yield Send(tuple(-part for part in step), targets, sources, block, reduces)
+        for step, sources, targets, block, _, relayed, repeats, weight in scheme(team):
+            back = tuple([-part for part in step])
+            yield Send(back, targets, sources, block, reduces, relayed, repeats, weight)
 
     return collect
 

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from comet_sim.lowering.collectives.algorithms.ring import exchanging, relay, relaying
+from comet_sim.lowering.collectives.algorithms.ring import (
+    circulate,
+    exchanging,
+    origins,
+    relay,
+    relaying,
+)
 from comet_sim.lowering.collectives.schedule import Send, Team, with_mirrors
 
 
@@ -17,11 +23,12 @@ def _allgather(team: Team) -> Iterator[Send]:
         yield from relaying(_half_way)["allgather"](team)
         return
     hops = (count - 1) // 2
-    for origin, share in enumerate(team.shares):
-        for way, half in zip((1, -1), share.split(2), strict=True):
-            yield from relay(team, origin, way, hops, share)
-            if count % 2 == 0:
-                # The participant opposite gets half from each side, to load both directions alike.
+    for way in (1, -1):
+        yield from circulate(team, way, hops)
+    if count % 2 == 0:
+        # The participant opposite gets half from each side, to load both directions alike.
+        for origin in origins(team):
+            for way, half in zip((1, -1), team.shares[origin].split(2), strict=True):
                 yield from relay(team, origin + way * hops, way, 1, half, hops)
 
 

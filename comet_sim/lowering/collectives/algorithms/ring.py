@@ -1,11 +1,19 @@
 """Blocks pass from neighbour to neighbour, one way round, in the order of the participants."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 from comet_sim.lowering.collectives.schedule import Block, Scheme, Send, Team, joined, with_mirrors
 
 # For the participant at a place among so many: how far its data travels forward and backward.
 Reach = Callable[[int, int], tuple[int, int]]
+
+# Fewer steps than this are written out one by one.
+_LOOPED_STEPS = 12
+# Shares count as alike if they differ by this fraction at most. In a ring too long to write out,
+# so do those that differ by one element.
+_ALIKE = 0.002
+_LONG_RING = 128
 
 
 def relay(
@@ -14,6 +22,32 @@ def relay(
     """Hands `block` on `hops` times, a hop a step. `way` is 1 or -1."""
     for hop in range(hops):
         yield team.send(step + hop, origin + way * hop, origin + way * (hop + 1), block)
+
+
+def origins(team: Team) -> Sequence[int]:
+    """The places whose shares are passed round. An outline follows the first and the last."""
+    count = len(team.ranks)
+    return sorted({0, count - 1}) if team.detail == "outline" else range(count)
+
+
+def circulate(team: Team, way: int, hops: int) -> Iterator[Send]:
+    """Every share is handed on `hops` times round the ring. `way` is 1 or -1."""
+    count, sizes = len(team.ranks), [share.size for share in team.shares]
+    least, spread = min(sizes), max(sizes) - min(sizes)
+    alike = least and spread <= max(least * _ALIKE, count > _LONG_RING)
+    if team.detail != "looped" or hops < _LOOPED_STEPS or not alike:
+        for origin in origins(team):
+            yield from relay(team, origin, way, hops, team.shares[origin])
+        return
+    # Every step carries the smallest share, and the last also what the larger ones have more.
+    usual, before = Block([(0, least)]), [0, *accumulate(sizes * 2)]
+    for place in range(count):
+        first = (place - hops + 1) % count if way == 1 else place
+        rest = before[first + hops] - before[first] - (hops - 1) * least
+        yield team.send(0, place, place + way, usual)
+        yield team.send(1, place, place + way, usual)._replace(repeats=hops - 3)
+        yield team.send(hops - 2, place, place + way, usual)
+        yield team.send(hops - 1, place, place + way, Block([(0, rest)]))
 
 
 def relaying(reach: Reach) -> dict[str, Scheme]:
@@ -30,13 +64,19 @@ def relaying(reach: Reach) -> dict[str, Scheme]:
     def scatter(team: Team) -> Iterator[Send]:
         # The farthest share leaves first, so that all arrive in the same step.
         for way, farthest in ways(team, 0):
-            for hops in range(farthest, 0, -1):
+            for hops in range(farthest, 0, -1)[: 1 if team.detail == "outline" else None]:
                 yield from relay(team, 0, way, hops, team.shares[way * hops], farthest - hops)
 
     def allgather(team: Team) -> Iterator[Send]:
-        for origin, share in enumerate(team.shares):
+        count = len(team.ranks)
+        # Round a closed ring every share goes equally far, so all the steps are alike.
+        if reach(0, count) == reach(count - 1, count):
+            for way, hops in ways(team, 0):
+                yield from circulate(team, way, hops)
+            return
+        for origin in origins(team):
             for way, hops in ways(team, origin):
-                yield from relay(team, origin, way, hops, share)
+                yield from relay(team, origin, way, hops, team.shares[origin])
 
     return {"broadcast": broadcast, "scatter": scatter, "allgather": allgather}
 

@@ -60,8 +60,8 @@ def _broadcast(team: Team, table: Table) -> Iterator[Send]:
 
 
 def _scatter(team: Team, table: Table) -> Iterator[Send]:
-    rows = [Team(row, [team.shares[rank] for rank in row]) for row in table.rows]
-    leaders = Team([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
+    rows = [team.part(row, [team.shares[rank] for rank in row]) for row in table.rows]
+    leaders = team.part([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
     return in_turn(
         table.across["scatter"](leaders), chain.from_iterable(map(table.within["scatter"], rows))
     )
@@ -73,7 +73,7 @@ def _allgather(team: Team, table: Table) -> Iterator[Send]:
     across: list[Iterator[Send]] = []
     for column in zip(*table.rows, strict=False):
         shares = [team.shares[rank] for rank in column]
-        across.append(table.across["allgather"](Team(column, shares)))
+        across.append(table.across["allgather"](team.part(column, shares)))
         together = joined(shares)
         for rank in column:
             held[rank] = together
@@ -85,7 +85,7 @@ def _allgather(team: Team, table: Table) -> Iterator[Send]:
             source, target = row[place], other[place % len(other)]
             strays.append(team.send(0, source, target, team.shares[source]))
             held[target] = joined((held[target], team.shares[source]))
-    within = (Team(row, [held[rank] for rank in row]) for row in table.rows)
+    within = (team.part(row, [held[rank] for rank in row]) for row in table.rows)
     return in_turn(
         strays, chain(*across), chain.from_iterable(map(table.within["allgather"], within))
     )

@@ -1,0 +1,85 @@
+"""How long a schedule should take alone on the machine, worked out without simulating it."""
+
+from collections import defaultdict
+from itertools import groupby
+
+import numpy as np
+
+from comet_sim.lowering.collectives.arithmetic import Arithmetic
+from comet_sim.lowering.collectives.schedule import Send
+from comet_sim.machine.routing import route
+
+
+def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
+    """Follows every participant through the steps, given the sends of one of `chunks` chunks."""
+    count = len(arithmetic.request.memories)
+    # When each participant has each chunk as the steps so far left it, and when it is free to
+    # start a send or a reduction.
+    ready = np.zeros((count, chunks))
+    free_to_send, free_to_reduce = np.zeros(count), np.zeros(count)
+    busy: dict[int, float] = defaultdict(float)
+    ordered = sorted(sends, key=lambda send: (send.step, send.repeats))
+    for (_, repeats), group in groupby(ordered, lambda send: (send.step, send.repeats)):
+        step = _Step(list(group), arithmetic)
+        for resource, cycles in step.busy.items():
+            busy[resource] += cycles * repeats * chunks
+        for _ in range(repeats):
+            has_data = ready.copy()
+            if step.helpers:
+                np.maximum.at(has_data, step.helped, ready[step.helpers])
+            start = _in_turn(has_data, free_to_send, step.sending)
+            np.maximum(ready, start + step.sending[:, None], out=ready)
+            np.maximum.at(ready, step.targets, start[step.senders] + step.arriving[:, None])
+            if step.reducing.any():
+                ready = _in_turn(ready, free_to_reduce, step.reducing) + step.reducing[:, None]
+    # Steps that overlap in time share the ports and links too.
+    return max([float(ready.max()), *busy.values()])
+
+
+def _in_turn(ready: np.ndarray, free: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """When each participant starts on each chunk, if it works on one at a time. Updates `free`."""
+    queued = cycles[:, None] * np.arange(ready.shape[1])
+    earliest = np.maximum(ready, np.where(cycles > 0, free, 0)[:, None])
+    start: np.ndarray = np.maximum.accumulate(earliest - queued, axis=1) + queued
+    np.copyto(free, start[:, -1] + cycles, where=cycles > 0)
+    return start
+
+
+class _Step:
+    """A send lasts as long as the most loaded port or link on its route needs for the step."""
+
+    def __init__(self, sends: list[Send], arithmetic: Arithmetic) -> None:
+        machine, request = arithmetic.machine, arithmetic.request
+        memories, resources = request.memories, machine.resources
+        # The cycles for which the step keeps each port and link.
+        busy: dict[int, float] = defaultdict(float)
+        flows = []
+        for send in sends:
+            sources = tuple([memories[rank] for rank in send.sources])
+            targets = tuple([memories[rank] for rank in send.targets])
+            size = send.block.size * request.element_bits / 8
+            way = route(machine, sources, targets, send.via, size)
+            for resource, share in way.loads:
+                busy[resource] += send.weight * size * share / resources[resource].bytes_per_cycle
+            flows.append((send, way, size))
+        self.busy = busy
+        # The other sources of a reduction in the network, and the one that starts it for each.
+        self.helpers = [rank for send in sends for rank in send.sources[1:]]
+        self.helped = [send.sources[0] for send in sends for _ in send.sources[1:]]
+        # For each target of each send: who starts it, and the cycles until it has arrived.
+        self.senders = np.array([send.sources[0] for send in sends for _ in send.targets])
+        self.targets = np.array([rank for send in sends for rank in send.targets])
+        arriving = []
+        sending = [0.0] * len(memories)
+        reduced: dict[int, float] = defaultdict(float)
+        for send, way, size in flows:
+            cycles = max([size / way.max_bytes_per_cycle, *[busy[r] for r, _ in way.loads]])
+            sending[send.sources[0]] = max(sending[send.sources[0]], cycles)
+            arriving += [cycles + latency for latency in way.latency_cycles]
+            if send.reduces and len(send.sources) == 1:
+                reduced[send.targets[0]] += send.weight * send.block.size
+        self.arriving = np.array(arriving)
+        # The cycles that each participant spends.
+        self.sending, self.reducing = np.array(sending), np.zeros(len(memories))
+        for rank, elements in reduced.items():
+            self.reducing[rank] = arithmetic.combining(rank, int(elements)).cycles
