@@ -42,7 +42,7 @@ class ShortestPaths:
         self.turns: dict[int, list[Turn]] = {}
         distance = {root: (0, 0.0)}
         ways: dict[int, list[tuple[int, int]]] = {root: []}
-        carried = {}
+        carried: dict[int, float] = {}
         frontier = [(0, 0.0, names[root], root)]
         while frontier:
             hops, latency, _, router = heapq.heappop(frontier)
