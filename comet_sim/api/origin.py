@@ -131,6 +131,9 @@ def _files_named(value: Value) -> Iterator[Path]:
 def _idle_options(inputs: Inputs, job: Job) -> list[str]:
     """A warning for each option that this kind of work has no use for."""
     suffixes = {each.suffix for each in inputs.documents if each.top is None}
+    built = job.notes and MODEL not in suffixes
+    # So far the job has only the files of a scenario's workloads.
+    suffixes |= {Path(name).suffix.lower() for name in job.inputs}
     model, kernel = MODEL in suffixes, KERNEL in suffixes
     options = (
         ("--function", inputs.function, model or kernel, f"a {MODEL} or {KERNEL} file"),
@@ -138,7 +141,7 @@ def _idle_options(inputs: Inputs, job: Job) -> list[str]:
         ("--no-fuse", not inputs.fuse, model, f"a {MODEL} file; try --set dataflow=unfused"),
         ("--bind", inputs.bind, kernel, f"a {KERNEL} file"),
         ("--rank-arg", inputs.rank_arg, kernel, f"a {KERNEL} file"),
-        ("--tuned", inputs.tuned, job.notes and not model, "a problem without a mapping"),
+        ("--tuned", inputs.tuned, built, "a problem without a mapping"),
     )
     return [
         f"{flag} has no effect: it is only for {use}"

@@ -13,6 +13,7 @@ from comet_sim.readers.problem import read_problem
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Tile, walk
+from comet_sim.spec.plan.root import root_need
 from comet_sim.spec.problem import Problem
 
 
@@ -56,7 +57,8 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
                 f"with the target `{CHIPS}`"
             )
             given.top.warn(text, root.place)
-        return Job(hardware, (Workload(problem, root),))
+        workload = Workload(problem, root)
+        return Job(hardware, (workload,), root_bytes=root_need(hardware, workload))
     return _built(given, room) if "problem" in given.top else Job(hardware)
 
 
@@ -72,7 +74,8 @@ def _built(given: Combined, hardware: Hardware) -> Job:
 
     built = build(hardware, problem_of(given), settings_of(given), given.inputs.tuned)
     given.warnings.extend(built.warnings)
-    return Job(hardware, (built.workload,), notes=(built.note,))
+    root_bytes = root_need(hardware, built.workload)
+    return Job(hardware, (built.workload,), notes=(built.note,), root_bytes=root_bytes)
 
 
 def _program(given: Combined, hardware: Hardware, program: Document) -> Job:
@@ -103,4 +106,4 @@ def _program(given: Combined, hardware: Hardware, program: Document) -> Job:
         skip_unknown=inputs.skip_unknown,
     )
     given.warnings.extend(model.warnings)
-    return Job(hardware, model.workloads, notes=model.notes)
+    return Job(hardware, model.workloads, notes=model.notes, root_bytes=model.root_bytes)

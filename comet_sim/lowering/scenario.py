@@ -1,5 +1,6 @@
 """A scenario's items, each as threads of its own."""
 
+from collections.abc import Mapping
 from math import prod
 from random import Random
 
@@ -41,15 +42,18 @@ _RANDOM_DRAWS = 128
 
 
 def lower_scenario(
-    draft: Draft, machine: Machine, scenario: Scenario, background: bool = False
+    draft: Draft, machine: Machine, scenario: Scenario, ended: Mapping[str, int] | None = None
 ) -> None:
-    """With `background`, the run ends without waiting for any item."""
-    if not background and all(item.repeat is None for item in scenario.items):
+    """`ended` has a signal for each item or workload that another waits for: 1 once it has ended.
+
+    Beside work that the scenario does not list, the run ends without waiting for any item.
+    """
+    background = bool(draft.threads) and not scenario.lists_workloads
+    if not draft.threads and all(item.repeat is None for item in scenario.items):
         place = scenario.items[0].place if scenario.items else Place()
         remedy = "Add transfers, collectives, compute or workloads, or run it beside a mapping."
         raise InputError("the scenario has nothing that ends", place, remedy)
-    awaited = dict.fromkeys(name for item in scenario.items for name in item.after)
-    ended = {name: draft.signal() for name in awaited}
+    ended = ended or {}
     for item in scenario.items:
         try:
             _Item(draft, machine, item, background or item.repeat is None).lower(ended)
@@ -107,8 +111,7 @@ class _Item:
         self.item = item
         self.background = background
 
-    def lower(self, ended: dict[str, int]) -> None:
-        """`ended` has a signal for each item that another waits for: 1 once it has ended."""
+    def lower(self, ended: Mapping[str, int]) -> None:
         item, work = self.item, self.item.work
         opening: list[Instruction] = []
         if item.after:

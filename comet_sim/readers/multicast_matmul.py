@@ -8,6 +8,7 @@ from comet_sim.readers.values import Value, brief, match, suggest
 from comet_sim.spec.hardware import Connection, Hardware
 from comet_sim.spec.multicast_matmul import TILE, MulticastMatmul
 from comet_sim.spec.plan.fit import size_text
+from comet_sim.spec.plan.root import check_root
 
 NAME = "multicast-matmul"
 SUMMARY = "Tenstorrent's matrix product: A is multicast along rows of cores, B down columns"
@@ -47,6 +48,7 @@ def read_multicast_matmul(
     grid, unit = _cores(hardware)
     room = hardware.memory(grid.child).capacity_bytes
     options = list(_cuts(values, grid, unit))
+    _check_matrices(values, options[0], hardware)
     for slots in (2, 1):
         for option in options:
             found = _with_slots(option, slots)
@@ -62,6 +64,13 @@ def read_multicast_matmul(
         f"{NAME} needs {size_text(least)} of each {grid.child}, which holds {size_text(room)}",
         remedy="Raise k_block_div or out_blocks_per_side, or keep the matrices in DRAM.",
     )
+
+
+def _check_matrices(values: Mapping[str, Value], cut: MulticastMatmul, hardware: Hardware) -> None:
+    m, k, n = (_up(values[dim].integer(), TILE) for dim in "MKN")
+    tiles = {"A": m * k, "B": k * n, "C": m * n}
+    sizes = [(name, tiles[name] * cut.tile_bytes) for name in tiles if name not in cut.sharded]
+    check_root(hardware, sizes, NOWHERE, "Use smaller sizes or a narrower dtype")
 
 
 def _cores(hardware: Hardware) -> tuple[Connection, str]:

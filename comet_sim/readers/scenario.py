@@ -1,7 +1,6 @@
 """The top-level key `scenario`."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -78,7 +77,8 @@ def scenario_hardware(value: Value, warnings: list[str]) -> Hardware | None:
 
 def read_scenario(
     value: Value, hardware: Hardware, warnings: list[str], constants: Constants | None = None
-) -> Scenario:
+) -> tuple[Scenario, list[Tenant]]:
+    """The scenario's traffic, and the workloads that it lists."""
     with value.table(warnings) as table:
         table.ignore("network", "workloads")
         reader = _Reader(Nodes(hardware, table.get("level")), constants or Constants({}))
@@ -87,14 +87,11 @@ def read_scenario(
             for number, entry in enumerate(table.items(section)):
                 with entry.called(f"this {word}").table(warnings) as keys:
                     items.append(reader.item(keys, section, f"{word} {number}"))
-    tenants = [tenant.name for tenant in read_tenants(value, hardware, [])]
-    apart = dict.fromkeys(tenants, "traffic runs beside the workloads, and cannot wait for one")
-    apart |= {item.name: "background traffic never ends" for item in items if item.repeat is None}
-    after = _ordering(items, apart)
-    for item in items:
-        if item.name in tenants:
-            raise InputError(f"a workload is also called {brief(item.name)}", item.place)
-    return Scenario(tuple(replace(item, after=after[item.name]) for item in items))
+    tenants = _tenants(value, hardware, warnings)
+    after = _ordering([*items, *tenants], {item.name for item in items if item.repeat is None})
+    ordered = tuple(replace(item, after=after[item.name]) for item in items)
+    tenants = [tenant._replace(after=after[tenant.name]) for tenant in tenants]
+    return Scenario(ordered, lists_workloads=bool(tenants)), tenants
 
 
 def read_exchange(keys: Table, hardware: Hardware) -> Exchange:
@@ -102,9 +99,11 @@ def read_exchange(keys: Table, hardware: Hardware) -> Exchange:
     return _Reader(Nodes(hardware), Constants({})).exchange(keys)
 
 
-def read_tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[Tenant]:
-    """The scenario's `workloads`."""
-    below = [c.fanout for c in _top_connections(hardware).values()]
+def cluster_count(hardware: Hardware) -> int:
+    return max((link.fanout for link in _top_connections(hardware).values()), default=1)
+
+
+def _tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[Tenant]:
     tenants = []
     for number, entry in enumerate(value.table([]).items("workloads")):
         with entry.called("this workload").table(warnings) as keys:
@@ -112,7 +111,7 @@ def read_tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[
             if workload is None and not files:
                 keys.warn_unknown()
                 raise entry.error("this workload has no `workload` and no `files`", "Add one.")
-            last = max(below, default=1) - 1
+            last = cluster_count(hardware) - 1
             clusters = [n for item in keys.items("clusters") for n in _numbers(item, last)]
             if len(set(clusters)) < len(clusters):
                 raise keys["clusters"].error("a cluster is listed twice", "List each once.")
@@ -121,8 +120,7 @@ def read_tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[
             tenants.append(
                 Tenant(name, tuple(clusters), after, workload, files, const, entry.place)
             )
-    order = _ordering(tenants, {})
-    return [tenant._replace(after=order[tenant.name]) for tenant in tenants]
+    return tenants
 
 
 def _numbers(value: Value, most: int) -> range:
@@ -151,10 +149,8 @@ def cut_down(hardware: Hardware, clusters: int) -> Hardware:
     return replace(hardware, connections={**hardware.connections, **fewer})
 
 
-def _ordering(
-    items: list[Item] | list[Tenant], apart: Mapping[str, str]
-) -> dict[str, tuple[str, ...]]:
-    """What each item waits for. `apart` has the reason for each name that none may wait for."""
+def _ordering(items: list[Item | Tenant], endless: set[str]) -> dict[str, tuple[str, ...]]:
+    """What each item waits for. None may wait for one that is `endless`."""
     places: dict[str, Place] = {}
     for item in items:
         if not item.name:
@@ -169,10 +165,10 @@ def _ordering(
     for item in items:
         names = []
         for name in item.after:
-            found = name if name in places else match(name, [*places, *apart])
-            if found is None or found in apart:
+            found = name if name in places else match(name, places)
+            if found is None or found in endless:
                 cause = f"{brief(item.name)} is after {brief(name)}, but "
-                cause += apart[found] if found else "nothing of its kind has that name"
+                cause += "background traffic never ends" if found else "nothing has that name"
                 remedy = "Use `start` instead." if found else suggest(name, places)
                 raise InputError(cause, item.place, remedy)
             names.append(found)

@@ -49,7 +49,8 @@ def figures(report: Report) -> Json:
         "bottleneck": report.bottleneck._asdict() if report.bottleneck else None,
         "critical_path": report.path.parts(report.cycles),
         "critical_path_by_operation": _path_by_operation(report),
-        "ends": {name: group["end"] for name, group in groups.items() if group["end"] is not None},
+        "ends": {name: group["end"] for name, group in groups.items() if group["end"] is not None}
+        | {model: groups[last]["end"] for model, last in setting.last_groups.items()},
         "groups": groups,
         "collectives": [
             {"name": name, "group": group, "algorithm": algorithm}

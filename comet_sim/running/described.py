@@ -31,6 +31,7 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         network=network,
         useful=program.useful,
         unfinished=_unfinished(program, trace),
+        last_groups={each.model: each.name for each in job.workloads if each.model},
         picks=program.picks,
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
         notes=(*job.notes, *_copies_note(trace)),

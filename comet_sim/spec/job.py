@@ -26,6 +26,8 @@ class Workload:
     mapping: Tile
     # Tells workloads apart in a report, where a job has several.
     name: str = ""
+    # The name of the scenario's model, if this is one of its groups.
+    model: str = ""
     # The workloads and scenario items that must end before this one starts.
     after: tuple[str, ...] = ()
     # The root's children to run on, in order; all of them if empty.
@@ -94,4 +96,6 @@ class Job:
     kernel: Kernel | None = None
     replay: NocTrace | None = None
     multicast_matmul: MulticastMatmul | None = None
+    # The most that the workloads hold in a chip's root memory at once, if it has a stated size.
+    root_bytes: int = 0
     origin: Origin | None = field(default=None, repr=False, compare=False)

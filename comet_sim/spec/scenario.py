@@ -79,3 +79,5 @@ class Item:
 @dataclass(frozen=True)
 class Scenario:
     items: tuple[Item, ...]
+    # Whether the job's workloads are items of this scenario, and not given beside it.
+    lists_workloads: bool = False

@@ -68,6 +68,8 @@ class Setting:
     useful: Mapping[tuple[str, str], Fraction] = field(default_factory=dict)
     # The groups of background work that the end of the run cut off.
     unfinished: tuple[str, ...] = ()
+    # For each model that a scenario lists, the group with which it ends.
+    last_groups: Mapping[str, str] = field(default_factory=dict)
     picks: tuple[Pick, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -64,10 +64,7 @@ def _memory(hardware: Hardware, level: str) -> Json:
     limits = port_limits(hardware, level)
     return {
         "instances": hardware.instances(level),
-        # A root's size is never checked, and most files leave it out.
-        "capacity_bytes": memory.capacity_bytes
-        if memory.words > 1 or level != hardware.root
-        else 0,
+        "capacity_bytes": hardware.root_bytes if level == hardware.root else memory.capacity_bytes,
         "half_duplex": memory.half_duplex,
         "access_latency_cycles": memory.access_latency,
         "port_bytes_per_cycle": {

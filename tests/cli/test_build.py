@@ -37,6 +37,18 @@ def test_a_written_mapping_reads_back_to_the_same_result(
         assert again[key] == direct[key]
 
 
+def test_the_json_of_a_flash_mapping_runs_although_its_maximum_starts_at_minus_infinity(
+    capsys, tmp_path
+):
+    inputs = ["--arch=edge", "--workload=attention", "--set=dataflow=flash", "--set=tokens=32"]
+    built, path = answer(capsys, "build", *inputs), tmp_path / "flash.yaml"
+    assert "-inf" in [
+        op["carry"]["initial"] for op in built["problem"]["operations"] if "carry" in op
+    ]
+    path.write_text(json.dumps({key: built[key] for key in ("format", "problem", "mapping")}))
+    assert main(["verify", str(path), "--arch=edge"]) == 0
+
+
 def test_the_screen_gets_a_file_that_says_who_answered(capsys):
     assert main(["build", *GEMM]) == 0
     text = capsys.readouterr().out

@@ -112,8 +112,12 @@ def test_bad_items_are_refused_by_name(scenario, message):
         ({"workloads": [GEMM | {"clusters": [1, 1]}]}, "listed twice"),
         ({"workloads": [GEMM | {"after": "w"}]}, "cycle: w is after w"),
         ({"workloads": [{"name": "w"}]}, "no `workload` and no `files`"),
-        ({"workloads": [GEMM], "transfers": [SEND | {"after": "w"}]}, "cannot wait for one"),
-        ({"workloads": [GEMM], "transfers": [SEND | {"name": "w"}]}, "also called 'w'"),
+        (
+            {"workloads": [GEMM | {"after": "a"}], "transfers": [SEND | {"after": "w"}]},
+            "cycle: a is after w is after a",
+        ),
+        ({"workloads": [GEMM | {"after": "a"}], "background": [SEND]}, "never ends"),
+        ({"workloads": [GEMM], "transfers": [SEND | {"name": "w"}]}, "'w' is used twice"),
     ],
 )
 def test_bad_workloads_are_refused_by_name(scenario, message):

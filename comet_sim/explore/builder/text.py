@@ -1,11 +1,12 @@
 """Problems as dictionaries, and documents as readable YAML."""
 
 from collections.abc import Iterable, Mapping
+from math import isfinite
 from typing import Any
 
 import yaml
 
-from comet_sim.spec.problem import Operation, Problem
+from comet_sim.spec.problem import Carry, Operation, Problem
 
 
 def problem_dict(problem: Problem) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def problem_dict(problem: Problem) -> dict[str, Any]:
 def _operation_dict(operation: Operation) -> dict[str, Any]:
     optional = {
         "computes": operation.computes,
-        "carry": operation.carry and vars(operation.carry).copy(),
+        "carry": operation.carry and _carry_dict(operation.carry),
         "causal": operation.causal and vars(operation.causal).copy(),
     }
     return {
@@ -35,6 +36,12 @@ def _operation_dict(operation: Operation) -> dict[str, Any]:
             for name, tensor in operation.tensors.items()
         ],
     }
+
+
+def _carry_dict(carry: Carry) -> dict[str, Any]:
+    """JSON has no infinity, so that is written as the text which the problem reader takes."""
+    initial = carry.initial
+    return {"over": carry.over, "initial": initial if isfinite(initial) else str(initial)}
 
 
 class _Dumper(yaml.SafeDumper):

@@ -12,7 +12,7 @@ from comet_sim.explore.graph.dims import Nest, align, source
 from comet_sim.explore.graph.fusion import fusable, kind_of
 from comet_sim.spec.graph import Access, Graph, Step, Value
 
-_CONSTANTS = ("tosa.const", "arith.constant")
+CONSTANTS = ("tosa.const", "arith.constant")
 
 
 class Group(NamedTuple):
@@ -69,7 +69,7 @@ def _folded(graph: Graph) -> set[str]:
     fixed: set[str] = set()
     folded = set()
     for node in graph.nodes if graph.arguments else ():
-        if node.name in _CONSTANTS:
+        if node.name in CONSTANTS:
             fixed.update(value.name for value in node.results)
         for step in node.steps:
             given = all(access.value.name in fixed for access in step.inputs)

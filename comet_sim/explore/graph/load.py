@@ -9,17 +9,21 @@ from comet_sim.errors import InputError
 from comet_sim.explore.builder.build import Built, build
 from comet_sim.explore.builder.settings import Settings
 from comet_sim.explore.graph.groups import Group, group
+from comet_sim.explore.graph.memory import held_values
 from comet_sim.explore.graph.problem import Posed, pose
 from comet_sim.readers.mlir.source import read_module
 from comet_sim.readers.mlir.tosa.read import read_model, skipped
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
+from comet_sim.spec.plan.root import Held, check_root, fullest, held_tensors
 
 
 class Model(NamedTuple):
     workloads: tuple[Workload, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    # As `Job.root_bytes`.
+    root_bytes: int
 
 
 def load_model(
@@ -43,15 +47,21 @@ def load_model(
     if not groups:
         raise InputError(f"function {graph.function} does no work to simulate", graph.place)
     mapped: dict[str, Built] = {}
+    held: dict[str, dict[str, Held]] = {}
+    stays = []
     workloads: list[Workload] = []
     for found in groups:
         posed = pose(found)
         if (key := repr(posed)) not in mapped:
             mapped[key] = _built(hardware, found, posed)
             warnings += [f"{found.name}: {warning}" for warning in mapped[key].warnings]
+            held[key] = held_tensors(hardware, mapped[key].workload) if hardware.root_bytes else {}
+        stays += [(found, held[key])] if held[key] else []
         # Each is mapped onto all the cores and buffers, so no two can run at once.
         after = tuple(workload.name for workload in workloads[-1:])
         workloads.append(replace(mapped[key].workload, name=found.name, after=after))
+    at_once = fullest(held_values(graph, stays, hardware.chips)) if stays else {}
+    root_bytes = check_root(hardware, at_once.items(), graph.place)
     if hardware.chips > 1 and len(groups) > 1:
         warnings.append(
             "each group is spread over the chips by itself: moving tensors from the chips of one "
@@ -62,7 +72,7 @@ def load_model(
         f"function {graph.function}; groups: {len(groups)}; mappings: {tuned} from the tuned "
         f"table, {len(mapped) - tuned} from the heuristic"
     )
-    return Model(tuple(workloads), tuple(warnings), (note,))
+    return Model(tuple(workloads), tuple(warnings), (note,), root_bytes)
 
 
 def _built(hardware: Hardware, found: Group, posed: Posed) -> Built:

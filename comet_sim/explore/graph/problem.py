@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from comet_sim.explore.graph.dims import Factor, Nest, Operand
 from comet_sim.explore.graph.groups import Group
+from comet_sim.spec.graph import Value
 from comet_sim.spec.problem import Operation, Problem, Tensor
 
 # A chain of element-wise steps is one operation while its formula is within these.
@@ -29,8 +30,16 @@ class _Operation(NamedTuple):
     formula: str
 
 
-def pose(group: Group) -> Posed:
+def values_of(group: Group) -> dict[str, Value]:
+    """The model's value behind each tensor of the group's problem."""
     operations = _chained(_with_unit_dims(group), group.outputs)
+    return {name: operand.value for operand, name in _named(operations, group)[0].items()}
+
+
+def _named(
+    operations: Sequence[_Operation], group: Group
+) -> tuple[dict[Operand, str], list[Operand], list[Operand]]:
+    """The name of every tensor, then the inputs and the outputs."""
     written = [operation.output for operation in operations]
     read = [x for operation in operations for x in operation.inputs if x not in written]
     inputs = list(dict.fromkeys(read))
@@ -41,6 +50,12 @@ def pose(group: Group) -> Posed:
         for stem, operands in (("in", inputs), ("out", outputs), ("tmp", inner))
         for k, operand in enumerate(operands)
     }
+    return names, inputs, outputs
+
+
+def pose(group: Group) -> Posed:
+    operations = _chained(_with_unit_dims(group), group.outputs)
+    names, inputs, outputs = _named(operations, group)
     dim_of = _dims(operations, list(names))
     sizes = {
         dim: prod(factor.size for factor in dim_of if dim_of[factor] == dim)

@@ -1,6 +1,6 @@
 """Adds the threads of mapped workloads to a draft."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from comet_sim.lowering.mapping.bodies import looped, nest
@@ -10,7 +10,17 @@ from comet_sim.lowering.mapping.signals import Threads, Wiring
 from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
 from comet_sim.machine.model import Machine
 from comet_sim.program.data import Store
-from comet_sim.program.instructions import Body, Delay, Flush, Give, Instruction, Label, Take
+from comet_sim.program.instructions import (
+    Body,
+    Delay,
+    Flush,
+    Give,
+    Instruction,
+    Label,
+    Take,
+    Test,
+    Wait,
+)
 from comet_sim.program.program import Draft, Thread
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Workload
@@ -20,31 +30,38 @@ _ACTORS = {"compute": compute_actors, "collective": collective_actors}
 
 
 def lower_workloads(
-    draft: Draft, machine: Machine, workloads: Sequence[Workload], timings: Timings | None = None
+    draft: Draft,
+    machine: Machine,
+    workloads: Sequence[Workload],
+    timings: Timings | None = None,
+    ended: Mapping[str, int] | None = None,
 ) -> None:
-    ended = {
-        (name, index): draft.signal()
-        for index, workload in enumerate(workloads)
-        for name in workload.after
-    }
-    for index, workload in enumerate(workloads):
+    """`ended` has a signal for each workload or item that another waits for: 1 once it has ended.
+
+    Without it the workloads are lowered apart from any scenario, and wait only for one another.
+    """
+    if ended is None:
+        awaited = {name for workload in workloads for name in workload.after}
+        ended = {each.name: draft.signal() for each in workloads if each.name in awaited}
+    for workload in workloads:
         threads = _threads(draft, machine, workload, timings or Timings({}, {}))
         before: list[Instruction] = []
-        if workload.after:
-            signals = tuple(ended[name, index] for name in dict.fromkeys(workload.after))
-            before.append(Take(signals, what=f"the end of {', '.join(workload.after)}"))
+        if after := [name for name in workload.after if name in ended]:
+            test = Test(tuple(ended[name] for name in after), "ge", 1)
+            before.append(Wait(test, what=f"the end of {', '.join(after)}"))
         if cycles := machine.hardware.launch_cycles:
             before.append(Delay(cycles, Label("launch", "overhead", group=workload.name)))
         if before:
             threads = _started_by(draft, threads, tuple(before), workload.name)
-        if followers := tuple(s for (name, _), s in ended.items() if name == workload.name):
-            threads = _ending_with(draft, threads, Give(followers), workload.name)
+        if workload.name in ended:
+            threads = _ending_with(draft, threads, Give((ended[workload.name],)), workload.name)
         draft.threads += threads
 
 
 def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timings) -> list[Thread]:
     planned = plan(machine.hardware, workload)
-    draft.warnings += planned.warnings
+    lead = f"{workload.name}, in its share of the buffers: " if workload.room_bytes else ""
+    draft.warnings += [lead + warning for warning in planned.warnings]
     loops = dict.fromkeys(loop for site in planned.sites for loop in site.loops)
     loop_ids = {loop: draft.loop(loop.name) for loop in loops}
     store_ids = {}

@@ -22,6 +22,13 @@ def size_text(count_bytes: float) -> str:
     return f"{count_bytes:.0f} B"
 
 
+def size_texts(need_bytes: int, room_bytes: int, *parts_bytes: int) -> list[str]:
+    """For a refusal: in plain bytes where rounding would make the need and the room look equal."""
+    alike = size_text(need_bytes) == size_text(room_bytes)
+    sizes = (need_bytes, room_bytes, *parts_bytes)
+    return [f"{size} B" if alike else size_text(size) for size in sizes]
+
+
 class _Check:
     def __init__(self, hardware: Hardware, layouts: dict[str, Layout]) -> None:
         self.hardware = hardware
@@ -66,9 +73,7 @@ class _Check:
 
     def _refusal(self, frame: Frame, level: str, tiles: list[tuple[str, int]]) -> InputError:
         need, room = _total(tiles), self.hardware.memory(level).capacity_bytes
-        sizes = [size_text(need), size_text(room)]
-        if sizes[0] == sizes[1]:
-            sizes = [f"{need} B", f"{room} B"]
+        sizes = size_texts(need, room)
         outer = [other.tile for other in self.above if other.slot < 0][-1:]
         constants = {
             f"{name} (now {value})": None
