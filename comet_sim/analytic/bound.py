@@ -1,9 +1,9 @@
-"""A time that no simulation with the default network can beat: that of the busiest resource."""
+"""A time that no run with the default network can beat: the launch and the busiest resource."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from comet_sim.analytic.counts import flows, works
+from comet_sim.analytic.counts import flows, joins, works
 from comet_sim.analytic.exchanges import least_elements
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
@@ -31,7 +31,8 @@ class Limit(NamedTuple):
 
 def lower_bound_cycles(job: Job, machine: Machine | None = None) -> int:
     """Pass the `machine` of the job's hardware to reuse its routes from one mapping to the next."""
-    return whole_cycles(max((limit.cycles for limit in limits(job, machine)), default=0))
+    busiest = max((limit.cycles for limit in limits(job, machine)), default=0)
+    return whole_cycles(job.hardware.launch_cycles + busiest)
 
 
 def limits(job: Job, machine: Machine | None = None) -> list[Limit]:
@@ -66,6 +67,9 @@ class _Loads:
             targets = tuple(machine.at(site.writes.level, child) for child in children)
             for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
                 self.crossing[resource] += times * size_bytes * share
+        for child, times, each in joins(machine.hardware, site):
+            if each.held:
+                self.held[machine.at(each.unit, child)] += times * each.cycles
 
     def add_leaf(self, site: Site, workload: int) -> None:
         machine, depth = self.machine, reach(self.machine.hardware, site)

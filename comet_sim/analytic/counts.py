@@ -8,11 +8,13 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+from comet_sim.machine.combining import Combiner, combiner
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
 from comet_sim.spec.plan.model import Buffer, Loop, Plan, Position, Site
+from comet_sim.spec.plan.parts import combining, fresh_loops, tile_elements
 
 # (memory level, whether it is written)
 Port = tuple[str, bool]
@@ -52,6 +54,18 @@ def flows(hardware: Hardware, site: Site) -> Iterator[Flow]:
                 times -= runs(Plan.readback_loops(site, layout, children[0]))
             if times:
                 yield Flow(children, times)
+
+
+def joins(hardware: Hardware, site: Site) -> Iterator[tuple[Position, int, Combiner]]:
+    """Of a drain: how often each child's tile is joined to a part that its parent has already."""
+    if site.kind != "drain" or not (operation := combining(site)):
+        return
+    each = combiner(hardware, site.writes.level, operation, tile_elements(site))
+    runs = cache(site.runs)
+    for child, _ in site.layout.instances(site.slot, ()):
+        fresh = fresh_loops(site, child)
+        if times := runs(()) - (0 if fresh is None else runs(fresh)):
+            yield child, times, each
 
 
 def works(hardware: Hardware, site: Site) -> Iterator[tuple[Position, Work]]:

@@ -67,8 +67,13 @@ def ranking_text(entrants: Sequence[Entrant]) -> str:
             for other, measures in wrong.items()
         ]
     verdict = ["* Changes of rank", *_bullets(changes)]
-    if not changes:
-        verdict = ["The simulation reverses none of COMET's conclusions."]
+    priced = sum("cycles" in entrant.standings for entrant in entrants)
+    if priced < 2:
+        which = "only one" if priced else "none"
+        verdict = [f"Nothing was compared: COMET can price {which} of these mappings."]
+    elif not changes:
+        among = f" about the {priced} mappings that it can price" if priced < len(entrants) else ""
+        verdict = [f"The simulation reverses none of COMET's conclusions{among}."]
     return paragraphs(table(("Mapping", *header, ""), rows), verdict)
 
 

@@ -17,6 +17,7 @@ from comet_sim.explore.builder.leaves import leaf
 from comet_sim.explore.builder.stack import Pipe
 from comet_sim.explore.builder.tiles import Tiles, on_mesh
 from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
+from comet_sim.machine.combining import combiner
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
@@ -156,6 +157,10 @@ def _add_move(
         combined = any(e.tensor == move.tensor and e.depth > depth for e in moved.exchanges)
         spread = tuple(pair for pair in spread if pair[0] in (dims if combined else ranged))
     cycles = size_bytes * _pace(pipe, spread, dims) + pipe.latency_cycles
+    if move.drains and any(dim not in dims for dim, _ in spread):
+        # The parts meet in the parent. Each child's is joined on arrival, beside the others'.
+        elements = prod([tile[dim] for dim in dims])
+        cycles += combiner(group.stack.hardware, move.target, "add", elements).cycles
     times, different = tiles.changes(depth, ranged, dims)
     if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
         cycles *= visible

@@ -3,7 +3,7 @@
 from math import inf, prod
 
 from comet_sim.analytic.bound import lower_bound_cycles
-from comet_sim.analytic.counts import flows, works
+from comet_sim.analytic.counts import flows, joins, works
 from comet_sim.explore.search.goal import Cost
 from comet_sim.machine import units
 from comet_sim.machine.model import Machine
@@ -14,14 +14,14 @@ from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Tile, walk
 from comet_sim.spec.plan.build import plan
 from comet_sim.spec.plan.model import Site
+from comet_sim.spec.plan.parts import combining
 from comet_sim.spec.problem import Problem
 
 
 def mapping_bound(job: Job, machine: Machine) -> Cost:
     """The energy is that of memories and units, without links and collectives."""
     hardware = job.hardware
-    # The other term is rounded up already.
-    cycles = int(hardware.launch_cycles) + lower_bound_cycles(job, machine)
+    cycles = lower_bound_cycles(job, machine)
     energy_pj = _static_pj(hardware, cycles)
     for site in (site for workload in job.workloads for site in plan(hardware, workload).sites):
         if site.kind == "compute":
@@ -134,7 +134,11 @@ def _transfer_pj(hardware: Hardware, site: Site) -> float:
         times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
         for children, times in flows(hardware, site)
     )
-    return byte_pj * site.tile_bits / 8
+    joining_pj = sum(
+        units.energy_pj(hardware.unit(each.unit), combining(site), times * each.priced_count)
+        for _, times, each in joins(hardware, site)
+    )
+    return byte_pj * site.tile_bits / 8 + joining_pj
 
 
 def _leaf_pj(hardware: Hardware, site: Site) -> float:

@@ -61,7 +61,10 @@ def _landed(hooks: list[Hooks]) -> Body:
 
 def _work(context: Context, actor: Actor, hooks: list[Hooks]) -> Body:
     site, work = actor.site, actor.work
-    if isinstance(work, Transfer):
+    if isinstance(work, Transfer) and actor.on_arrival:
+        signals = tuple(signal for hook in hooks for _, signal in hook.arrivals)
+        work = (work, Flush(), *actor.on_arrival, *([Give(signals)] if signals else []))
+    elif isinstance(work, Transfer):
         arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}
         for memory, signal in (arrival for hook in hooks for arrival in hook.arrivals):
             arrived.get(memory, arrived[work.targets[0]]).append(signal)

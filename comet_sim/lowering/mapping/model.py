@@ -52,6 +52,8 @@ class Actor:
     base: tuple[int, ...] = ()
     # Of a readback: it does nothing in the first iteration of all these at once.
     warm: tuple[Loop, ...] = ()
+    # Of a drain: joins its tile to the parent's, which has the sum only once this is done.
+    on_arrival: Body = ()
     hooks: dict[int, Hooks] = field(default_factory=dict)
 
     def at(self, depth: int) -> Hooks:
@@ -70,12 +72,3 @@ def loop_steps(
         for loop in site.loops
         if loop in strides and loop.dim in dims
     )
-
-
-def combining(site: Site) -> str:
-    """How parts of the result of a site's operation are joined, and "" if it has none."""
-    operation, step = site.layout.operation, site.layout.path[-1].tile.step
-    assert step is not None
-    if not operation.reduced_dims:
-        return ""
-    return "max" if step.type.endswith("rowmax") else "add"

@@ -1,12 +1,14 @@
 """The actors of fills, drains, readbacks and collectives."""
 
 from comet_sim.lowering.collectives.lower import Request, lower_collective
-from comet_sim.lowering.mapping.model import Actor, Context, combining, loop_steps
+from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
+from comet_sim.machine.combining import combiner
 from comet_sim.program.data import Move, Piece, Region
-from comet_sim.program.instructions import Label, Transfer
+from comet_sim.program.instructions import Body, Branch, Compute, Label, Transfer
 from comet_sim.spec.mapping import Collective
 from comet_sim.spec.plan.lanes import reach
 from comet_sim.spec.plan.model import Loop, Plan, Position, Site
+from comet_sim.spec.plan.parts import combining, fresh_loops, tile_elements
 
 
 def transfer_actors(context: Context, site: Site) -> list[Actor]:
@@ -35,8 +37,29 @@ def transfer_actors(context: Context, site: Site) -> list[Actor]:
         uses = ((source, origin), *((target, memory) for memory in targets))
         child = machine.memories[origin if site.kind == "drain" else targets[0]].name
         queue = f"{site.kind} of {target.tensor}, {child}"
-        actors.append(Actor(site, (site.lane, len(actors)), queue, uses, work, base, warm))
+        joining = _joining(context, site, positions[0]) if joins and site.kind == "drain" else ()
+        thread = (site.lane, len(actors))
+        actors.append(Actor(site, thread, queue, uses, work, base, warm, joining))
     return actors
+
+
+def _joining(context: Context, drain: Site, child: Position) -> Body:
+    """The arithmetic that joins a child's part of a sum to what its parent holds."""
+    fresh = fresh_loops(drain, child)
+    if fresh == ():
+        return ()
+    machine, parent, operation = context.machine, drain.writes, combining(drain)
+    unit, held, cycles, count = combiner(
+        machine.hardware, parent.level, operation, tile_elements(drain)
+    )
+    if (drain.node.number, drain.entry) in context.timings.transfers:
+        # COMET's time for the transfer stands for all of it.
+        held, cycles = False, 0
+    name = f"{operation} {parent.tensor} in {parent.level}"
+    label = Label(name, "compute", parent.tensor, drain.node.number, context.group)
+    index = machine.at(unit, child) if held else -1
+    task = Compute(label, index, cycles, cycles, work=((unit, operation, count),))
+    return (task,) if fresh is None else (Branch(context.edge(fresh), (), (task,)),)
 
 
 def collective_actors(context: Context, site: Site) -> list[Actor]:

@@ -1,0 +1,33 @@
+"""Which unit joins the parts of a sum that meet in a memory, and what that costs it."""
+
+from typing import NamedTuple
+
+from comet_sim.machine.units import vector_cost
+from comet_sim.spec.hardware import Hardware
+
+
+class Combiner(NamedTuple):
+    """The work of joining one arriving part to what a memory holds."""
+
+    unit: str
+    # A vector unit is held while it works. Any other only gives its rate and its energy.
+    held: bool
+    cycles: float
+    # What the unit's energy is priced by.
+    priced_count: int
+
+
+def combining_unit(hardware: Hardware, level: str) -> str:
+    """The nearest vector unit beneath a level, or else the nearest unit; "" if there is none."""
+    found = [level]
+    for name in found:
+        found += [c for parent, c in hardware.connections if parent == name and c not in found]
+    units = [name for name in found if hardware.levels[name].is_compute]
+    return min(units, key=lambda name: hardware.unit(name).model != "VSIMD", default="")
+
+
+def combiner(hardware: Hardware, level: str, operation: str, elements: int) -> Combiner:
+    """`level` has a unit beneath it, since a mapping has computed the parts there."""
+    unit = combining_unit(hardware, level)
+    cycles, count = vector_cost(hardware.unit(unit), operation, elements)
+    return Combiner(unit, hardware.unit(unit).model == "VSIMD", cycles, count)
