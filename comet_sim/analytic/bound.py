@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from comet_sim.analytic.counts import flows, joins, works
+from comet_sim.analytic.counts import fetches, flows, joins, works
 from comet_sim.analytic.exchanges import least_elements
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
@@ -62,11 +62,13 @@ class _Loads:
 
     def add_transfers(self, site: Site) -> None:
         machine, size_bytes = self.machine, site.tile_bits / 8
-        for children, times in flows(machine.hardware, site):
-            source = machine.at(site.reads[0].level, children[0])
-            targets = tuple(machine.at(site.writes.level, child) for child in children)
-            for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
-                self.crossing[resource] += times * size_bytes * share
+        ends = site.reads[0].level, site.writes.level
+        for moved, (origin, target) in ((flows, ends), (fetches, ends[::-1])):
+            for children, times in moved(machine.hardware, site):
+                source = machine.at(origin, children[0])
+                targets = tuple(machine.at(target, child) for child in children)
+                for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
+                    self.crossing[resource] += times * size_bytes * share
         for child, times, each in joins(machine.hardware, site):
             if each.held:
                 self.held[machine.at(each.unit, child)] += times * each.cycles

@@ -8,7 +8,7 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.combining import Combiner, combiner
+from comet_sim.machine.combining import Combiner, can_fetch, combiner
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
 from comet_sim.spec.hardware import Hardware
@@ -66,6 +66,13 @@ def joins(hardware: Hardware, site: Site) -> Iterator[tuple[Position, int, Combi
         fresh = fresh_loops(site, child)
         if times := runs(()) - (0 if fresh is None else runs(fresh)):
             yield child, times, each
+
+
+def fetches(hardware: Hardware, site: Site) -> Iterator[Flow]:
+    """Of a drain: the running sums that go the other way, for children to join their parts to."""
+    if site.kind == "drain" and can_fetch(hardware, site.writes.level, site.reads[0].level):
+        for child, times, _ in joins(hardware, site):
+            yield Flow((child,), times)
 
 
 def works(hardware: Hardware, site: Site) -> Iterator[tuple[Position, Work]]:

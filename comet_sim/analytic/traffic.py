@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from comet_sim.analytic.counts import Port, flows, works
+from comet_sim.analytic.counts import Port, fetches, flows, works
 from comet_sim.analytic.exchanges import volume
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
@@ -29,6 +29,9 @@ def traffic_bytes(
             for children, times in flows(hardware, site):
                 bits[site.reads[0].level, False] += times * site.tile_bits
                 bits[site.writes.level, True] += times * site.tile_bits * len(children)
+            for _, times in fetches(hardware, site):
+                bits[site.writes.level, False] += times * site.tile_bits
+                bits[site.reads[0].level, True] += times * site.tile_bits
     return {
         name: {"read": bits[name, False] / 8, "write": bits[name, True] / 8}
         for name, level in hardware.levels.items()

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from comet_sim.machine.ports import bandwidth
 from comet_sim.machine.units import vector_cost
 from comet_sim.spec.hardware import Hardware
 
 
 class Combiner(NamedTuple):
-    """The work of joining one arriving part to what a memory holds."""
+    """The work of joining one part to the running sum."""
 
     unit: str
     # A vector unit is held while it works. Any other only gives its rate and its energy.
@@ -24,6 +25,12 @@ def combining_unit(hardware: Hardware, level: str) -> str:
         found += [c for parent, c in hardware.connections if parent == name and c not in found]
     units = [name for name in found if hardware.levels[name].is_compute]
     return min(units, key=lambda name: hardware.unit(name).model != "VSIMD", default="")
+
+
+def can_fetch(hardware: Hardware, parent: str, child: str) -> bool:
+    """Whether a running sum can come down to a child. If not, the parent accumulates in place."""
+    reads = bandwidth(hardware.memory(parent), "child", written=False)
+    return bool(reads and bandwidth(hardware.memory(child), "parent", written=True))
 
 
 def combiner(hardware: Hardware, level: str, operation: str, elements: int) -> Combiner:

@@ -148,3 +148,14 @@ def test_each_needs_two_mappings_and_names_the_bad_one(tmp_path, capsys):
 def test_jobs_to_rank_need_names():
     with pytest.raises(comet_sim.InputError, match="not a list"):
         comet_sim.compare([load(document())] * 2)
+
+
+@pytest.mark.parametrize(("priced", "words"), [(0, "none"), (1, "only one")])
+def test_a_ranking_says_when_comet_priced_too_few_to_compare(priced, words):
+    padded = document()
+    padded["problem"]["instance"]["M"] -= 1
+    padded["mapping"]["pad"] = ["M"]
+    jobs = {"first": load(document() if priced else padded), "second": load(padded)}
+    printed = str(comet_sim.compare(jobs))
+    assert f"Nothing was compared: COMET can price {words} of these mappings." in printed
+    assert "reverses" not in printed

@@ -17,7 +17,7 @@ def durations(job):
     for index, ticks in zip(trace.rows.task, trace.rows.end - trace.rows.start, strict=True):
         task = trace.tasks[index]
         # The steps of a collective move its data in no time.
-        if ticks or task.label.role != "collective":
+        if ticks or task.label.role not in ("collective", "readback", "compute"):
             cycles = (ticks + task.latency_ticks) / TICKS_PER_CYCLE
             found[task.label.node, task.label.tensor].add(cycles)
     return dict(found), result.cycles

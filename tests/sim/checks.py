@@ -14,7 +14,7 @@ def simulated(job, **options):
     return program, machine, run(program, machine, **options)
 
 
-def check_run(machine, trace, *, fits=True):
+def check_run(machine, trace):
     rows, totals, tasks = trace.rows, trace.totals, trace.tasks
     alone = np.array([task.alone_ticks for task in tasks])
     assert (rows.end - rows.start - rows.paused >= alone[rows.task] - 1).all()
@@ -34,4 +34,4 @@ def check_run(machine, trace, *, fits=True):
     held = np.bincount(trace.occupancy.memory, trace.occupancy.bits)
     assert not held.any()
     for memory, bits in zip(machine.memories, totals.peak_bits, strict=True):
-        assert bits <= 8 * memory.capacity_bytes or not (fits and memory.capacity_bytes)
+        assert bits <= 8 * memory.capacity_bytes or not memory.capacity_bytes

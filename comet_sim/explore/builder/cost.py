@@ -17,7 +17,7 @@ from comet_sim.explore.builder.leaves import leaf
 from comet_sim.explore.builder.stack import Pipe
 from comet_sim.explore.builder.tiles import Tiles, on_mesh
 from comet_sim.explore.builder.traffic import Exchange, Move, Traffic, traffic
-from comet_sim.machine.combining import combiner
+from comet_sim.machine.combining import can_fetch, combiner
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
@@ -158,8 +158,12 @@ def _add_move(
         spread = tuple(pair for pair in spread if pair[0] in (dims if combined else ranged))
     cycles = size_bytes * _pace(pipe, spread, dims) + pipe.latency_cycles
     if move.drains and any(dim not in dims for dim, _ in spread):
-        # The parts meet in the parent. Each child's is joined on arrival, beside the others'.
+        # The parts meet in the parent. All children but one fetch the running sum and add to it.
         elements = prod([tile[dim] for dim in dims])
+        if can_fetch(group.stack.hardware, move.target, move.child):
+            down = group.stack.pipe(move.target, move.child, False)
+            fetching = prod(f for _, f in spread) - prod(f for dim, f in spread if dim in dims)
+            cycles += size_bytes * max(down.alone, fetching * down.together) + down.latency_cycles
         cycles += combiner(group.stack.hardware, move.target, "add", elements).cycles
     times, different = tiles.changes(depth, ranged, dims)
     if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):

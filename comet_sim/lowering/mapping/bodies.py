@@ -61,14 +61,11 @@ def _landed(hooks: list[Hooks]) -> Body:
 
 def _work(context: Context, actor: Actor, hooks: list[Hooks]) -> Body:
     site, work = actor.site, actor.work
-    if isinstance(work, Transfer) and actor.on_arrival:
-        signals = tuple(signal for hook in hooks for _, signal in hook.arrivals)
-        work = (work, Flush(), *actor.on_arrival, *([Give(signals)] if signals else []))
-    elif isinstance(work, Transfer):
+    if isinstance(work, Transfer):
         arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}
         for memory, signal in (arrival for hook in hooks for arrival in hook.arrivals):
             arrived.get(memory, arrived[work.targets[0]]).append(signal)
-        work = (work._replace(arrived=tuple(map(tuple, arrived.values()))),)
+        work = (*actor.joining, work._replace(arrived=tuple(map(tuple, arrived.values()))))
     if not (actor.warm or site.first or site.last):
         return work
     instead = _landed(hooks)

@@ -52,8 +52,8 @@ class Actor:
     base: tuple[int, ...] = ()
     # Of a readback: it does nothing in the first iteration of all these at once.
     warm: tuple[Loop, ...] = ()
-    # Of a drain: joins its tile to the parent's, which has the sum only once this is done.
-    on_arrival: Body = ()
+    # Of a drain: what comes first, if the parent has another part of the same sum.
+    joining: Body = ()
     hooks: dict[int, Hooks] = field(default_factory=dict)
 
     def at(self, depth: int) -> Hooks:

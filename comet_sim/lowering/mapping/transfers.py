@@ -2,9 +2,17 @@
 
 from comet_sim.lowering.collectives.lower import Request, lower_collective
 from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
-from comet_sim.machine.combining import combiner
+from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.program.data import Move, Piece, Region
-from comet_sim.program.instructions import Body, Branch, Compute, Label, Transfer
+from comet_sim.program.instructions import (
+    Body,
+    Branch,
+    Compute,
+    Flush,
+    Instruction,
+    Label,
+    Transfer,
+)
 from comet_sim.spec.mapping import Collective
 from comet_sim.spec.plan.lanes import reach
 from comet_sim.spec.plan.model import Loop, Plan, Position, Site
@@ -37,29 +45,37 @@ def transfer_actors(context: Context, site: Site) -> list[Actor]:
         uses = ((source, origin), *((target, memory) for memory in targets))
         child = machine.memories[origin if site.kind == "drain" else targets[0]].name
         queue = f"{site.kind} of {target.tensor}, {child}"
-        joining = _joining(context, site, positions[0]) if joins and site.kind == "drain" else ()
+        joining = _joining(context, site, positions[0], work) if site.kind == "drain" else ()
         thread = (site.lane, len(actors))
         actors.append(Actor(site, thread, queue, uses, work, base, warm, joining))
     return actors
 
 
-def _joining(context: Context, drain: Site, child: Position) -> Body:
-    """The arithmetic that joins a child's part of a sum to what its parent holds."""
+def _joining(context: Context, drain: Site, child: Position, work: Transfer) -> Body:
+    """A child fetches the running sum and joins its own part to it, before `work` drains that.
+
+    This gives the time and the energy. The values are joined by the moves of the drain.
+    """
     fresh = fresh_loops(drain, child)
     if fresh == ():
         return ()
-    machine, parent, operation = context.machine, drain.writes, combining(drain)
+    machine, (own,), parent = context.machine, drain.reads, drain.writes
+    operation, tensor = combining(drain), parent.tensor
     unit, held, cycles, count = combiner(
         machine.hardware, parent.level, operation, tile_elements(drain)
     )
-    if (drain.node.number, drain.entry) in context.timings.transfers:
-        # COMET's time for the transfer stands for all of it.
-        held, cycles = False, 0
-    name = f"{operation} {parent.tensor} in {parent.level}"
-    label = Label(name, "compute", parent.tensor, drain.node.number, context.group)
-    index = machine.at(unit, child) if held else -1
-    task = Compute(label, index, cycles, cycles, work=((unit, operation, count),))
-    return (task,) if fresh is None else (Branch(context.edge(fresh), (), (task,)),)
+    # With `--network formula`, COMET's time for the drain stands for all of this.
+    free = work.fixed_cycles is not None
+    body: list[Instruction] = []
+    if can_fetch(machine.hardware, parent.level, own.level):
+        back = work.label._replace(name=f"{tensor} {parent.level}->{own.level}", role="readback")
+        fixed_cycles = 0 if free else None
+        fetch = Transfer(back, work.targets, work.sources, work.bits, fixed_cycles=fixed_cycles)
+        body += [fetch, Flush()]
+    label = work.label._replace(name=f"{operation} {tensor} for {parent.level}", role="compute")
+    index, cycles = (-1, 0) if free else (machine.at(unit, child) if held else -1, cycles)
+    body.append(Compute(label, index, cycles, cycles, work=((unit, operation, count),)))
+    return tuple(body) if fresh is None else (Branch(context.edge(fresh), (), tuple(body)),)
 
 
 def collective_actors(context: Context, site: Site) -> list[Actor]:

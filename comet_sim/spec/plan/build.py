@@ -11,6 +11,7 @@ from comet_sim.spec.plan.model import Plan
 from comet_sim.spec.plan.schedule import schedule
 from comet_sim.spec.plan.sites import Walk
 from comet_sim.spec.plan.space import allocate
+from comet_sim.spec.plan.spill import spill
 
 
 def plan(hardware: Hardware, workload: Workload) -> Plan:
@@ -23,6 +24,8 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     sites = schedule(walk.sites)
     walk.check_outputs(sites, workload.mapping.place)
     bound_loops(workload.problem, sites)
+    if not workload.mapping.fit_live:
+        sites = spill(hardware, sites, walk.warnings)
     assign_lanes(hardware, sites)
     room = hardware.narrowed(workload.room_bytes)
     buffers = allocate(room, workload.mapping, sites, walk.warnings)

@@ -15,7 +15,19 @@ from comet_sim.spec.plan.model import Buffer, Loop, Site, shared_depth
 def allocate(
     hardware: Hardware, mapping: Tile, sites: list[Site], warnings: list[str]
 ) -> tuple[Buffer, ...]:
+    buffers = measure(hardware, sites)
+    order = {site: index for index, site in enumerate(sites)}
+    for level in dict.fromkeys(b.level for b in buffers if b.level != hardware.root):
+        here = [buffer for buffer in buffers if buffer.level == level]
+        _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping, warnings)
+    return buffers
+
+
+def measure(hardware: Hardware, sites: list[Site]) -> tuple[Buffer, ...]:
+    """The buffers of these sites, each with its `sites`, `loops` and `slot_bits` set anew."""
     buffers = tuple(dict.fromkeys(buffer for site in sites for buffer in site.buffers))
+    for buffer in buffers:
+        buffer.sites = []
     for site in sites:
         for buffer in site.buffers:
             buffer.sites.append(site)
@@ -25,10 +37,6 @@ def allocate(
         slot = hardware.depth(buffer.level)
         precision_bits = min(site.precision_bits(buffer.tensor) for site in buffer.sites)
         buffer.slot_bits = precision_bits * max(_elements(buffer, s, slot) for s in buffer.sites)
-    order = {site: index for index, site in enumerate(sites)}
-    for level in dict.fromkeys(buffer.level for buffer in on_chip):
-        here = [buffer for buffer in on_chip if buffer.level == level]
-        _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping, warnings)
     return buffers
 
 
@@ -117,12 +125,10 @@ def _place(
             f"the tiles that are in use together need {size_text(height() / 8)} of {level}, which "
             f"holds {size_text(room_bits / 8)}"
         )
-        if mapping.fit_live:
-            remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
-            raise InputError(cause, mapping.place, remedy)
-        warnings.append(
-            f"{cause}. COMET's check accepts that, and the run goes on as if they fitted."
-        )
+        if not mapping.fit_live:
+            cause += ", and spilling to the level above does not make enough room"
+        remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
+        raise InputError(cause, mapping.place, remedy)
     single = []
     overlapping = [b for b in buffers if b.loops and len({site.lane for site in b.sites}) > 1]
     for buffer in sorted(overlapping, key=lambda buffer: buffer.slot_bits):

@@ -2,24 +2,23 @@
 
 A spilled tensor is fetched again for each task that uses it, in the pieces that the task needs, so
 it holds space only while it is in use. If it was made in the level, it is first written to the
-level above. These transfers are ordinary sites, so they are timed, counted and verified as any other.
+level above. These transfers are ordinary sites, timed, counted and verified as any other.
 """
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.mapping import Entry, Tile
+from comet_sim.spec.mapping import Entry
 from comet_sim.spec.plan.model import Buffer, Loop, Site
-from comet_sim.spec.plan.space import least_bits
+from comet_sim.spec.plan.space import least_bytes, measure
 
 
-def spill(hardware: Hardware, sites: list[Site]) -> tuple[list[Site], list[str]]:
-    """The sites with the transfers that make each level fit, and a warning for each such level.
+def spill(hardware: Hardware, sites: list[Site], warnings: list[str]) -> list[Site]:
+    """The sites, with the transfers that make each level fit.
 
     A level that no choice of spills helps enough is left as it is, for `allocate` to refuse.
     """
-    warnings = []
     levels = dict.fromkeys(buffer.level for site in sites for buffer in site.buffers)
     levels.pop(hardware.root, None)
     # What leaves one level needs room in the next, so the innermost comes first.
@@ -28,18 +27,19 @@ def spill(hardware: Hardware, sites: list[Site]) -> tuple[list[Site], list[str]]
             sites = _spilled(hardware, sites, chosen)
             names = ", ".join(dict.fromkeys(buffer.tensor for buffer in chosen))
             warnings.append(
-                f"the tiles that are in use together do not fit in {level}, so it spills {names} "
-                f"to {hardware.levels[level].parent} and fetches them again for each use."
+                f"the tiles that are in use together do not fit in {level}, so it spills {names}: "
+                f"each use fetches its tile from {hardware.levels[level].parent} again."
             )
-    return sites, warnings
+    return sites
 
 
 def _choose(hardware: Hardware, sites: list[Site], level: str) -> list[Buffer]:
     """Takes the buffers that add least traffic until the level fits, then drops needless ones."""
 
     def fits(chosen: list[Buffer]) -> bool:
-        need_bits = least_bits(hardware, _spilled(hardware, sites, chosen), level)
-        return need_bits <= 8 * hardware.memory(level).capacity_bytes
+        trial = _spilled(hardware, sites, chosen)
+        here = [buffer for buffer in measure(hardware, trial) if buffer.level == level]
+        return least_bytes(here, trial) <= hardware.memory(level).capacity_bytes
 
     if fits([]):
         return []
@@ -80,10 +80,14 @@ def _without(hardware: Hardware, sites: list[Site], buffer: Buffer) -> list[Site
         if any(site.writes is above for site in after[: after.index(readers[-1])]):
             return None
         changed = [site for site in sites if site is not writer]
-    elif eviction := _eviction(hardware, writer, readers):
-        transfer, above = eviction, eviction.writes
-        changed = list(sites)
-        changed.insert(_span(sites, writer, len(eviction.loops))[-1] + 1, eviction)
+    elif drain := _eviction(hardware, sites, writer, readers):
+        transfer, above = drain, drain.writes
+        changed, depth = list(sites), len(drain.loops)
+        changed.insert(_span(sites, writer, depth)[-1] + 1, drain)
+        if sums := _sum_loops(drain, drain.loops):
+            back = replace(drain, kind="readback", reads=(above,), writes=buffer, revisits=sums)
+            first_user = next(site for site in sites if buffer in site.buffers)
+            changed.insert(_span(sites, first_user, depth)[0], back)
     else:
         return None
     for reader in readers:
@@ -96,20 +100,16 @@ def _without(hardware: Hardware, sites: list[Site], buffer: Buffer) -> list[Site
 
 def _fetch(sites: list[Site], reader: Site, buffer: Buffer, above: Buffer, like: Site) -> Site:
     """The fill that brings one reader its tile. `like` gives its level, node and precision."""
-    loops, extents = _tile_of(reader, like.slot)
-    # The tile may stay through inner loops that neither change it nor run another operation.
-    while loops and not _moves_on(reader, loops[-1], buffer):
-        inside = [site for site in sites if loops[-1] in site.loops]
-        if any(site.layout.operation is not reader.layout.operation for site in inside):
-            break
-        loops = loops[:-1]
+    loops, extents = _stay(sites, reader, buffer, like.slot)
     own = Buffer(buffer.tensor, buffer.dims, buffer.level)
     fill = replace(like, kind="fill", layout=reader.layout, reads=(above,), writes=own)
     return _placed(replace(fill, extents=extents), reader, loops)
 
 
-def _eviction(hardware: Hardware, writer: Site, readers: list[Site]) -> Site | None:
-    """The drain that takes each finished tile of a result to the level above.
+def _eviction(
+    hardware: Hardware, sites: list[Site], writer: Site, readers: list[Site]
+) -> Site | None:
+    """The drain that takes each tile of a result, or of its running sum, to the level above.
 
     There is none for carried state, or for a sum that is still in parts when it is read.
     """
@@ -122,38 +122,46 @@ def _eviction(hardware: Hardware, writer: Site, readers: list[Site]) -> Site | N
     # Of instances that repeat one another's work, one writes the result.
     cells = list(layout.cells)
     cells[slot] = tuple(cell for cell in cells[slot] if cell.leads(operation.dims))
-    loops, extents = _tile_of(writer, slot)
-    sums = [loop for loop in loops if loop in layout.strides and loop.dim not in buffer.dims]
-    summing = loops[loops.index(sums[0]) :] if sums else ()
-    if (
-        not all(cell.leads(buffer.dims) for cell in cells[slot])
-        or any(_moves_on(writer, loop, buffer) for loop in summing)
-        or any(loop in reader.loops for reader in readers for loop in summing)
-    ):
+    sums = _sum_loops(writer, writer.loops)
+    unfinished = any(lp in r.loops and lp not in r.last for r in readers for lp in sums)
+    if unfinished or not all(cell.leads(buffer.dims) for cell in cells[slot]):
         return None
+    loops, extents = _stay(sites, writer, buffer, slot)
     parent = hardware.levels[buffer.level].parent
     assert parent is not None
     bits = writer.precision_bits(buffer.tensor)
     entry = Entry(buffer.tensor, operation.name, parent, buffer.level, bits, ())
-    node: Tile = replace(frame.tile, entries=(*frame.tile.entries, entry))
+    node = replace(frame.tile, entries=(*frame.tile.entries, entry))
     above, spread = Buffer(buffer.tensor, buffer.dims, parent), replace(layout, cells=tuple(cells))
     at = len(frame.tile.entries)
     drain = Site("drain", node, writer.path, spread, slot, extents, (buffer,), above, at)
-    return _placed(drain, writer, loops[: len(loops) - len(summing)])
+    return _placed(drain, writer, loops)
 
 
-def _tile_of(user: Site, slot: int) -> tuple[tuple[Loop, ...], dict[str, int]]:
-    """The loops of a site above any spread beneath `slot`, and its tile in one instance there."""
-    path = user.layout.path
+def _stay(
+    sites: list[Site], user: Site, buffer: Buffer, slot: int
+) -> tuple[tuple[Loop, ...], dict[str, int]]:
+    """The loops in whose every iteration a site's tile of a spilled buffer moves, and that tile.
+
+    The tile is what one instance at `slot` needs. It stays through inner loops that neither change
+    it nor run another operation.
+    """
+    layout, path = user.layout, user.layout.path
     end = next((i for i, frame in enumerate(path) if frame.slot > slot), len(path) - 1)
     beneath = {loop for frame in path[end:] for loop in frame.loops}
     loops = tuple(loop for loop in user.loops if loop not in beneath)
-    return loops, user.layout.extents(end, slot)
+    while loops and not (loops[-1] in layout.strides and loops[-1].dim in buffer.dims):
+        inside = [site for site in sites if loops[-1] in site.loops]
+        if any(site.layout.operation is not layout.operation for site in inside):
+            break
+        loops = loops[:-1]
+    return loops, layout.extents(end, slot)
 
 
-def _moves_on(site: Site, loop: Loop, buffer: Buffer) -> bool:
-    """Whether each iteration of the loop takes the site to another part of the buffer's tensor."""
-    return loop in site.layout.strides and loop.dim in buffer.dims
+def _sum_loops(writer: Site, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+    """Those of `loops` in whose every iteration a site adds to the same elements."""
+    strides, dims = writer.layout.strides, writer.writes.dims
+    return tuple(loop for loop in loops if loop in strides and loop.dim not in dims)
 
 
 def _placed(transfer: Site, user: Site, loops: tuple[Loop, ...]) -> Site:

@@ -32,8 +32,8 @@ def test_every_regular_case_is_planned_and_each_mapping_runs_soundly():
             chosen[case["mapping"]] = (distance, job)
     assert len(chosen) == 36
     for _, job in chosen.values():
-        program, machine, trace = simulated(job)
-        check_run(machine, trace, fits=not any("as if" in text for text in program.warnings))
+        _, machine, trace = simulated(job)
+        check_run(machine, trace)
         problem = job.workloads[0].problem
         gemms = [
             op for op in problem.operations.values() if op.reduced_dims and len(op.inputs) == 2

@@ -45,9 +45,10 @@ def walked(tensor, core_buffer, dram, clusters, gb, cores, leaf):
                     continue
                 moved[child, "read"] += copies * tile_bytes
                 moved[parent, "write"] += copies * tile_bytes
-                if has_sum(tile, again):
-                    moved[parent, "read"] += tile_bytes
-                    moved[child, "write"] += tile_bytes
+                # All children but the first fetch the running sum; that one does if there is one.
+                fetches = copies - 1 + has_sum(tile, again)
+                moved[parent, "read"] += fetches * tile_bytes
+                moved[child, "write"] += fetches * tile_bytes
 
     outer = [name(i) for i in points(dram)]
     between("DRAM", "GB", outer, points(clusters), size(gb, cores, leaf), lambda _, again: again)
