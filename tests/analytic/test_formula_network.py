@@ -16,7 +16,7 @@ def durations(job):
     trace, found = result.report.trace, defaultdict(set)
     for index, ticks in zip(trace.rows.task, trace.rows.end - trace.rows.start, strict=True):
         task = trace.tasks[index]
-        # The steps of a collective move its data in no time.
+        # The steps of a collective, and the joining of partial sums, take no time of their own.
         if ticks or task.label.role not in ("collective", "readback", "compute"):
             cycles = (ticks + task.latency_ticks) / TICKS_PER_CYCLE
             found[task.label.node, task.label.tensor].add(cycles)
