@@ -246,7 +246,7 @@ def test_unknown_work_is_named_with_its_line(tmp_path, line, named):
         (single("matmul", "4x4 2x3", "2x4"), "cannot multiply 4x4 by 2x3"),
         (
             single("matmul", "1x4x2 1x2x3", "1x4x5"),
-            "has 1x4x5 where its other shapes call for 1x4x3",
+            "has a result of 1x4x5, but its operands give 1x4x3",
         ),
         (single("add", "4x3 4x2", "4x3"), "has 4x2 where"),
         (single("add", "4x3", "4x3"), "takes 2 operands"),

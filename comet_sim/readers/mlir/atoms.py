@@ -1,6 +1,7 @@
 """The smallest parts of MLIR text, read by xdsl: types, constants, maps and other attributes."""
 
 import re
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
@@ -114,7 +115,8 @@ def _value(attribute: Attribute) -> object:
             part.position if isinstance(part, AffineDimExpr) else frozenset(part.used_dims())
             for part in attribute.data.results
         )
-        return IndexMap(attribute.data.num_dims, tuple(results))
+        at = None if attribute.data.num_symbols else partial(attribute.data.eval, symbols=())
+        return IndexMap(attribute.data.num_dims, tuple(results), at)
     return str(attribute)
 
 

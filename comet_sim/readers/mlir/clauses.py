@@ -42,16 +42,21 @@ def assemble(
         regions[0] = regions[0]._replace(arguments=bound)
     names = {name for name, _ in bound}
     uses = [item.value.name for item in _flat(items) if isinstance(item.value, Use)]
+    operands = tuple(use for use in uses if use not in names)
+    values = [item.value for item in items]
+    declares = name.endswith(".func") and "->" in values and not generic
     return Statement(
         name,
         results,
-        tuple(use for use in uses if use not in names),
+        operands,
         attributes,
         tuple(literals),
         tuple(_result_types(items, len(results))),
         tuple(regions),
         place,
         _dictionary(name, items, name_end),
+        _operand_types(name, items, operands),
+        tuple(_types(items[values.index("->") :])) if declares else (),
     )
 
 
@@ -123,6 +128,30 @@ def _result_types(items: list[Item], count: int) -> list[Type]:
         return _types(items[values.index("outs") + 1 :])[:count]
     # `: T`, `: T to U` and `: T into U` all end in the type of the result.
     return _types(items)[-1:] * count
+
+
+def _operand_types(
+    name: str, items: list[Item], operands: tuple[str, ...]
+) -> tuple[tuple[str, Type], ...]:
+    """From `: (T, U) -> V`, `: T to U`, `ins(%a, %b : T, U)` and a return's `: T, U`."""
+
+    def paired(names: Sequence[str], types: Sequence[Type]) -> list[tuple[str, Type]]:
+        return list(zip(names, types, strict=True)) if len(names) == len(types) else []
+
+    values = [item.value for item in items]
+    found = []
+    for k, value in enumerate(values):
+        match values[k : k + 3] if isinstance(value, str) else ():
+            case [":", Bracket("(", inner), "->"]:
+                return tuple(paired(operands, _types(inner)))
+            case [":", Type() as type_, "to" | "into"]:
+                found += paired(operands[:1], [type_])
+            case [":", *_] if name.endswith(".return"):
+                found += paired(operands, _types(items))
+            case ["ins" | "outs", Bracket("(", inner), *_]:
+                names = [item.value.name for item in inner if isinstance(item.value, Use)]
+                found += paired(names, _types(inner))
+    return tuple(found)
 
 
 def _dictionary(name: str, items: list[Item], name_end: int) -> tuple[int, int]:

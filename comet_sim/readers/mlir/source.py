@@ -35,7 +35,7 @@ def read_module(path: str | os.PathLike[str]) -> Module:
         if name in functions:
             name = f"{name}:{statement.place.line}"
         if body.statements:
-            functions[name] = Function(name, body, statement.place)
+            functions[name] = Function(name, body, statement.place, statement.returns)
     if not functions:
         raise InputError("the file defines no function", place, "It needs a func.func with a body.")
     return Module(text, functions, place)

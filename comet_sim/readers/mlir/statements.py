@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_sim.errors import InputError, Place
@@ -45,6 +45,8 @@ class IndexMap:
 
     loops: int
     results: tuple[int | frozenset[int], ...]
+    # The indices at a point of the loops, where the map is written out and has no symbols.
+    at: Callable[[Sequence[int]], Sequence[int]] | None = field(default=None, compare=False)
 
 
 class Region(NamedTuple):
@@ -71,6 +73,10 @@ class Statement:
     place: Place
     # Where its attribute dictionary is in the text; empty, where one may go.
     dictionary: tuple[int, int]
+    # The operands whose types it states, with those types.
+    operand_types: tuple[tuple[str, Type], ...] = ()
+    # The types that a function says it returns.
+    returns: tuple[Type, ...] = ()
 
     def error(self, cause: str, remedy: str = "") -> InputError:
         return InputError(f"{self.name} {cause}", self.place, remedy)
@@ -91,6 +97,7 @@ class Function(NamedTuple):
     name: str
     body: Region
     place: Place
+    returns: tuple[Type, ...] = ()
 
 
 class Module(NamedTuple):

@@ -6,7 +6,7 @@ from functools import partial
 from comet_sim.readers.mlir.integers import INTEGER_OPERATIONS, evaluate
 from comet_sim.readers.mlir.statements import INDEX_BITS, Dense, float_of
 from comet_sim.readers.mlir.tosa.elementwise import is_integer
-from comet_sim.readers.mlir.tosa.reading import ZERO, Reader, Reading, literal
+from comet_sim.readers.mlir.tosa.reading import ZERO, Reader, Reading, literal, spelled
 from comet_sim.spec.graph import Value
 
 _SHAPE_SUMS = {
@@ -44,6 +44,10 @@ def _constant(reading: Reading) -> None:
     length = "".join(type_.body for type_ in statement.result_types)
     if len(numbers) == 1 and length.isdigit():
         numbers *= min(int(length), 64)
+    if isinstance(given, Dense) and len(numbers) > 1 and "complex" not in value.element:
+        tensor = value.name not in reading.scope.scalars
+        cause = f"has {len(numbers)} values for {spelled(value)}"
+        reading.require(not tensor or len(numbers) == value.elements, cause)
     reading.scope.numbers[value.name] = numbers
     if len(set(numbers)) == 1:
         reading.scope.splats[value.name] = literal(numbers[0])
@@ -67,7 +71,7 @@ def _sized(reading: Reading, extents: list[Value]) -> Value:
     """The result of an operation that has an operand for each dynamic extent."""
     given = (reading.listed(reading.scope.numbers.get(v.name, ())) for v in extents)
     declared = next((t.shape for t in reading.statement.result_types), None) or ()
-    return reading.result([n or next(iter(next(given, ())), None) for n in declared])
+    return reading.declared([n or next(iter(next(given, ())), None) for n in declared])
 
 
 def _dim(reading: Reading) -> None:

@@ -86,6 +86,9 @@ def _elementwise(reading: Reading, name: str) -> None:
     formula = FORMULAS[name]
     inputs = reading.operands(arity(formula))
     output = reading.result(broadcast(inputs))
+    if not reading.statement.name.startswith("tosa."):
+        # Only TOSA broadcasts. A select may have one condition for all elements.
+        reading.shaped(output.shape, *(value for value in inputs if value.shape))
     if name in ("cmpf", "cmpi", "fpowi"):
         # Their pretty syntax gives only the types of the operands.
         element, bits = (inputs[0].element, inputs[0].bits) if name == "fpowi" else ("i1", 1)

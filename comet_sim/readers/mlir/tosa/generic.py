@@ -11,6 +11,7 @@ from comet_sim.readers.mlir.tosa.reading import (
     NotUnderstoodError,
     Reader,
     Reading,
+    spelled,
 )
 from comet_sim.spec.graph import Access, StepKind, Value
 
@@ -40,6 +41,8 @@ def accesses(
         for extent, loop in zip(value.shape, found.results, strict=True):
             if isinstance(loop, int):
                 sizes[loop] = max(sizes[loop], extent)
+    for value, found in zip(values, checked, strict=True):
+        _check_reach(reading, value, found, sizes)
     return [_access(reading, *pair, sizes) for pair in zip(values, checked, strict=True)], sizes
 
 
@@ -61,6 +64,21 @@ def accumulate(
     if adds:
         joined = "{0} + {1}" if formula.startswith("sum") else "max({0}, {1})"
         reading.map(joined, [sums, start.value], output)
+
+
+def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> None:
+    """An axis is as long as its loop, or holds the index of the nest's first and last points."""
+    reading.shaped([sizes[k] if isinstance(k, int) else None for k in found.results], value)
+    if found.at is None or 0 in (*sizes, value.elements):
+        return
+    for point in ([0] * len(sizes), [size - 1 for size in sizes]):
+        try:
+            indices = found.at(point)
+        except ZeroDivisionError:
+            raise reading.statement.error("has an indexing map that divides by zero") from None
+        for axis, (index, extent) in enumerate(zip(indices, value.shape, strict=True)):
+            cause = f"reaches index {index} of axis {axis} of {spelled(value)}"
+            reading.require(0 <= index < extent, cause)
 
 
 def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> Access:

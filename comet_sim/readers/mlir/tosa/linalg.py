@@ -9,7 +9,7 @@ from comet_sim.readers.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.readers.mlir.tosa.generic import accesses, accumulate, operands
 from comet_sim.readers.mlir.tosa.layouts import transpose
 from comet_sim.readers.mlir.tosa.products import PRODUCT, convolve, count_products
-from comet_sim.readers.mlir.tosa.reading import NotUnderstoodError, Reader, Reading
+from comet_sim.readers.mlir.tosa.reading import NotUnderstoodError, Reader, Reading, spelled
 from comet_sim.readers.mlir.tosa.reductions import pool
 from comet_sim.spec.graph import Access, Value
 
@@ -34,7 +34,7 @@ _CONTRACTIONS = {
     "contract": "",
 }
 _CONVOLUTION = re.compile(r"linalg\.(depthwise_)?conv_\dd_([a-z]+)_([a-z]+)(?:_q)?")
-_POOL = re.compile(r"linalg\.pooling_[a-z]+_(sum|max|min)(?:_unsigned)?")
+_POOL = re.compile(r"linalg\.pooling_([a-z]+)_(sum|max|min)(?:_unsigned)?")
 # linalg lowers these to operations of the `math` dialect, which count as no arithmetic.
 _MATH = ("exp", "log", "abs", "ceil", "floor", "round", "sqrt", "rsqrt", "tanh", "erf", "powf")
 
@@ -49,9 +49,15 @@ def windowed(name: str) -> Reader | None:
         of_weights = "".join(roles.get(axis, "k") for axis in weights)
         of_output += "n" * (bool(depthwise) and "m" in weights)
         known = set(of_weights) <= {*of_output, "k"}
-        return partial(_convolution, roles=(of_weights, of_output)) if known else None
+        return (
+            partial(_convolution, roles=(of_weights, of_output), axes=(image, weights))
+            if known
+            else None
+        )
     if found := _POOL.fullmatch(name):
-        return partial(_pool, formula="sum({0})" if found[1] == "sum" else "max({0})")
+        return partial(
+            _pool, formula="sum({0})" if found[2] == "sum" else "max({0})", axes=found[1]
+        )
     return None
 
 
@@ -80,15 +86,46 @@ def _contraction(reading: Reading, loops: str) -> None:
     accumulate(reading, PRODUCT, [a, b], start, sizes)
 
 
-def _convolution(reading: Reading, roles: tuple[str, str]) -> None:
+def _convolution(reading: Reading, roles: tuple[str, str], axes: tuple[str, str]) -> None:
+    """`axes` has the letters that the name gives to the axes of the image and of the weights."""
     image, weights, start = _operands(reading, 2)
     output = reading.result(start.shape)
+    reading.ranked(len(roles[1]), output)
+    _check_window(reading, image, weights, output, axes)
     sums = convolve(reading, image, weights, reading.temporary(output.shape, output), roles)
     reading.map("{0} + {1}", [sums, start], output)
 
 
-def _pool(reading: Reading, formula: str) -> None:
+def _check_window(
+    reading: Reading, image: Value, window: Value, output: Value, axes: tuple[str, str]
+) -> None:
+    """The image has the batch and channels of the others, and room for every window.
+
+    As in MLIR, it may have more rows and columns than the windows reach.
+    """
+    reading.ranked(len(axes[0]), image)
+    reading.ranked(len(axes[1]), window)
+    of_image, of_output = (dict(zip(axes[0], x.shape, strict=False)) for x in (image, output))
+    of_window = dict(zip(axes[1], window.shape, strict=True))
+    reading.shaped([(of_output | of_window)[x] if x in "ncg" else None for x in axes[0]], image)
+    spatial = [axis for axis in axes[0] if axis in "dhw"]
+    strides, dilations = (
+        reading.known(name, len(spatial)) if reading.integers(name) else (1,) * len(spatial)
+        for name in ("strides", "dilations")
+    )
+    for axis, stride, dilation in zip(spatial, strides, dilations, strict=True):
+        needed = (of_output[axis] - 1) * stride + (of_window.get(axis, 1) - 1) * dilation + 1
+        cause = (
+            f"has a result of {spelled(output)}, whose windows span {needed} where the image,"
+            f" {spelled(image)}, has {of_image[axis]}"
+        )
+        reading.require(needed <= of_image[axis], cause)
+
+
+def _pool(reading: Reading, formula: str, axes: str) -> None:
     image, window, start = _operands(reading, 2)
+    reading.ranked(len(axes), start)
+    _check_window(reading, image, window, start, (axes, re.sub("[^dhw]", "", axes)))
     pool(reading, formula, image, window.elements, reading.result(start.shape))
 
 
@@ -104,12 +141,14 @@ def _elementwise(reading: Reading, name: str = "") -> None:
         (*read, written), sizes = accesses(reading, [*inputs, output], maps)
         reading.step("map", written, read, sizes, FORMULAS[name])
     else:
+        reading.shaped(output.shape, *(value for value in inputs if value.shape))
         reading.map(FORMULAS[name], inputs, output)
 
 
 def _transpose(reading: Reading) -> None:
-    value, _ = _operands(reading, 1)
+    value, start = _operands(reading, 1)
     transpose(reading, value, reading.known("permutation", len(value.shape)))
+    reading.shaped(reading.value(reading.statement.results[0]).shape, start)
 
 
 def _broadcast(reading: Reading) -> None:
@@ -122,7 +161,8 @@ def _broadcast(reading: Reading) -> None:
 
 
 def _softmax(reading: Reading) -> None:
-    value, _ = _operands(reading, 1)
+    value, start = _operands(reading, 1)
+    reading.shaped(value.shape, start)
     axis = reading.axis(value, "dimension")
     output = reading.result(value.shape)
     row = (*value.shape[:axis], 1, *value.shape[axis + 1 :])
@@ -140,7 +180,12 @@ def _softmax(reading: Reading) -> None:
 READERS: dict[str, Reader] = {
     **{f"linalg.{name}": partial(_elementwise, name=name) for name in FORMULAS},
     **{f"linalg.{name}": partial(_contraction, loops=x) for name, x in _CONTRACTIONS.items()},
-    **{f"linalg.conv_{n}d": partial(_convolution, roles=("k" * n, "m" * n)) for n in (1, 2, 3)},
+    **{
+        f"linalg.conv_{n}d": partial(
+            _convolution, roles=("k" * n, "m" * n), axes=("dhw"[-n:], "dhw"[-n:])
+        )
+        for n in (1, 2, 3)
+    },
     **{f"linalg.elem{name}": _elementwise for name in ("entwise", "wise_unary", "wise_binary")},
     "linalg.fill": partial(_elementwise, name="copy"),
     "linalg.transpose": _transpose,

@@ -51,15 +51,15 @@ def slid(reading: Reading, image: Value, kernel: Sequence[int], channels: int) -
     if min(*stride, *dilation, *kernel) < 1:
         raise reading.statement.error("has a kernel, stride or dilation under 1")
     padded = (image.shape[k + 1] + pad[2 * k] + pad[2 * k + 1] for k in range(count))
-    positions = (
+    positions = tuple(
         (extent - (kernel[k] - 1) * dilation[k] - 1) // stride[k] + 1
         for k, extent in enumerate(padded)
     )
-    wanted = image._replace(shape=(image.shape[0], *positions, channels))
-    output = reading.result(wanted.shape)
-    cause = f"has a result of {spelled(output)}, but its window gives {spelled(wanted)}"
-    reading.require(output.shape == wanted.shape or "stride" not in given, cause)
-    return output
+    # With no stride stated, only the result's type tells how the window moves.
+    known = positions if "stride" in given else [None] * count
+    output = reading.declared((image.shape[0], *positions, channels))
+    wanted = (image.shape[0], *known, channels)
+    return reading.gives(wanted, output)
 
 
 def _matmul(reading: Reading) -> None:
@@ -67,11 +67,11 @@ def _matmul(reading: Reading) -> None:
     if min(len(a.shape), len(b.shape)) < 2:
         raise reading.statement.error(f"cannot multiply {spelled(a)} by {spelled(b)}")
     batch = broadcast([value._replace(shape=value.shape[:-2]) for value in (a, b)])
+    reading.require(a.shape[-1] == b.shape[-2], f"cannot multiply {spelled(a)} by {spelled(b)}")
     output = reading.result((*batch, a.shape[-2], b.shape[-1]))
     reading.ranked(len(batch) + 2, output)
     reading.nest(output.elements, 0, 2)
     count_products(reading, output.elements * a.shape[-1], a, output)
-    reading.require(a.shape[-1] == b.shape[-2], f"cannot multiply {spelled(a)} by {spelled(b)}")
     m, n, k = range(len(batch), len(batch) + 3)
     inputs = [
         along(value, (*range(len(output.shape) - len(value.shape), m), *last))
@@ -101,7 +101,8 @@ def _convolution(reading: Reading, spatial: int) -> None:
     image, weights, bias = reading.operands(3)
     reading.ranked(spatial + 2, image, weights)
     cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
-    reading.require(image.shape[-1] % max(weights.shape[-1], 1) == 0, cause)
+    groups = reading.known("group", 1)[0] if "group" in reading.statement.attributes else 1
+    reading.require(image.shape[-1] == groups * weights.shape[-1], cause)
     output = slid(reading, image, weights.shape[1:-1], weights.shape[0])
     if spatial == 3:
         reading.nest(weights.elements, 0, 2)

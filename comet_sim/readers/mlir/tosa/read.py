@@ -1,7 +1,8 @@
 """The graph of a model's function."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -37,7 +38,6 @@ _SINKS = (
     "ml_program.global_store",
     "util.global.store",
     "bufferization.dealloc_tensor",
-    "bufferization.materialize_in_destination",
     "memref.dealloc",
 )
 
@@ -128,6 +128,7 @@ class _FunctionReader:
                 self._call(reading, callee, calls)
             elif statement.name in _RETURNS and len(calls) > 1:
                 returned = reading.operands()
+                self._check(reading, partial(_check_types, reading, function))
             elif node := _node(reading, function):
                 self.nodes.append(node)
         return returned
@@ -139,8 +140,31 @@ class _FunctionReader:
         names = [name for name, _ in callee.body.arguments]
         values = dict(zip(names, reading.operands(len(names)), strict=True))
         inner = replace(scope, values=values, prefix=f"{callee.name}.{self.statements}")
+
+        def check_arguments() -> None:
+            for name, type_ in statement.operand_types:
+                reading.typed(name, reading.value(name), type_)
+            for name, (_, type_) in zip(statement.operands, callee.body.arguments, strict=False):
+                reading.typed(name, reading.value(name), type_, f" in @{callee.name}")
+
+        def check_results() -> None:
+            results = zip(statement.results, returned, statement.result_types, strict=False)
+            for name, value, type_ in results:
+                reading.typed(name, value, type_)
+
+        self._check(reading, check_arguments)
         returned = self.read(callee, inner, (*calls, callee.name))
         scope.values |= dict(zip(statement.results, returned, strict=False))
+        self._check(reading, check_results)
+
+    def _check(self, reading: Reading, check: Callable[[], None]) -> None:
+        """A call or its return is no node, unless it has a fault to keep."""
+        statement = reading.statement
+        try:
+            check()
+        except InputError as fault:
+            where = statement.place, statement.dictionary
+            self.nodes.append(Node(statement.name, (), (), (), reading.counts, *where, fault, True))
 
 
 def _node(reading: Reading, function: Function) -> Node | None:
@@ -159,7 +183,7 @@ def _node(reading: Reading, function: Function) -> Node | None:
         # What follows it can still be read, and still depends on what came before it.
         reading.steps.clear()
         for index in range(len(statement.result_types)):
-            reading.layout(operands, reading.result(next((v.shape for v in operands), ()), index))
+            reading.layout(operands, reading.declared(next((v.shape for v in operands), ()), index))
     results = [scope.values[name] for name in statement.results if name in scope.values]
     shaped = any(value.name not in scope.scalars for value in (*operands, *results))
     if not (shaped or fault or statement.name.startswith("tosa.")):
@@ -182,6 +206,8 @@ def _read(reading: Reading, function: Function) -> None:
     if function.body.branches and statement.name.startswith("cf.") and "br" in statement.name:
         raise NotUnderstoodError
     reader = _READERS.get(statement.name) or linalg.windowed(statement.name)
+    if reader or statement.name in _SINKS:
+        _check_types(reading, function)
     if not _touches_tensors(statement, reading.scope):
         is_constant = statement.name in constants.READERS
         (reader if reader and is_constant else constants.scalar)(reading)
@@ -190,8 +216,20 @@ def _read(reading: Reading, function: Function) -> None:
     elif statement.name == "func.call":
         if statement.results or "print" not in statement.symbol("callee").lower():
             raise NotUnderstoodError(f"to @{statement.symbol('callee')}, which has no body,")
-    elif statement.name not in _SINKS and not statement.name.startswith("check."):
+    elif statement.results or not (statement.name in _SINKS or statement.name.startswith("check.")):
         raise NotUnderstoodError
+
+
+def _check_types(reading: Reading, function: Function) -> None:
+    """The types that an operation states for its operands, and a function for its results."""
+    statement = reading.statement
+    for name, type_ in statement.operand_types:
+        if type_.kind == "tensor":
+            reading.typed(name, reading.value(name), type_)
+    if statement.name in _RETURNS:
+        for name, type_ in zip(statement.operands, function.returns, strict=False):
+            if type_.kind == "tensor":
+                reading.typed(name, reading.value(name), type_, f" in the type of @{function.name}")
 
 
 def _touches_tensors(statement: Statement, scope: Scope) -> bool:

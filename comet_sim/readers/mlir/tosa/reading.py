@@ -39,7 +39,20 @@ class Reading:
             raise self.statement.error(f"takes {count} operands, and has {len(names)}")
         return [self.value(name) for name in names[:count]]
 
-    def result(self, shape: Sequence[int | None] = (), index: int = 0) -> Value:
+    def result(self, shape: Sequence[int | None] | None = None, index: int = 0) -> Value:
+        """Defines a result, whose type has to agree with `shape`, the one that its operands give.
+
+        None stands for a shape, or an extent, that they leave open.
+        """
+        value = self.declared(shape or (), index)
+        return value if shape is None else self.gives(shape, value)
+
+    def gives(self, shape: Sequence[int | None], result: Value) -> Value:
+        cause = f"has a result of {spelled(result)}, but its operands give {_by(shape)}"
+        self.require(_agree(result.shape, shape), cause)
+        return result
+
+    def declared(self, shape: Sequence[int | None] = (), index: int = 0) -> Value:
         """Defines a result. `shape` is used only where its type leaves an extent open."""
         statement = self.statement
         if index >= len(statement.result_types):
@@ -99,6 +112,17 @@ class Reading:
         if not holds and not any(self.scope.extents.values()):
             raise self.statement.error(cause)
 
+    def typed(self, name: str, value: Value, type_: Type | None, where: str = "") -> None:
+        """Checks a value against a type that is stated for it."""
+        if type_ and type_.kind == "tensor" and type_.shape is not None:
+            cause = f"has {name} as {_by(type_.shape)}{where}, but it is {spelled(value)}"
+            self.require(_agree(value.shape, type_.shape), cause)
+
+    def shaped(self, shape: Sequence[int | None], *values: Value) -> None:
+        for value in values:
+            cause = f"has {spelled(value)} where its other shapes call for {_by(shape)}"
+            self.require(_agree(value.shape, shape), cause)
+
     def ranked(self, rank: int, *values: Value) -> None:
         for value in values:
             if len(value.shape) != rank:
@@ -118,9 +142,7 @@ class Reading:
         formula: str = "",
     ) -> Value:
         for access in (output, *inputs) if kind not in ("reshape", "layout") else ():
-            wanted = tuple(1 if loop is None else sizes[loop] for loop in access.loops)
-            cause = f"has {spelled(access.value)} where its other shapes call for {_by(wanted)}"
-            self.require(wanted == access.value.shape, cause)
+            self.shaped([1 if loop is None else sizes[loop] for loop in access.loops], access.value)
         step = Step(kind, output, tuple(inputs), tuple(sizes), formula)
         if kind == "map":
             step = self._with_constants(step)
@@ -201,5 +223,10 @@ def spelled(value: Value) -> str:
     return _by(value.shape)
 
 
-def _by(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape)) or "a scalar"
+def _by(shape: Sequence[int | None]) -> str:
+    return "x".join("?" if extent is None else str(extent) for extent in shape) or "a scalar"
+
+
+def _agree(shape: Sequence[int], other: Sequence[int | None]) -> bool:
+    same = (wanted in (None, extent) for extent, wanted in zip(shape, other, strict=False))
+    return len(shape) == len(other) and all(same)

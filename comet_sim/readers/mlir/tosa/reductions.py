@@ -66,6 +66,8 @@ def _pool(reading: Reading, average: bool) -> None:
 
 def _gather(reading: Reading) -> None:
     table, indices = reading.operands(2)
+    reading.ranked(3, table)
+    reading.shaped((table.shape[0], None), indices)
     output = reading.result((*indices.shape, *table.shape[-1:]))
     reading.nest(output.elements, 1, 2)
     fetch(reading, [table, indices], output)
@@ -74,16 +76,33 @@ def _gather(reading: Reading) -> None:
 def _scatter(reading: Reading) -> None:
     """In place: only the new elements move."""
     table, indices, new = reading.operands(3)
+    reading.ranked(3, table)
+    reading.shaped((table.shape[0], None), indices)
+    reading.shaped((*indices.shape, table.shape[2]), new)
     output = reading.result(table.shape)
     written = reading.temporary(new.shape, new)
     fetch(reading, [new, indices], written)
     reading.layout([table, written], output)
 
 
+def _resized(reading: Reading, image: Value) -> list[int | None]:
+    """The height and width. `scale` has a numerator and a denominator for each."""
+    scale, offset, border = (
+        [n for n in reading.integers(name, operand) if n is not None]
+        for operand, name in enumerate(("scale", "offset", "border"), 1)
+    )
+    if (len(scale), len(offset), len(border)) != (4, 2, 2) or min(scale) < 1:
+        return [None, None]
+    return [
+        ((image.shape[k + 1] - 1) * scale[2 * k] - offset[k] + border[k]) // scale[2 * k + 1] + 1
+        for k in range(2)
+    ]
+
+
 def _resize(reading: Reading) -> None:
     (image,) = reading.operands(1)
     reading.ranked(4, image)
-    output = reading.result((image.shape[0], None, None, image.shape[3]))
+    output = reading.result((image.shape[0], *_resized(reading, image), image.shape[3]))
     if "BILINEAR" not in str(reading.statement.attributes.get("mode")):
         reading.nest(output.elements, 26, 1)
         fetch(reading, [image], output)
