@@ -177,6 +177,8 @@ class Kernel:
     function: str
     # What each rank does.
     ranks: tuple[Actions, ...]
+    # For each rank, the most that its tiles hold at once. 0 where only `Chunks` use tiles.
+    tile_bits: tuple[int, ...]
     warnings: tuple[str, ...] = ()
     # The buffers that their cluster's memory has no room for, which lie in the root memory.
     spilled: frozenset[Buffer] = frozenset()

@@ -173,3 +173,19 @@ def test_a_product_with_a_repeated_row_costs_as_tmul(tmp_path):
     plain = case(saved(tmp_path, text, "kernel.pto"), arch="edge")
     # It reads 2,048 + 256 bytes, at 64 a cycle.
     assert case("tile-op.pto", arch="edge")["cycles"] == plain["cycles"] == 36
+
+
+def test_tiles_that_are_needed_at_once_fit_together(tmp_path):
+    def large():
+        return Kernel().buffer("a", 8, 64).buffer("b", 8, 64).tiles("vec, 384x64xf32", "t", "u")
+
+    assert cycles(tmp_path, large(), load("t"), store("t"), load("u"), store("u"))
+    with pytest.raises(InputError, match="196,608 bytes, but OB holds 131,072"):
+        cycles(tmp_path, large(), load("t"), load("u"), store("t"), store("u"))
+
+
+def test_buffers_past_a_chips_dram_are_refused(tmp_path):
+    found = Kernel().buffer("a", 2**26, 64).tiles(TILE, "t").add(load("t"))
+    path = saved(tmp_path, found.text(), "kernel.pto")
+    with pytest.raises(InputError, match=f"{2**34:,} bytes .* holds {12 * 2**30:,}"):
+        comet_sim.load(path, arch="wormhole", chips=2)

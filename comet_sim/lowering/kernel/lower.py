@@ -32,9 +32,9 @@ from comet_sim.spec import kernel as spec
 def lower_kernel(draft: Draft, machine: Machine, kernel: spec.Kernel) -> None:
     signals: defaultdict[spec.Cell, int] = defaultdict(draft.signal)
     for rank, actions in enumerate(kernel.ranks):
-        core = _Core(draft, machine, rank, signals, kernel.spilled)
-        bodies = Dealer(draft, core.name, core.action, core.test).deal(actions)
-        draft.threads.append(Thread(core.name, bodies.pop("scalar")))
+        core = _Core(draft, machine, rank, signals, kernel)
+        bodies = Dealer(draft, core.name, core.action, core.test).deal((*actions, spec.Barrier()))
+        draft.threads.append(Thread(core.name, core.holding(core.kept_bits, bodies.pop("scalar"))))
         draft.threads += [Thread(f"{core.name} {p} pipe", x) for p, x in bodies.items() if x]
 
 
@@ -47,12 +47,14 @@ class _Core:
         machine: Machine,
         rank: int,
         signals: defaultdict[spec.Cell, int],
-        spilled: frozenset[spec.Buffer],
+        kernel: spec.Kernel,
     ) -> None:
         self.draft = draft
         self.machine = machine
         self.signals = signals
-        self.spilled = spilled
+        self.spilled = kernel.spilled
+        # Room that is held from start to end, in which all tiles lie.
+        self.kept_bits = kernel.tile_bits[rank]
         self.flags: defaultdict[tuple[str, str, int], int] = defaultdict(draft.signal)
         self.name = f"rank {rank}"
         self.levels = spec.Ranks.of(machine.hardware)
@@ -69,9 +71,9 @@ class _Core:
     def action(self, action: spec.Action) -> Body:
         match action:
             case spec.Copy():
-                return self._holding(action.chunks, self._copy(action))
+                return self._staged(action.chunks, self._copy(action))
             case spec.Reduce():
-                return self._holding(action.chunks, self._reduce(action))
+                return self._staged(action.chunks, self._reduce(action))
             case spec.Move(name, buffer, bits, True, pipe):
                 return self._store(name, "traffic", buffer, bits, pipe)
             case spec.Move(name, buffer, bits, _, pipe):
@@ -164,9 +166,11 @@ class _Core:
         priced = ((levels.unit, work.type, count),)
         return Compute(label, self.unit, max(active, streaming), active, 0, priced, streams)
 
-    def _holding(self, chunks: spec.Chunks, body: Body) -> Body:
-        taken, given = (Occupy(self.staging, sign * chunks.tile_bits) for sign in (1, -1))
-        return (taken, *body, given)
+    def _staged(self, chunks: spec.Chunks, body: Body) -> Body:
+        return body if self.kept_bits else self.holding(chunks.tile_bits, body)
+
+    def holding(self, bits: int, body: Body) -> Body:
+        return (Occupy(self.staging, bits), *body, Occupy(self.staging, -bits)) if bits else body
 
     def _home(self, buffer: spec.Buffer) -> int:
         if buffer in self.spilled:

@@ -8,7 +8,7 @@ from comet_sim.readers.mlir.integers import wrapped
 from comet_sim.readers.mlir.pto.rank import Handler, Rank
 from comet_sim.readers.mlir.pto.scalars import FLOAT, moved, operands
 from comet_sim.readers.mlir.pto.signals import MAX_SIGNAL_ELEMENTS, cells
-from comet_sim.readers.mlir.pto.staged import buffer, check_room, note_written
+from comet_sim.readers.mlir.pto.staged import buffer, note_written
 from comet_sim.readers.mlir.pto.stores import Stores
 from comet_sim.readers.mlir.pto.values import (
     Integer,
@@ -49,7 +49,8 @@ def _tile_move(rank: Rank, statement: Statement, stored: bool) -> Sequence[Value
     names = operands(statement, 2)
     tile_name, view_name = (names[0], names[-1]) if stored else (names[-1], names[0])
     tile, view = rank.get(statement, tile_name, Tile), buffer(rank, statement, view_name, False)
-    check_room(rank, statement, [tile])
+    rank.tile_uses.append((statement, [tile], ()) if stored else (statement, (), [tile]))
+    rank.keeps_tiles = True
     bits = min(view.elements, prod(tile.valid)) * bits_of(view.pointer.element)
     home, tiles = view.pointer.buffer, (tile.area,)
     if stored:
@@ -111,7 +112,8 @@ def _vector(rank: Rank, statement: Statement, type_: str) -> Sequence[Value]:
     *names, written = operands(statement, 2)
     given = [rank.value(statement, name) for name in names]
     tiles = [*(x for x in given if isinstance(x, Tile)), rank.get(statement, written, Tile)]
-    check_room(rank, statement, tiles)
+    rank.tile_uses.append((statement, tiles[:-1], tiles[-1:]))
+    rank.keeps_tiles = True
     *read, written_bits = (prod(tile.valid) * bits_of(tile.element) for tile in tiles)
     elements = max(prod(tile.valid) for tile in tiles)
     name = statement.name.removeprefix("pto.")

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from comet_sim.errors import located
 from comet_sim.readers.mlir.pto.stores import Stores
-from comet_sim.readers.mlir.pto.values import Integer, Known, Undecided, Unknown, Value
+from comet_sim.readers.mlir.pto.values import Integer, Known, Tile, Undecided, Unknown, Value
 from comet_sim.readers.mlir.statements import Module, Statement
 from comet_sim.spec.kernel import Action, Area, Assign, Buffer, Cell, Condition, If
 
@@ -50,6 +50,10 @@ class Rank:
         # For each tile that holds one number throughout, that number.
         self.filled: dict[Area, int] = {}
         self.stores: dict[Buffer, Stores] = {}
+        # Each operation on tiles, with those that it reads and those that it writes.
+        self.tile_uses: list[tuple[Statement, Sequence[Tile], Sequence[Tile]]] = []
+        # Whether it loads, stores or computes tiles itself, and so keeps them between operations.
+        self.keeps_tiles = False
         self.steps = 0
         self.depth = 0
         self._codes: dict[Known, int] = {}

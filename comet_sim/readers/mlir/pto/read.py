@@ -1,6 +1,5 @@
 """Choosing a kernel's function, and giving each rank its arguments."""
 
-from collections import Counter
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
@@ -10,6 +9,7 @@ from comet_sim.readers.mlir.integers import wrapped
 from comet_sim.readers.mlir.pto import signals, staged
 from comet_sim.readers.mlir.pto.control import REMOTE_OFFSET, run
 from comet_sim.readers.mlir.pto.rank import Launch, Rank
+from comet_sim.readers.mlir.pto.room import peak_tile_bits, spilled_buffers
 from comet_sim.readers.mlir.pto.scalars import FLOAT
 from comet_sim.readers.mlir.pto.values import Integer, Pointer, Unknown, Value, View, space_of
 from comet_sim.readers.mlir.source import named_function, read_module, unused, whole_number
@@ -50,7 +50,7 @@ def read_kernel(
     homes = _homes(entry, types, binds, launch.ranks)
     rank_name = _rank_name(entry, types, rank_arg, launch)
     header = Statement(f"@{entry.name}", (), (), {}, (), (), (), entry.place, (0, 0))
-    ranks = []
+    ranks, tile_bits = [], []
     for number in range(launch.ranks):
         rank = Rank(launch, number)
         arguments = [
@@ -61,12 +61,14 @@ def read_kernel(
         ]
         run(rank, entry.body, arguments, header)
         ranks.append(tuple(rank.actions))
+        peak_bits = peak_tile_bits(rank)
+        tile_bits.append(peak_bits if rank.keeps_tiles else 0)
     _check_signals(launch)
     warnings = [*unused(launch.constants, types, f"function {entry.name}"), *launch.warnings]
     if others:
         text = f"running {entry.name}; --function picks another of {', '.join(others)}"
         warnings.append(located(text, entry.place))
-    spilled = _spilled(launch, room(levels.home))
+    spilled = spilled_buffers(hardware, launch.used_bytes, entry.place)
     if spilled:
         names = ", ".join(sorted({buffer.pointer for buffer in spilled}))
         text = (
@@ -74,18 +76,7 @@ def read_kernel(
             f" have no room for {names}; what does not fit lies in {hardware.root}"
         )
         warnings.append(located(text, entry.place))
-    return Kernel(entry.name, tuple(ranks), tuple(warnings), spilled)
-
-
-def _spilled(launch: Launch, room_bytes: int) -> frozenset[Buffer]:
-    """Each rank's memory takes its buffers from the smallest up, while it has room."""
-    taken: Counter[int] = Counter()
-    spilled = set()
-    for buffer, size_bytes in sorted(launch.used_bytes.items(), key=lambda x: (x[1], x[0])):
-        taken[buffer.rank] += size_bytes
-        if 0 < room_bytes < taken[buffer.rank]:
-            spilled.add(buffer)
-    return frozenset(spilled)
+    return Kernel(entry.name, tuple(ranks), tuple(tile_bits), tuple(warnings), spilled)
 
 
 def _called(module: Module) -> set[str]:

@@ -42,15 +42,6 @@ def note_written(rank: Rank, view: View) -> None:
         rank.launch.overwritten.add((view.pointer.buffer, first, first + view.reach))
 
 
-def check_room(rank: Rank, statement: Statement, tiles: Sequence[Tile]) -> int:
-    """The bits of tiles that are used together, which have to fit the staging buffer."""
-    bits, launch = sum({tile.area: tile.bits for tile in tiles}.values()), rank.launch
-    if 0 < launch.staging_bytes < bits / 8:
-        cause = f"has tiles of {bits // 8:,} bytes, but {launch.staging} holds"
-        raise statement.error(f"{cause} {launch.staging_bytes:,}", "Use smaller tiles.")
-    return bits
-
-
 def _chunks(
     rank: Rank, statement: Statement, data: View, names: Sequence[str], accumulates: bool = False
 ) -> Chunks:
@@ -75,7 +66,8 @@ def _chunks(
     else:
         blocks = [_blocks(statement, tile, axis, n) for axis, n in enumerate((rows, columns))]
         overlapped = second
-    bits = check_room(rank, statement, tiles)
+    rank.tile_uses.append((statement, (), tiles))
+    bits = sum({x.area: x.bits for x in tiles}.values())
     areas = tuple(x.area for x in tiles)
     return Chunks(prod(outer), blocks[0], blocks[1], bits_of(tile.element), bits, overlapped, areas)
 

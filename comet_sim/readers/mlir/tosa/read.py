@@ -144,8 +144,8 @@ class _FunctionReader:
         def check_arguments() -> None:
             for name, type_ in statement.operand_types:
                 reading.typed(name, reading.value(name), type_)
-            for name, (_, type_) in zip(statement.operands, callee.body.arguments, strict=False):
-                reading.typed(name, reading.value(name), type_, f" in @{callee.name}")
+            for name, (_, taken) in zip(statement.operands, callee.body.arguments, strict=False):
+                reading.typed(name, reading.value(name), taken, f" in @{callee.name}")
 
         def check_results() -> None:
             results = zip(statement.results, returned, statement.result_types, strict=False)
