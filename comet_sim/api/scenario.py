@@ -51,7 +51,7 @@ def with_scenario(job: Job, given: Combined) -> Job:
     workloads: list[Workload] = []
     for tenant in tenants:
         first, *rest = own[tenant.name].workloads
-        workloads += replace(first, after=awaited(tenant.after)), *rest
+        workloads += replace(first, start=tenant.start, after=awaited(tenant.after)), *rest
     items = tuple(replace(item, after=awaited(item.after)) for item in scenario.items)
     return replace(
         job,

@@ -70,11 +70,12 @@ def settings_of(given: Combined) -> Settings:
 
 
 def _built(given: Combined, hardware: Hardware) -> Job:
-    from comet_sim.explore.builder.build import build
+    from comet_sim.explore.builder.build import build_whole
+    from comet_sim.explore.builder.space import Space
 
-    built = build(hardware, problem_of(given), settings_of(given), given.inputs.tuned)
+    space = Space(hardware, problem_of(given), settings_of(given))
+    built, root_bytes = build_whole(space, given.inputs.tuned)
     given.warnings.extend(built.warnings)
-    root_bytes = root_need(hardware, built.workload)
     return Job(hardware, (built.workload,), notes=(built.note,), root_bytes=root_bytes)
 
 

@@ -13,7 +13,7 @@ from comet_sim.cli.options import (
     warn,
 )
 from comet_sim.errors import InputError
-from comet_sim.explore.builder.build import build_in
+from comet_sim.explore.builder.build import build_whole
 from comet_sim.explore.builder.settings import read_settings
 from comet_sim.explore.builder.space import Space
 from comet_sim.explore.builder.text import document_text
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         remedy = "Leave it out: give only the hardware and a problem or --workload."
         raise InputError("there is nothing to build, since this is a mapping", given.place, remedy)
     space = Space(origin.hardware(), origin.problem(), read_settings(origin.constants))
-    built = build_in(space, origin.tuned)
+    built, _ = build_whole(space, origin.tuned)
     document = built.document
     warnings = [*origin.warnings(), *built.warnings, *ignored_constraints(origin)]
     warn(warnings)

@@ -41,6 +41,7 @@ class Tenant(NamedTuple):
 
     name: str
     clusters: tuple[int, ...]
+    start: float
     after: tuple[str, ...]
     workload: Value | None
     files: tuple[Value, ...]
@@ -87,7 +88,7 @@ def read_scenario(
             for number, entry in enumerate(table.items(section)):
                 with entry.called(f"this {word}").table(warnings) as keys:
                     items.append(reader.item(keys, section, f"{word} {number}"))
-    tenants = _tenants(value, hardware, warnings)
+    tenants = _tenants(value, reader, warnings)
     after = _ordering([*items, *tenants], {item.name for item in items if item.repeat is None})
     ordered = tuple(replace(item, after=after[item.name]) for item in items)
     tenants = [tenant._replace(after=after[tenant.name]) for tenant in tenants]
@@ -103,7 +104,7 @@ def cluster_count(hardware: Hardware) -> int:
     return max((link.fanout for link in _top_connections(hardware).values()), default=1)
 
 
-def _tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[Tenant]:
+def _tenants(value: Value, reader: "_Reader", warnings: list[str]) -> list[Tenant]:
     tenants = []
     for number, entry in enumerate(value.table([]).items("workloads")):
         with entry.called("this workload").table(warnings) as keys:
@@ -111,14 +112,18 @@ def _tenants(value: Value, hardware: Hardware, warnings: list[str]) -> list[Tena
             if workload is None and not files:
                 keys.warn_unknown()
                 raise entry.error("this workload has no `workload` and no `files`", "Add one.")
-            last = cluster_count(hardware) - 1
+            last = cluster_count(reader.nodes.hardware) - 1
             clusters = [n for item in keys.items("clusters") for n in _numbers(item, last)]
             if len(set(clusters)) < len(clusters):
                 raise keys["clusters"].error("a cluster is listed twice", "List each once.")
             name, const = keys.text("name", f"workload {number}"), keys.get("const")
             after = tuple(item.text() for item in keys.items("after"))
+            for key in (key for key in ("repeat", "period") if key in keys):
+                remedy = "List it once for each run, each `after` the one before or with a `start`."
+                raise keys[key].error(f"a workload cannot have `{key}`", remedy)
+            start = reader.cycles(keys, "start")
             tenants.append(
-                Tenant(name, tuple(clusters), after, workload, files, const, entry.place)
+                Tenant(name, tuple(clusters), start, after, workload, files, const, entry.place)
             )
     return tenants
 
@@ -201,16 +206,16 @@ class _Reader:
             source, targets = self.nodes.one(keys["src"]), self.nodes.several(keys["dst"])
             work = Message(source, targets, read_bytes(self.resolve(keys["bytes"])))
         repeat = None if endless else self._count(keys, "repeat", 1, MOST_REPEATS)
-        period = self._cycles(keys, "period")
+        period = self.cycles(keys, "period")
         if isinstance(work, RandomTraffic):
             period = self.resolve(keys["period"]).number(1, MOST_CYCLES)
         elif period and repeat == 1:
             keys.warn("period has no effect without repeat", keys["period"].place)
         after = tuple(item.text() for item in keys.items("after"))
-        name, start = keys.text("name", usual_name), self._cycles(keys, "start")
+        name, start = keys.text("name", usual_name), self.cycles(keys, "start")
         return Item(name, work, start, after, repeat, period, keys.place)
 
-    def _cycles(self, keys: Table, key: str) -> float:
+    def cycles(self, keys: Table, key: str) -> float:
         return self.resolve(keys[key]).number(0, MOST_CYCLES) if key in keys else 0
 
     def _count(self, keys: Table, key: str, default: int, most: int) -> int:

@@ -30,6 +30,8 @@ class Workload:
     model: str = ""
     # The workloads and scenario items that must end before this one starts.
     after: tuple[str, ...] = ()
+    # The cycle before which it does not start.
+    start: float = 0
     # The root's children to run on, in order; all of them if empty.
     clusters: tuple[int, ...] = ()
     # By level: its share of each buffer that it has to divide with other workloads.

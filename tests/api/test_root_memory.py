@@ -54,6 +54,18 @@ def test_only_what_passes_through_the_root_counts_and_only_while_it_is_needed():
     assert comet_sim.load(arch="edge", workload="gemm-gemm", constants=fused).workloads
 
 
+def test_decoding_that_fits_only_fused_is_fused():
+    # Room for 16-bit keys, values, queries and outputs, but none for the scores.
+    sizes = {"batch": 8, "heads": 32, "kv_heads": 8, "head_size": 128, "tokens": 1, "context": 8192}
+    room = 2 * 8 * (2 * 8 * 8192 * 128 + 2 * 32 * 128)
+    job = comet_sim.load(
+        arch=ROOT / "tests" / "cases" / "tpu-like.yaml",
+        workload="attention",
+        constants=sizes | {"input_bits": 16, "HBM.width": 1, "HBM.depth": room},
+    )
+    assert job.root_bytes == room
+
+
 def test_tenants_add_up_unless_they_take_turns():
     a, b, c = ({"name": name, "workload": "gemm", "const": GEMM} for name in "abc")
     apart = [a | {"clusters": [0]}, b | {"clusters": [1]}, c | {"after": ["a", "b"]}]

@@ -141,6 +141,13 @@ def test_the_run_waits_for_traffic_after_a_workload():
     assert report(load(gemm("a"), compute=[tail]))["cycles"] == alone + 5000
 
 
+def test_a_workload_keeps_to_its_start_and_cannot_repeat():
+    alone = report(load(gemm("a")))["cycles"]
+    assert report(load(gemm("a", start=7000)))["cycles"] == 7000 + alone
+    with pytest.raises(InputError, match="cannot have `repeat`"):
+        load(gemm("a", repeat=2))
+
+
 def test_a_model_runs_beside_a_product():
     job = comet_sim.load(CASES / "model-tenant.yaml", arch="edge", constants={"M": 64}, fuse=False)
     assert not job.warnings

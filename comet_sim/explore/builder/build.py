@@ -1,5 +1,6 @@
 """A mapping for a problem: from a table of tuned ones if it is there, or else by the heuristic."""
 
+from contextlib import suppress
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from comet_sim.explore.builder.space import Space
 from comet_sim.explore.builder.tiles import Tiles
 from comet_sim.explore.builder.traffic import traffic
 from comet_sim.explore.builder.tuned import find_entry, shipped_table
+from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.plan.build import plan
+from comet_sim.spec.plan.root import root_need
 from comet_sim.spec.problem import Problem
 
 
@@ -35,6 +38,27 @@ def build(
     tuned: str | PathLike[str] | None = None,
 ) -> Built:
     return build_in(Space(hardware, problem, settings), tuned)
+
+
+def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple[Built, int]:
+    """For a problem that is all of a job: its mapping, and the bytes of root memory that it needs.
+
+    If the quickest dataflow passes more through the root than that holds, one that fuses is taken.
+    """
+    built = build_in(space, tuned)
+    try:
+        return built, root_need(space.hardware, built.workload)
+    except InputError:
+        for dataflow in ("fused", "flash") if space.settings.dataflow == AUTO else ():
+            with suppress(InputError):
+                choice, workload = space.best(dataflow)
+                root_bytes = root_need(space.hardware, workload)
+                note = _note(space, choice, "the heuristic")
+                note += f", fused to fit {space.hardware.root}"
+                document = space.document(choice)
+                fused = Built(workload, choice, "heuristic", note, built.warnings, document)
+                return fused, root_bytes
+        raise
 
 
 def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:

@@ -26,6 +26,7 @@ from comet_sim.spec.job import Job, Origin, Workload
 from comet_sim.spec.mapping import MATRIX_TYPES
 from comet_sim.spec.plan.frames import frames
 from comet_sim.spec.plan.layouts import layouts
+from comet_sim.spec.plan.root import root_need
 from comet_sim.spec.problem import Problem
 
 # By (target, type, dimension). The builder lays out meshes itself, so X and Y count as one.
@@ -92,7 +93,8 @@ class BuiltSpace:
         workload = self.builder.workload(_choice(point))
         if self.pins and (pin := _broken(self.hardware, workload, self.pins)):
             raise InputError(f"the constraint {pin} is not met", pin.place, "Change or drop it.")
-        return replace(self.base, workloads=(workload,))
+        root_bytes = root_need(self.hardware, workload)
+        return replace(self.base, workloads=(workload,), root_bytes=root_bytes)
 
     def text(self, point: Point) -> str:
         comment = f"Found by comet-sim search on {self.hardware.name}: {self.summary(point)}"

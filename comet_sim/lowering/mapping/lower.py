@@ -49,6 +49,8 @@ def lower_workloads(
         if after := [name for name in workload.after if name in ended]:
             test = Test(tuple(ended[name] for name in after), "ge", 1)
             before.append(Wait(test, what=f"the end of {', '.join(after)}"))
+        if workload.start:
+            before.append(Delay(workload.start, absolute=True))
         if cycles := machine.hardware.launch_cycles:
             before.append(Delay(cycles, Label("launch", "overhead", group=workload.name)))
         if before:
