@@ -13,7 +13,7 @@ from comet_sim.views.text import wait
 _QUIET_SECONDS = 1
 _VERY_LONG_SECONDS = 30
 _REDRAW_SECONDS = 0.25
-_CELLS = 24
+_CELLS = 30
 _CLEAR_LINE = "\r\x1b[K"
 
 

@@ -1,12 +1,12 @@
 """A pool of workers on a Dask cluster, which may lose workers or its scheduler at any time."""
 
 import logging
+import pickle
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -81,7 +81,7 @@ class _Cluster:
     def check_ready(self) -> None:
         with self._connected():
             try:
-                # The scheduler unpickles every task, so it needs comet-sim as the workers do.
+                # Dask supports only a scheduler that has the same packages as its workers.
                 found = self.client.run_on_scheduler(code_digest)
             except (ImportError, AttributeError) as error:
                 found = error
@@ -104,10 +104,9 @@ class _Cluster:
             self._poll()
             room = max(0, TASKS_A_WORKER * max(1, self.threads) - len(futures))
             for index, task in islice(coming, room):
-                # In a partial, a task is opaque: Dask would search its tuples for keys of its own.
-                call = partial(_call_if_same_version, code_digest(), function, task)
+                call = _CallWhenLoaded(_call_if_same_version, code_digest(), function, task)
                 with self._connected():
-                    future = self.client.submit(call, pure=False)
+                    future = self.client.submit(pickle.loads, pickle.dumps(call), pure=False)
                     future.add_done_callback(ended.put)
                 futures[future] = index
             if not futures:
@@ -165,7 +164,8 @@ class _Cluster:
             raise ClusterLostError(cause, remedy=f"Start some with: dask worker {self.address}")
 
     def _check_workers(self) -> None:
-        for worker, found in self.client.run(code_digest, on_error="return").items():
+        call = pickle.dumps(_CallWhenLoaded(code_digest))
+        for worker, found in self.client.run(pickle.loads, call, on_error="return").items():
             # One that has just died is no reason to stop.
             if not isinstance(found, OSError):
                 _check_version(f"the Dask worker at {worker}", found)
@@ -191,6 +191,20 @@ def _check_version(who: str, found: object) -> None:
         raise InputError(f"{who} does not have comet-sim installed", remedy=_SAME_VERSION)
     if found != code_digest():
         raise InputError(f"{who} has another version of comet-sim", remedy=_SAME_VERSION)
+
+
+class _CallWhenLoaded:
+    """A call that is made as it is unpickled, so that Dask handles only bytes and `pickle.loads`.
+
+    A worker without our code then answers with an ImportError. If Dask itself failed to unpickle
+    a task, the worker would shut down, and the task would be blamed for killing it.
+    """
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
 
 
 def _call_if_same_version(digest: str, function: Callable[[Task], Answer], task: Task) -> Answer:

@@ -217,6 +217,16 @@ def test_a_worker_of_another_version_is_refused(capsys, dask_process, tmp_path):
     assert (status, cause) == (2, f"the Dask worker at {worker} has another version of comet-sim")
 
 
+def test_a_worker_that_joins_late_without_comet_sim_is_refused(dask_process):
+    _, address = dask_process()
+    first, _ = dask_process(address)
+    with open_pool(scheduler=address) as pool:
+        first.kill()
+        _, late = dask_process(address, HIDE_OURS)
+        with pytest.raises(comet_sim.InputError, match=f"{late} does not have comet-sim"):
+            list(pool.run(abs, [1]))
+
+
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
 def test_a_lost_cluster_ends_a_sweep_with_its_points_saved(
     victim, capsys, dask_process, monkeypatch, tmp_path
