@@ -97,7 +97,7 @@ def _tenant_job(
     hardware: Hardware, outer: Combined, given: Combined, tenant: Tenant, share: Mapping[str, int]
 ) -> Job:
     """One workload, or the groups of a model, with the tenant's name and clusters."""
-    room = cut_down(hardware, len(tenant.clusters)).narrowed(share)
+    room = cut_down(hardware, tenant.clusters).narrowed(share)
     try:
         own = work_of(given, hardware, room)
     except InputError as error:

@@ -144,14 +144,27 @@ def _top_connections(hardware: Hardware) -> dict[tuple[str, str], Connection]:
     }
 
 
-def cut_down(hardware: Hardware, clusters: int) -> Hardware:
-    """The hardware as a workload sees it that has only so many clusters, for building a mapping."""
+def cut_down(hardware: Hardware, clusters: tuple[int, ...]) -> Hardware:
+    """The hardware as a workload sees it that has only these clusters, for building a mapping."""
     fewer = {
-        ends: replace(connection, mesh_x=clusters, mesh_y=1, count=None)
+        ends: _only(connection, clusters)
         for ends, connection in _top_connections(hardware).items()
-        if 0 < clusters < connection.fanout
+        if 0 < len(clusters) < connection.fanout
     }
     return replace(hardware, connections={**hardware.connections, **fewer})
+
+
+def _only(link: Connection, clusters: tuple[int, ...]) -> Connection:
+    """A network whose description names routers stays whole, with fewer children attached."""
+    wiring = link.topology
+    if wiring.child_routers or wiring.port_routers or wiring.links or wiring.degraded:
+        routers = wiring.child_routers or range(link.fanout)
+        wiring = replace(
+            wiring,
+            shape=wiring.shape or (link.mesh_x, -(-link.fanout // link.mesh_x)),
+            child_routers=tuple(routers[cluster % link.fanout] for cluster in clusters),
+        )
+    return replace(link, mesh_x=len(clusters), mesh_y=1, count=None, topology=wiring)
 
 
 def _ordering(items: list[Item | Tenant], endless: set[str]) -> dict[str, tuple[str, ...]]:

@@ -130,6 +130,17 @@ def test_no_buffer_is_ever_overfull(tenants):
     assert fullness(report(load(*listed, constants=gb_of(64) | {"OB.depth": 4}))) <= 1
 
 
+@pytest.mark.parametrize(
+    ("arch", "figures"),
+    [("wormhole", {}), ("edge", {"GB.degraded": [{"src": 2, "dst": 3, "bw": 1}]})],
+)
+def test_part_of_a_network_that_names_its_routers_takes_a_tenant(arch, figures):
+    scenario = {"workloads": [gemm("a", clusters=[0, 1]), gemm("b", clusters=[1, 2, 3])]}
+    found = report(comet_sim.load({"scenario": scenario}, arch=arch, constants=figures))
+    assert found["macs"] == 2 * 64**3
+    assert fullness(found) <= 1
+
+
 def test_workloads_wait_for_a_collective():
     groups = report(comet_sim.load(CASES / "moe-chain.yaml", arch="edge"))["groups"]
     assert groups["busy"]["start"] == groups["quiet"]["start"] == groups["dispatch"]["end"] > 0
