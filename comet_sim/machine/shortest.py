@@ -34,6 +34,12 @@ class ShortestPaths:
         self, links: Sequence[Edge], names: Sequence[str], root: int, *, inward: bool
     ) -> None:
         self.root = root
+        self._links = links
+        # By router: its hops, and the last router before it that all its paths pass.
+        self._hops: dict[int, int] = {}
+        self._fork: dict[int, int] = {}
+        # By (fork, router): the rate that the paths from the one to the other can carry.
+        self._rates: dict[tuple[int, int], float] = {}
         outward: list[list[tuple[int, int]]] = [[] for _ in names]
         for index, link in enumerate(links):
             near, far = (link.target, link.source) if inward else (link.source, link.target)
@@ -42,7 +48,6 @@ class ShortestPaths:
         self.turns: dict[int, list[Turn]] = {}
         distance = {root: (0, 0.0)}
         ways: dict[int, list[tuple[int, int]]] = {root: []}
-        carried: dict[int, float] = {}
         frontier = [(0, 0.0, names[root], root)]
         while frontier:
             hops, latency, _, router = heapq.heappop(frontier)
@@ -50,12 +55,8 @@ class ShortestPaths:
                 continue
             # In the order of their names, so that the order of the input does not matter.
             back = sorted(ways[router], key=lambda way: names[way[1]])
-            rates = [min(links[index].bytes_per_cycle, carried[near]) for index, near in back]
-            total = carried[router] = fsum(rates) or inf
-            self.turns[router] = [
-                Turn(*way, rate / total if len(back) > 1 else 1.0)
-                for way, rate in zip(back, rates, strict=True)
-            ]
+            self._hops[router] = hops
+            self.turns[router] = self._shared_out(router, back) if back else []
             for index, far in outward[router]:
                 # Rounded, so that 0.1 + 0.2 is as long as 0.3.
                 further = hops + 1, round(latency + links[index].latency_cycles, 9)
@@ -64,6 +65,30 @@ class ShortestPaths:
                     heapq.heappush(frontier, (*further, names[far], far))
                 if further == distance[far]:
                     ways[far].append((index, router))
+
+    def _shared_out(self, router: int, ways: list[tuple[int, int]]) -> list[Turn]:
+        """Rates count from where the ways part: a link that all of them cross favours none."""
+        before = {near for _, near in ways}
+        while len(before) > 1:
+            farthest = max(before, key=self._hops.__getitem__)
+            before = before - {farthest} | {self._fork[farthest]}
+        fork = self._fork[router] = before.pop()
+        rates = [min(self._links[i].bytes_per_cycle, self._rate(fork, near)) for i, near in ways]
+        return [Turn(*way, rate / fsum(rates)) for way, rate in zip(ways, rates, strict=True)]
+
+    def _rate(self, fork: int, router: int) -> float:
+        rates, stack = self._rates, [router]
+        rates[fork, fork] = inf
+        while (fork, router) not in rates:
+            turns = self.turns[stack[-1]]
+            if unknown := [turn.router for turn in turns if (fork, turn.router) not in rates]:
+                stack.append(unknown[0])
+            else:
+                rates[fork, stack.pop()] = fsum(
+                    min(self._links[turn.link].bytes_per_cycle, rates[fork, turn.router])
+                    for turn in turns
+                )
+        return rates[fork, router]
 
     def shares(self, router: int) -> dict[int, float]:
         """The share of the traffic between a router and the root that crosses each link."""

@@ -3,9 +3,12 @@
 from math import log2
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import comet_sim
 from comet_sim.errors import InputError
+from comet_sim.explore.collective import time_collective
 from comet_sim.machine.build import build_machine
 from comet_sim.program.instructions import Compute, Transfer
 from comet_sim.program.program import flatten
@@ -174,9 +177,61 @@ def test_auto_follows_size_and_topology():
     assert pick("broadcast", "auto", narrow | CAPABLE) == "in-network"
 
 
-def test_auto_keeps_to_few_transfers_among_many():
-    network = {"shape": [16, 16], "link_bw": 64}
-    assert len(instructions(job("allreduce", "auto", network, bytes=512), Transfer)) <= 2 * 256 * 8
+@pytest.mark.parametrize("nodes", [46, 47, 48, 64, 200])
+def test_auto_has_no_cliff_as_a_ring_grows(nodes):
+    network = {"topology": "ring", "nodes": nodes, "link_bw": 50, "hop_latency": 10}
+    # Each port passes the tensor twice, less a share; no algorithm can do with less.
+    least = 2 * (nodes - 1) / nodes * 2**26 / 50
+    one_way = least + 2 * (nodes - 1) * 10
+    assert cycles("allreduce", "ring", network, bytes="64M") == pytest.approx(one_way, rel=1e-5)
+    assert least < cycles("allreduce", "auto", network, bytes="64M") < one_way * 1.001
+
+
+def test_auto_takes_a_ring_in_a_mapping_on_many_chips():
+    constants = {"M": 1024, "N": 1024, "K": 4096, "parallel": "tensor"}
+    loaded = comet_sim.load(arch="edge", workload="gemm", chips="1x64", constants=constants)
+    picks = lower(loaded, build_machine(loaded.hardware)).picks
+    assert "bidirectional-ring" in {pick.algorithm for pick in picks}
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["allreduce", "allgather", "reducescatter", "broadcast", "alltoall"]),
+    st.sampled_from(["ring", "line", "switch", "mesh", "torus"]),
+    st.sampled_from([[3, 1], [2, 2], [3, 2], [4, 2], [4, 3]]),
+    st.sampled_from([512, 2**13, 2**17, 2**26]),
+    st.sampled_from([1, 500]),
+)
+def test_auto_is_as_quick_as_the_best_named_algorithm(kind, topology, shape, size, latency):
+    network = {"topology": topology, "shape": shape, "link_bw": 50, "hop_latency": latency}
+    loaded = job(kind, "auto", network)
+    work = loaded.scenario.items[0].work
+    auto, *named = time_collective(loaded.hardware, work, [size], ["auto", "all"])["rows"]
+    assert auto["cycles"] <= 1.02 * min(row["cycles"] for row in named)
+
+
+@pytest.mark.parametrize("algorithm", ["ring", "bidirectional-ring"])
+def test_a_rings_program_grows_with_its_participants_and_not_with_their_square(algorithm):
+    ring = {"topology": "ring", "nodes": 100, "link_bw": 64}
+    assert len(instructions(job("allreduce", algorithm, ring, bytes="1M"), Transfer)) <= 100 * 20
+
+
+@pytest.mark.parametrize(("chunks", "expected"), [(1, 400_040), (4, 250_040), (64, 203_165)])
+def test_an_allreduce_in_the_network_pipelines_its_chunks(chunks, expected):
+    # The tensor needs 200,000 cycles on a link. One chunk more goes by, and two messages' latency.
+    network = {"topology": "switch", "nodes": 8, "link_bw": 50, "hop_latency": 10} | CAPABLE
+    assert cycles("allreduce", "in-network", network, bytes=10**7, chunks=chunks) == expected
+
+
+def test_chunks_in_the_network_need_not_outlast_the_latency():
+    assert cycles("allreduce", "in-network", SWITCH | CAPABLE, chunks=120) == 2 * A + S + S / 120
+
+
+@pytest.mark.parametrize(("port_bw", "expected"), [(50, 280_080), (100, 140_080)])
+def test_both_ways_round_a_ring_need_ports_of_twice_the_link_rate(port_bw, expected):
+    # 7/8 of 8 MB passes each port twice, in 8 steps of 10 cycles' latency.
+    ring = {"topology": "ring", "nodes": 8, "link_bw": 50, "port_bw": port_bw, "hop_latency": 10}
+    assert cycles("allreduce", "bidirectional-ring", ring, bytes=8_000_000) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Real numbers go through every algorithm, and NumPy says what each participant should end with."""
 
+from collections import Counter
 from itertools import accumulate, pairwise
 from random import Random
 
@@ -167,3 +168,34 @@ def test_bodies_leave_every_signal_as_it_was(kind):
                 elif isinstance(step, Give | Take):
                     (given if isinstance(step, Give) else taken).extend(step.signals)
         assert sorted(given) == sorted(taken) == sorted(set(taken)) != []
+
+
+@pytest.mark.parametrize(
+    ("kind", "algorithm", "shape", "chunks"),
+    [
+        ("allreduce", "ring", [14, 1], 1),
+        ("allreduce", "ring", [14, 1], 3),
+        ("allgather", "bidirectional-ring", [26, 1], 2),
+        ("reducescatter", "bidirectional-ring", [25, 1], 1),
+        ("allreduce", "row-column", [14, 2], 1),
+    ],
+)
+def test_steps_in_a_loop_move_and_take_what_they_do_written_out(kind, algorithm, shape, chunks):
+    slow = [{"src": 2, "dst": 3, "bw": 40, "latency": 90}]
+    machine = machine_of(shape=shape, hop_latency=7, degraded=slow)
+    nodes = nodes_of(machine)
+    sizes = [6000 + rank % 2 for rank in range(len(nodes))]
+    request = request_for(kind, nodes, sizes, algorithm=algorithm, chunks=chunks)
+    full, looped = (
+        run(program_for(machine, request, 2, with_values), machine) for with_values in (True, False)
+    )
+
+    def bits(trace):
+        found = Counter()
+        for task, times in zip(trace.tasks, trace.totals.executions, strict=True):
+            found[task.sources, task.targets] += task.bits * int(times)
+        return found
+
+    assert len(looped.tasks) < len(full.tasks) / 2
+    assert bits(looped) == bits(full)
+    assert looped.end_cycles == pytest.approx(full.end_cycles, rel=0.002)

@@ -19,6 +19,7 @@ from comet_sim.lowering.collectives.algorithms import (
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.expected import expected_cycles
+from comet_sim.lowering.collectives.request import Request
 from comet_sim.lowering.collectives.schedule import Algorithm, Detail, Seating, Send, Team, in_turn
 from comet_sim.spec.collective import ALGORITHMS, TooManyTransfersError
 
@@ -42,6 +43,7 @@ MOST_TRANSFERS = 300_000
 _TIE = 1.001
 # `auto` looks at these first, since their few sends soon give it a time to beat.
 _BRIEF = ("in-network", "halving-doubling", "recursive-doubling", "tree")
+# Among so few participants, an outline saves nothing.
 _FEW = 8
 
 
@@ -77,18 +79,12 @@ def usable(elements: Elements, seating: Seating) -> list[str]:
 
 
 def sends_of(name: str, elements: Elements, teams: Sequence[Team], detail: Detail) -> Chunks:
-    request = elements.request
     chunks = []
     left = MOST_TRANSFERS
     for team in teams:
         sends = _at_most(left, _scheme(name, elements, team._replace(detail=detail)))
         if sends is None:
-            raise TooManyTransfersError(
-                f"{request.label.name}: the {name} {request.kind} among {len(team.ranks)} "
-                f"takes more than {MOST_TRANSFERS:,} transfers",
-                request.place,
-                "Use fewer chunks, or name an algorithm with fewer steps.",
-            )
+            raise _too_many(name, elements.request)
         left -= len(sends)
         chunks.append(sends)
     # The chunks of a step share its loop, so all must loop alike.
@@ -111,7 +107,6 @@ def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -
     least = dict.fromkeys((name for name in _BRIEF if name in names), 0.0)
     for name in names:
         if name not in least:
-            # Among a few, an outline saves nothing.
             outline = sends(name, "outline") if len(team.ranks) > _FEW else None
             least[name] = cycles(outline) if outline else 0.0
     timed, too_long = [], []
@@ -125,11 +120,20 @@ def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -
             timed.append((sum(send.repeats for send in found), cycles(found), name))
             best = min(best, timed[-1][1])
     rivals = tuple(name for name in too_long if least[name] * _TIE < best)
-    # Without its direct forms, an alltoall of much data is several times slower.
+    # Unless each block goes straight to its target, an alltoall can be several times slower.
     if not timed or (rivals and elements.request.kind == "alltoall"):
-        sends_of(rivals[0], elements, teams, "looped")
+        raise _too_many(rivals[0], elements.request)
     close = [entry for entry in timed if entry[1] <= best * _TIE]
-    return Fastest(min(close)[2] if close else rivals[0], best, rivals)
+    return Fastest(min(close)[2], best, rivals)
+
+
+def _too_many(name: str, request: Request) -> TooManyTransfersError:
+    return TooManyTransfersError(
+        f"{request.label.name}: the {name} {request.kind} among {len(request.memories)} "
+        f"takes more than {MOST_TRANSFERS:,} transfers",
+        request.place,
+        "Use fewer chunks, or name an algorithm with fewer steps.",
+    )
 
 
 def _scheme(name: str, elements: Elements, team: Team) -> Iterable[Send]:

@@ -18,15 +18,24 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
     ready = np.zeros((count, chunks))
     free_to_send, free_to_reduce = np.zeros(count), np.zeros(count)
     busy: dict[int, float] = defaultdict(float)
+    met: set[tuple[int, int, tuple[int, ...]]] = set()
     ordered = sorted(sends, key=lambda send: (send.step, send.repeats))
     for (_, repeats), group in groupby(ordered, lambda send: (send.step, send.repeats)):
-        step = _Step(list(group), arithmetic)
+        together = list(group)
+        step = _Step(together, arithmetic)
+        # (sender, one whom it waits for): the other sources of a reduction in the network and, as
+        # in `bodies`, a target that it has not yet sent to in this phase.
+        waits = [(send.sources[0], rank) for send in together for rank in send.sources[1:]]
+        if chunks == 1:
+            meetings = {(s.sources[0], rank, s.step[:-1]) for s in together for rank in s.targets}
+            waits += [(sender, rank) for sender, rank, _ in meetings - met]
+            met |= meetings
+        waiting, awaited = np.array(waits, int).reshape(-1, 2).T
         for resource, cycles in step.busy.items():
             busy[resource] += cycles * repeats * chunks
         for _ in range(repeats):
             has_data = ready.copy()
-            if step.helpers:
-                np.maximum.at(has_data, step.helped, ready[step.helpers])
+            np.maximum.at(has_data, waiting, ready[awaited])
             start = _in_turn(has_data, free_to_send, step.sending)
             np.maximum(ready, start + step.sending[:, None], out=ready)
             np.maximum.at(ready, step.targets, start[step.senders] + step.arriving[:, None])
@@ -63,9 +72,6 @@ class _Step:
                 busy[resource] += send.weight * size * share / resources[resource].bytes_per_cycle
             flows.append((send, way, size))
         self.busy = busy
-        # The other sources of a reduction in the network, and the one that starts it for each.
-        self.helpers = [rank for send in sends for rank in send.sources[1:]]
-        self.helped = [send.sources[0] for send in sends for _ in send.sources[1:]]
         # For each target of each send: who starts it, and the cycles until it has arrived.
         self.senders = np.array([send.sources[0] for send in sends for _ in send.targets])
         self.targets = np.array([rank for send in sends for rank in send.targets])
