@@ -20,6 +20,8 @@ _TRIED = ("flash", "unfused", "rows", "distributed", "split-k")
 _FEWEST_LOOKS, _MOST_LOOKS, _LOOKS_A_DOUBLING, _SMALL_POINTS = 60, 600, 90, 2**22
 # No other dataflow is tried for a stage that is within this of its lower bound.
 _GOOD_ENOUGH = 1.06
+# A part of the effort cannot tell two dataflows apart whose merits are within this ratio.
+_TOO_CLOSE = 1.2
 
 
 class Found(NamedTuple):
@@ -96,13 +98,21 @@ class Heuristic:
         best = Found(inf, (), (), Cost(inf, inf, ""))
         for name in self._styles(run):
             if not _within(best, self._bound(run)):
-                best = min(best, self._stage(self.group(run, name)), key=lambda found: found.merit)
+                best = self._better(best, self._stage(self.group(run, name)))
         if not self._cuttable(run) or (always_fuse and best.cost.fullness <= 1):
             return best
         if _within(best, sum(map(self._bound, parts(run)))):
             return best
         apart = _chained([self._quickest(part, always_fuse) for part in parts(run)])
         return apart if apart.merit < best.merit or best.cost.fullness > 1 else best
+
+    def _better(self, one: Found, other: Found) -> Found:
+        """Close dataflows get the full effort first, where that is quick: for a lone operation."""
+        alone = sum(map(len, self.chains)) == 1
+        low, high = sorted((one, other), key=lambda found: found.merit)
+        if high.merit > _TOO_CLOSE * low.merit or low.cost.fullness > 1 or not alone:
+            return low
+        return min(low, high, key=lambda found: self._stage(found.groups[0], taken=True).merit)
 
     def _stage(self, group: Group, *, taken: bool = False) -> Found:
         """A stage that is only weighed against others gets a part of the effort."""
