@@ -35,7 +35,11 @@ def measure(hardware: Hardware, sites: list[Site]) -> tuple[Buffer, ...]:
     for buffer in on_chip:
         buffer.loops = _lifetime(buffer)
         slot = hardware.depth(buffer.level)
-        precision_bits = min(site.precision_bits(buffer.tensor) for site in buffer.sites)
+        # A tile is kept as it was written, and converted on its way out.
+        writer = next(
+            site for site in buffer.sites if site.writes is buffer and site.kind != "readback"
+        )
+        precision_bits = writer.precision_bits(buffer.tensor)
         buffer.slot_bits = precision_bits * max(_elements(buffer, s, slot) for s in buffer.sites)
     return buffers
 

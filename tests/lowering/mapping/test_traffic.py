@@ -7,8 +7,9 @@ from math import prod
 from hypothesis import given
 
 import comet_sim
-from benchmarks.gemms import BYTES, CORE_BUFFERS, DIMS, gemm
+from benchmarks.gemms import BYTES, CORE_BUFFERS, DIMS, gemm, gemm_documents
 from tests.lowering.mapping.factors import loops, spreads
+from tests.sim.checks import simulated
 
 PRIMITIVE = {"M": 4, "N": 2, "K": 8}
 
@@ -91,6 +92,15 @@ def test_traffic_equals_a_walk_of_the_loops(dram, clusters, gb, cores, leaf):
     }
     assert counted == dict(expected)
     assert report["macs"] == prod(job.workloads[0].problem.sizes.values())
+
+
+def test_a_result_takes_the_room_of_the_precision_in_which_it_is_written():
+    documents = gemm_documents()
+    cores = documents["mapping"]["subtree"][0]["subtree"][0]["subtree"][0]
+    cores["precision"] = [8, 8, 8]
+    _, machine, trace = simulated(comet_sim.load(documents, arch="edge"))
+    # The leaf writes 16 x 16 elements of 16 bits, though they leave in 8.
+    assert trace.totals.peak_bits[machine.first["OB"]] == 16 * 16 * 16
 
 
 @given(loops(1, 2), spreads, loops(1, 2), spreads)
