@@ -1,19 +1,11 @@
 """What it costs a memory's owner to combine data that has arrived with its own."""
 
 from comet_sim.lowering.collectives.request import Request
+from comet_sim.machine.combining import combining_unit
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import vector_cost
 from comet_sim.program.instructions import Compute, Stream
-from comet_sim.spec.hardware import Hardware
-
-
-def _units_beneath(hardware: Hardware, level: str) -> list[str]:
-    """The nearest come first."""
-    found = [level]
-    for name in found:
-        found += [c for parent, c in hardware.connections if parent == name and c not in found]
-    return [name for name in found if hardware.levels[name].is_compute]
 
 
 class Arithmetic:
@@ -24,11 +16,8 @@ class Arithmetic:
         self.request = request
         self.operation = request.combine or "add"
         hardware = machine.hardware
-        self._units: dict[str, str] = {}
-        for level in {machine.memories[memory].level for memory in request.memories}:
-            units = _units_beneath(hardware, level)
-            units.sort(key=lambda name: hardware.unit(name).model != "VSIMD")
-            self._units[level] = units[0] if units else ""
+        levels = {machine.memories[memory].level for memory in request.memories}
+        self._units = {level: combining_unit(hardware, level) for level in levels}
         self._known: dict[tuple[int, int], Compute] = {}
 
     def combining(self, rank: int, elements: int) -> Compute:
