@@ -142,10 +142,14 @@ class _Walker:
         threads = self.row_thread[chain]
         # Of the threads of one span, the best guide is one that the path runs on there.
         rank = 2 * (repeats.thread[entries] == threads[position])
-        rank += repeats.thread[entries] == threads[following]
+        # A row that is still running holds the path, whatever the next one's thread skips meanwhile.
+        ended = self.trace.rows.end[chain[position]] <= repeats.start[entries]
+        rank += ended & (repeats.thread[entries] == threads[following])
         best = np.lexsort((-rank, repeats.span[entries]))
         best = best[np.unique(repeats.span[entries][best], return_index=True)[1]]
         best = best[rank[best] > 0]
+        # Where they do not all fit, the shorter ones are of inner loops that the row was not in.
+        best = best[np.argsort((repeats.start - repeats.end)[entries[best]], kind="stable")]
         return list(zip(position[best].tolist(), entries[best].tolist(), strict=True))
 
     def _period(self, entry: int) -> Shares:

@@ -91,6 +91,12 @@ def test_a_billion_rounds_beside_background_traffic_are_skipped():
     assert comet_sim.simulate(job).cycles == pytest.approx(10**9 * 4096 / 16, rel=0.002)
 
 
+def test_an_inner_loop_skipped_beside_the_path_takes_nothing_from_it():
+    job = gemm((16, 64, 130), dram={"N": 60}, gb={"N": 6}, cores={"N": 2}, figures={"DRAM.bw": 8})
+    # 720 tiles of 64 x 130 bytes come from DRAM, one after another.
+    assert agreed(job)["critical_path"]["transfer"] == pytest.approx(720 * 64 * 130 / 8, rel=0.01)
+
+
 def streams(repeats, periods):
     return st.builds(
         lambda pair, size, repeat, more: stream(*pair, size, repeat, **more),
