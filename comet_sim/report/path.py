@@ -142,7 +142,7 @@ class _Walker:
         threads = self.row_thread[chain]
         # Of the threads of one span, the best guide is one that the path runs on there.
         rank = 2 * (repeats.thread[entries] == threads[position])
-        # A row that is still running holds the path, whatever the next one's thread skips meanwhile.
+        # A row that is still running holds the path, whatever the next one's thread skips.
         ended = self.trace.rows.end[chain[position]] <= repeats.start[entries]
         rank += ended & (repeats.thread[entries] == threads[following])
         best = np.lexsort((-rank, repeats.span[entries]))

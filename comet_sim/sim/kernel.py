@@ -32,6 +32,8 @@ class Kernel:
         self.row_count = self.repeat_count = 0
         self.working = 0
         self.last_row = -1
+        # When the thread of `last_row` ended, and its number.
+        self.last_ended = (-1, -1)
 
     def unit(self, number: int) -> Unit:
         if number not in self.units:

@@ -138,6 +138,7 @@ def _rare(kernel: Kernel, runner: Runner) -> bool:
         runner.done = True
         if not runner.background:
             kernel.working -= 1
-            if runner.cause >= 0:
-                kernel.last_row = runner.cause
+            # Which of several threads that end together ends the run must not depend on skipping.
+            if runner.cause >= 0 and (now, runner.number) > kernel.last_ended:
+                kernel.last_row, kernel.last_ended = runner.cause, (now, runner.number)
     return False

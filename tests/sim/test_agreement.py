@@ -97,6 +97,17 @@ def test_an_inner_loop_skipped_beside_the_path_takes_nothing_from_it():
     assert agreed(job)["critical_path"]["transfer"] == pytest.approx(720 * 64 * 130 / 8, rel=0.01)
 
 
+@pytest.mark.parametrize("count", [60, 1500])
+def test_a_unit_waits_for_space_once_slower_writes_have_filled_its_buffer(count):
+    agreed(gemm((16, 64, 126), dram={"M": count}, figures={"DRAM.bw": 4}))
+
+
+def test_streams_that_end_together_give_one_path():
+    # 1,000 x 1,024 bytes one way, and 200 x (4,096 + 1,024) the other.
+    both_ways = stream(0, 1, 1024, 1000), stream(3, 2, 4096, 200, period=70)
+    assert agreed(on_line(*both_ways, stream(3, 2, 1024, 200), hop_latency=0))["cycles"] == 32_000
+
+
 def streams(repeats, periods):
     return st.builds(
         lambda pair, size, repeat, more: stream(*pair, size, repeat, **more),

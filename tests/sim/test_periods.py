@@ -88,14 +88,16 @@ def test_a_window_that_holds_too_much_is_refused():
         window(trace, 0, trace.end_ticks)
 
 
-def test_a_loop_is_skipped_while_a_slightly_quicker_stage_fills_its_buffers():
+@pytest.mark.parametrize("depth", [130, 126])
+def test_a_loop_is_skipped_where_one_stage_is_slightly_quicker_than_the_next(depth):
     # An iteration reads 16 x 130 bytes and writes 16 x 64 x 2, so reads take 1.6% longer than
     # writes; with 126, writes take 1.6% longer, and the reads gain on them for a hundred rounds.
-    for depth in (130, 126):
-        job = gemm((16, 64, depth), dram={"M": 2500}, figures={"DRAM.bw": 1})
-        _, skipped, exact = both(job)
-        assert skipped.end_ticks == pytest.approx(exact.end_ticks, rel=0.002)
-        assert len(skipped.rows.task) < 100
+    short, long = (
+        gemm((16, 64, depth), dram={"M": count}, figures={"DRAM.bw": 1}) for count in (2500, 10**7)
+    )
+    _, skipped, exact = both(short)
+    assert skipped.end_ticks == pytest.approx(exact.end_ticks, rel=0.002)
+    assert len(simulated(long)[2].rows.task) == len(skipped.rows.task) < len(exact.rows.task) / 5
 
 
 @pytest.mark.parametrize(

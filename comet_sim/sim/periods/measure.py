@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator
-from itertools import pairwise
+from itertools import pairwise, repeat
 from math import ceil
 from typing import NamedTuple
 
 from comet_sim.sim.periods.teams import Mark, Member, stations
 from comet_sim.sim.stations import Station
+from comet_sim.trace.model import REASONS
 
 # How far the times that threads take over a period may differ, as a share of it.
 TOLERANCE = 0.002
@@ -16,6 +17,8 @@ _STEADY_ITERATIONS = 8
 # The end of each task is rounded up to a tick.
 _ROUNDING_TICKS = 16
 _ROUNDS_TO_AVERAGE = 100
+# The share of a period that a unit may be said to wait for the wrong reason.
+_WAITS_IN_DOUBT = 0.02
 
 
 class Period(NamedTuple):
@@ -81,6 +84,8 @@ def drifting(members: list[Member]) -> Iterator[Period]:
         for station in (station for step in member.steps for station in stations(step)):
             shared.setdefault(station, []).append(pace)
     slowest = max(paces)
+    if not _agree(paces) and any(map(_will_wait_otherwise, members, paces, repeat(slowest))):
+        return
     # A quick thread that is behind the slow ones would have caught up, and end the loop sooner.
     lags = [member.marks[-1].time - member.iteration * slowest for member in members]
     slow = max(lag for lag, pace in zip(lags, paces, strict=True) if _agree([pace, slowest]))
@@ -88,6 +93,25 @@ def drifting(members: list[Member]) -> Iterator[Period]:
     if all(map(_agree, shared.values())) and max(lags) - slow <= TOLERANCE * room * slowest:
         since = min(member.marks[-_STEADY_ITERATIONS - 1].time for member in members)
         yield Period(members, 1, slowest, [(m.marks[-2], m.marks[-1]) for m in members], since)
+
+
+def _will_wait_otherwise(member: Member, pace: int, slowest: int) -> bool:
+    """Whether a thread's unit will spend its time differently once all have the slowest pace.
+
+    A unit that now waits for its data may by then find it there, and wait for space instead.
+    """
+    early, late = (mark.counters for mark in member.marks[-2:])
+    assert early is not None
+    assert late is not None
+    slots = [step.slot + 2 for step in member.steps if step.unit]
+    data, collective, space = (
+        sum(late[slot + reason] - early[slot + reason] for slot in slots)
+        for reason in range(len(REASONS))
+    )
+    if _agree([pace, slowest]):
+        # It has the slowest pace already. If it never waits for space, its data is what sets that.
+        return space > 0 and data + collective > _WAITS_IN_DOUBT * slowest
+    return bool(slots) and slowest - pace + data + collective > _WAITS_IN_DOUBT * slowest
 
 
 def stance(members: list[Member], now: int) -> Stance:
