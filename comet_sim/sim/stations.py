@@ -225,7 +225,11 @@ class Domain(Station):
 
     def wake(self, now: int) -> None:
         self.changed[self] = None
-        for flows in [flows for flows in self.active if flows.due == now]:
+        ending = [flows for flows in self.active if flows.due == now]
+        # The order decides which of two flows that end together is on the critical path. It must
+        # not depend on the past, or it would not repeat with the period of a loop.
+        ending.sort(key=_KIND)
+        for flows in ending:
             flows.catch_up(now)
             queue, limit = flows.queue, flows.costliest(flows.lost)
             served, first = flows.served, queue[0][0]

@@ -108,6 +108,13 @@ def test_streams_that_end_together_give_one_path():
     assert agreed(on_line(*both_ways, stream(3, 2, 1024, 200), hop_latency=0))["cycles"] == 32_000
 
 
+@pytest.mark.parametrize(("kind", "nodes"), [("alltoall", [1, 5, 0]), ("allgather", [4, 2, 5])])
+def test_flows_that_end_together_give_one_bottleneck(kind, nodes):
+    network = {"topology": "line", "nodes": 6, "link_bw": 32, "hop_latency": 0}
+    exchange = {"type": kind, "nodes": nodes, "bytes": 3000, "repeat": 50}
+    agreed(comet_sim.load({"scenario": {"network": network, "collectives": [exchange]}}))
+
+
 def streams(repeats, periods):
     return st.builds(
         lambda pair, size, repeat, more: stream(*pair, size, repeat, **more),
