@@ -246,3 +246,12 @@ def test_both_ways_round_a_ring_need_ports_of_twice_the_link_rate(port_bw, expec
 def test_an_algorithm_that_does_not_apply_is_refused(kind, algorithm, cause):
     with pytest.raises(InputError, match=f"(?s)c cannot use .*{cause}.*auto, direct, ring"):
         cycles(kind, algorithm)
+
+
+def test_auto_says_so_when_the_quickest_algorithm_is_too_long(monkeypatch):
+    # On a switch `direct` is the quickest, with 8 x 7 transfers in each phase.
+    monkeypatch.setattr("comet_sim.lowering.collectives.choose.MOST_TRANSFERS", 50)
+    loaded = job("allreduce", "auto")
+    assert "direct might be quicker" in lower(loaded, build_machine(loaded.hardware)).warnings[0]
+    with pytest.raises(InputError, match="direct alltoall among 8 takes more than 50 transfers"):
+        cycles("alltoall", "auto")
