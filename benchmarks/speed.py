@@ -156,7 +156,7 @@ def array(options, unit):
 
 
 def commands(_, unit):
-    example = sorted((reference("comet") / "inputs/upstream/example_run").glob("*.yaml"))
+    example = sorted(reference("comet/inputs/upstream/example_run").glob("*.yaml"))
     large = [
         word for size in ("heads=32", "head_size=128", "tokens=8192") for word in ("--set", size)
     ]

@@ -7,6 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import comet_sim
+from benchmarks.common import is_regular
 from comet_sim.analytic.bound import limits, lower_bound_cycles
 from comet_sim.analytic.exchanges import least_elements, volume
 from comet_sim.analytic.traffic import traffic_bytes
@@ -128,8 +129,9 @@ def test_built_mappings_agree_with_the_simulator(workload, constants, chips):
 def test_short_recorded_cases_agree_with_the_simulator():
     """`benchmarks.cross_check` runs them all."""
     families = set()
-    for name, case in list(comet_cases().items())[:640:8]:
-        job = load_case(case)
+    own = [c for c in comet_cases().values() if c["mapping"].startswith("own/mappings")]
+    for case in filter(is_regular, own[::6]):
+        job, name = load_case(case), case["id"]
         sites = plan(job.hardware, job.workloads[0]).sites
         if sum(s.runs() * len(s.layout.instances(s.slot, ())) for s in sites) < 1500:
             assert_agrees_with_the_simulator(job, name)

@@ -5,7 +5,7 @@ import pytest
 import comet_sim
 from comet_sim import InputError
 from tests.analytic.mappings import load_case
-from tests.reference import comet_cases
+from tests.reference import HAS_COMETS_EXAMPLES, comet_cases
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def cases():
 
 def test_every_comparable_case_is_reproduced(cases):
     comparable = [c for c in cases.values() if c["status"] == "ok" and not c["quirk"]]
-    assert len(comparable) == 678
+    assert len(comparable) == (678 if HAS_COMETS_EXAMPLES else 566)
     for case in (case for case in comparable if case["id"] != "q-computewidth-case"):
         found, name = comet_sim.estimate(load_case(case)), case["id"]
         assert (found.cycles, found.root_cycles) == (case["cycles"], case["root_cycles"]), name
@@ -31,7 +31,7 @@ def test_every_comparable_case_is_reproduced(cases):
 
 def test_what_comet_rejects_is_rejected(cases):
     rejected = [case for case in cases.values() if case["status"].startswith("rejected")]
-    assert len(rejected) == 46
+    assert len(rejected) == (46 if HAS_COMETS_EXAMPLES else 41)
     for case in rejected:
         with pytest.raises(InputError):
             comet_sim.estimate(load_case(case))

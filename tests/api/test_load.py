@@ -10,7 +10,7 @@ import comet_sim
 from benchmarks.common import is_regular
 from comet_sim.spec.plan.build import plan
 from tests.readers.samples import FILES, GONE, changed, placeless, refusal
-from tests.reference import ROOT, comet_cases
+from tests.reference import HAS_COMETS_EXAMPLES, ROOT, comet_cases
 
 
 def read(job):
@@ -166,7 +166,7 @@ def test_every_export_is_there():
 
 def test_every_regular_recorded_case_loads_with_only_true_warnings():
     cases = [case for case in comet_cases().values() if is_regular(case)]
-    assert len(cases) == 640
+    assert len(cases) == (640 if HAS_COMETS_EXAMPLES else 530)
     for case in cases:
         warnings = comet_sim.load(*case["files"], constants=case["const"]).warnings
         # COMET's own examples have a `Scale`, and one of them a `computewidth`.

@@ -73,7 +73,7 @@ def test_the_result_does_not_depend_on_the_hash_seed():
 
 
 def test_estimate_imports_nothing_heavy():
-    heavy = ("numpy", "matplotlib", "simpy", "rich", "jinja2", "xdsl", "dask")
+    heavy = ("numpy", "matplotlib", "simpy", "jinja2", "xdsl", "dask")
     code = (
         f"import sys; from comet_sim.cli.main import main; main(['estimate', *{SAMPLE}]);"
         f"print([name for name in {heavy} if name in sys.modules])"

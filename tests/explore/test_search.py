@@ -263,7 +263,7 @@ def test_a_faster_mapping_that_is_wrong_is_passed_over():
 
 
 def test_comets_own_search_files(capsys):
-    folder = reference("comet") / "inputs" / "upstream" / "iterative_mapper"
+    folder = reference("comet/inputs/upstream/iterative_mapper")
     files = [folder / f"{name}.yaml" for name in ("arch", "problem", "mapping", "constraints")]
     sizes = ["--set", "M=1", "--set", "N=32", "--set", "K=2"]
     status, found, error = run_cli(capsys, "search", *files, *sizes, "--workers", 1, "--json")

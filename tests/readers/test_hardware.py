@@ -21,7 +21,7 @@ def test_levels_are_in_comets_order_with_their_instances():
 
 @pytest.mark.parametrize(("name", "file"), [("edge", "arch.yaml"), ("cloud", "arch_cloud.yaml")])
 def test_shipped_machines_have_comets_figures(name, file):
-    theirs = comet_sim.load(reference("comet") / "inputs/upstream/iterative_mapper" / file).hardware
+    theirs = comet_sim.load(reference(f"comet/inputs/upstream/iterative_mapper/{file}")).hardware
     ours = comet_sim.load(arch=name).hardware
     # COMET's files give the array two figures that it does not read.
     unread = ("startup_latency=16, compute_energy_pj=1", "startup_latency=0, compute_energy_pj=0")

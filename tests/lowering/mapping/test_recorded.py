@@ -9,7 +9,7 @@ import pytest
 import comet_sim
 from benchmarks.common import is_regular
 from comet_sim.spec.plan.build import plan
-from tests.reference import comet_cases
+from tests.reference import HAS_COMETS_EXAMPLES, comet_cases
 from tests.sim.checks import check_run, simulated
 
 
@@ -30,7 +30,7 @@ def test_every_regular_case_is_planned_and_each_mapping_runs_soundly():
         distance = abs(np.log(leaves(job) / 1000))
         if distance < chosen.get(case["mapping"], (np.inf,))[0]:
             chosen[case["mapping"]] = (distance, job)
-    assert len(chosen) == 36
+    assert len(chosen) == (36 if HAS_COMETS_EXAMPLES else 34)
     for _, job in chosen.values():
         _, machine, trace = simulated(job)
         check_run(machine, trace)
@@ -52,7 +52,7 @@ def test_invalid_cases_are_refused_with_their_place():
             except comet_sim.InputError as error:
                 assert re.match(r".+\.yaml:\d+: |<dict 4>: ", str(error)), name  # noqa: PT017
     # These differ from valid cases only in a K that none of the operation's tensors has.
-    assert accepted == ["invalid-009", "invalid-010"]
+    assert accepted == (["invalid-009", "invalid-010"] if HAS_COMETS_EXAMPLES else [])
 
 
 @pytest.mark.parametrize(
