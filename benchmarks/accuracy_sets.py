@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import comet_sim
 from benchmarks.common import reference
-from comet_sim.explore.collective import time_collective
+from comet_sim.formats.noc_trace import read_noc_trace
+from comet_sim.formats.scenario import read_exchange
+from comet_sim.formats.yamlfile import from_data
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.readers.noc_trace import read_noc_trace
-from comet_sim.readers.scenario import read_exchange
-from comet_sim.readers.yamlfile import from_data
 from comet_sim.spec.noc_trace import Call, NocTrace, Peer, Processor
+from comet_sim.studies.collective import time_collective
 
 # The chip of the microbenchmarks had 8 x 7 usable cores.
 COLUMNS, ROWS, CHANNELS = 8, 7, 12

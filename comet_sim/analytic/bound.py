@@ -9,12 +9,12 @@ from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed, stream_ports
 from comet_sim.machine.routing import route
+from comet_sim.plan.build import plan
+from comet_sim.plan.lanes import reach
+from comet_sim.plan.model import Site
 from comet_sim.program.time import whole_cycles
 from comet_sim.spec.job import Job
 from comet_sim.spec.mapping import Collective, Tile
-from comet_sim.spec.plan.build import plan
-from comet_sim.spec.plan.lanes import reach
-from comet_sim.spec.plan.model import Site
 
 
 class Limit(NamedTuple):

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from comet_sim.machine.combining import Combiner, can_fetch, combiner
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
+from comet_sim.plan.model import Buffer, Loop, Plan, Position, Site
+from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
-from comet_sim.spec.plan.model import Buffer, Loop, Plan, Position, Site
-from comet_sim.spec.plan.parts import combining, fresh_loops, tile_elements
 
 # (memory level, whether it is written)
 Port = tuple[str, bool]

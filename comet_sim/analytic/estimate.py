@@ -14,9 +14,9 @@ from comet_sim.analytic.comet.nodes import Pricer
 from comet_sim.analytic.comet.repeats import Counted, count_nodes, printed_cycles
 from comet_sim.analytic.comet.scope import ignored_keys, priced_workload
 from comet_sim.errors import InputError
+from comet_sim.plan.build import plan
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
-from comet_sim.spec.plan.build import plan
 
 
 class NodeEstimate(NamedTuple):

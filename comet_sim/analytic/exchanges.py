@@ -6,8 +6,8 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.machine.layout import Joining
+from comet_sim.plan.model import Member
 from comet_sim.spec.mapping import Collective
-from comet_sim.spec.plan.model import Member
 
 _TWO_PHASE = ("row-column", "hierarchical")
 

@@ -7,10 +7,10 @@ from comet_sim.analytic.counts import Port, fetches, flows, works
 from comet_sim.analytic.exchanges import volume
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
+from comet_sim.plan.build import plan
+from comet_sim.plan.model import Site
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
-from comet_sim.spec.plan.build import plan
-from comet_sim.spec.plan.model import Site
 
 
 def traffic_bytes(

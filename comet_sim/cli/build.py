@@ -13,11 +13,11 @@ from comet_sim.cli.options import (
     warn,
 )
 from comet_sim.errors import InputError
-from comet_sim.explore.builder.build import build_whole
-from comet_sim.explore.builder.settings import read_settings
-from comet_sim.explore.builder.space import Space
-from comet_sim.explore.builder.text import document_text
 from comet_sim.files import replacing
+from comet_sim.mapper.builder.build import build_whole
+from comet_sim.mapper.builder.settings import read_settings
+from comet_sim.mapper.builder.space import Space
+from comet_sim.mapper.builder.text import document_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

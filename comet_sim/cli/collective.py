@@ -47,10 +47,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.explore.collective import ALL, time_collective
-    from comet_sim.readers.scenario import read_bytes, read_exchange
-    from comet_sim.readers.values import Value
-    from comet_sim.readers.yamlfile import from_data
+    from comet_sim.formats.scenario import read_bytes, read_exchange
+    from comet_sim.formats.values import Value
+    from comet_sim.formats.yamlfile import from_data
+    from comet_sim.studies.collective import ALL, time_collective
     from comet_sim.views.collective import table
 
     # On one chip, --topology is that of the participants' network, which is not yet known.
@@ -88,8 +88,8 @@ def _listed(arguments: list[str] | tuple[str, ...]) -> list[str]:
 
 
 def _save(found: dict[str, Any], folder: Path) -> None:
-    from comet_sim.views.canvas import rendered
     from comet_sim.views.collective import plot
+    from comet_sim.views.plots.canvas import rendered
 
     with replacing(folder / "collective.json") as temporary:
         temporary.write_text(json.dumps({"format": 1} | found, indent=2) + "\n", encoding="utf-8")

@@ -4,9 +4,9 @@ import argparse
 
 from comet_sim.analytic.comet.scope import ignored_keys
 from comet_sim.analytic.estimate import estimate
-from comet_sim.api.load import load
 from comet_sim.cli.options import warn
-from comet_sim.views.estimate import comet_text
+from comet_sim.loading.load import load
+from comet_sim.views.text.estimate import comet_text
 
 _FILES = ("arch", "problem", "mapping", "constants")
 # COMET's level at which warnings stop.

@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.explore.compare import compare
+    from comet_sim.studies.compare import compare
 
     jobs = _each(args) if args.each else load_job(args)
     with progress_bar(args.exact) as progress:
@@ -44,7 +44,7 @@ def run(args: Namespace) -> int:
 
 def _each(args: Namespace) -> dict[str, Job]:
     """Where two or more of the files hold a mapping, those that hold none are common to all."""
-    from comet_sim.api.documents import read_document
+    from comet_sim.loading.documents import read_document
 
     tops = {file: read_document(file, file).top for file in args.each}
     varied = [file for file, top in tops.items() if top and "mapping" in top.table([])]

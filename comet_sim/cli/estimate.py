@@ -4,7 +4,7 @@ import argparse
 
 from comet_sim.analytic.estimate import estimate
 from comet_sim.cli.options import add_inputs, load_job, print_json, warn
-from comet_sim.views.estimate import estimate_text
+from comet_sim.views.text.estimate import estimate_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from comet_sim.cli.options import assignments, print_json, warn
 from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place, located
-from comet_sim.explore.graph.groups import group
 from comet_sim.files import replacing
-from comet_sim.readers.mlir.source import read_module
-from comet_sim.readers.mlir.tosa.read import read_model, skipped
-from comet_sim.readers.shipped import find, shipped
-from comet_sim.views.graph import annotated, graph_dot, graph_json, graph_table
-from comet_sim.views.text import plain
+from comet_sim.formats.shipped import find, shipped
+from comet_sim.frontends.grouping.groups import group
+from comet_sim.frontends.mlir.source import read_module
+from comet_sim.frontends.mlir.tosa.read import read_model, skipped
+from comet_sim.views.readable import plain
+from comet_sim.views.text.graph import annotated, graph_dot, graph_json, graph_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

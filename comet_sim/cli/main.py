@@ -11,7 +11,7 @@ from importlib import import_module
 from comet_sim.cli.options import complain, warn
 from comet_sim.cli.streams import Tolerant
 from comet_sim.errors import CometSimError, InputError
-from comet_sim.readers.values import explained_by
+from comet_sim.formats.values import explained_by
 
 # Each is a module beside this one, imported only when it is chosen.
 COMMANDS = {

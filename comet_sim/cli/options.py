@@ -13,10 +13,10 @@ from comet_sim.errors import InputError, located
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from comet_sim.api.inputs import Inputs
-    from comet_sim.explore.compare import Comparison, Ranking
-    from comet_sim.running.result import Result
+    from comet_sim.loading.inputs import Inputs
+    from comet_sim.run.result import Result
     from comet_sim.spec.job import Job, Origin
+    from comet_sim.studies.compare import Comparison, Ranking
 
 
 def add_inputs(parser: ArgumentParser) -> None:
@@ -76,7 +76,7 @@ def assignments(items: Iterable[str], flag: str = "--set") -> dict[str, int | st
 
 def inputs_of(args: Namespace) -> Inputs:
     """What `add_inputs` or `add_hardware` took, but for the files."""
-    from comet_sim.api.inputs import Inputs
+    from comet_sim.loading.inputs import Inputs
 
     given = vars(args)
     ranks = assignments(given.get("bind", ()), "--bind")
@@ -98,7 +98,7 @@ def inputs_of(args: Namespace) -> Inputs:
 
 def load_origin(args: Namespace) -> Origin:
     """Reads the files, without making a job of them."""
-    from comet_sim.api.load import read_origin
+    from comet_sim.loading.load import read_origin
 
     files, workload = vars(args).get("files", ()), vars(args).get("workload")
     return read_origin(files, args.arch, workload, inputs_of(args))

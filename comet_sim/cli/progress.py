@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from comet_sim.cli.options import warn
-from comet_sim.views.text import wait
+from comet_sim.views.readable import wait
 
 _QUIET_SECONDS = 1
 _VERY_LONG_SECONDS = 30

@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.api.load import load
-    from comet_sim.readers.noc_trace import read_noc_trace
+    from comet_sim.formats.noc_trace import read_noc_trace
+    from comet_sim.loading.load import load
 
     if args.arch is None:
         raise InputError("a trace does not say what it ran on", remedy="Add --arch wormhole.")

@@ -53,7 +53,7 @@ def add_output_arguments(parser: ArgumentParser) -> None:
 
 
 def run_job(job: Job, args: Namespace) -> int:
-    from comet_sim.running.simulate import simulate
+    from comet_sim.run.simulate import simulate
 
     if args.picture != "png" and not args.out:
         raise InputError("--picture has nowhere to write", remedy="Add --out DIR.")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
 from comet_sim.cli.progress import TickingBar
 from comet_sim.errors import InputError
-from comet_sim.views import text
+from comet_sim.views import readable
 
 if TYPE_CHECKING:
-    from comet_sim.explore.search.goal import Cost
-    from comet_sim.explore.search.result import SearchResult
+    from comet_sim.mapper.search.goal import Cost
+    from comet_sim.mapper.search.result import SearchResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -75,9 +75,9 @@ def run(args: Namespace) -> int:
 
 
 def _search(args: Namespace, bar: TickingBar) -> SearchResult:
-    from comet_sim.explore.search.result import NO_TUNED_TEMPLATE
-    from comet_sim.explore.search.run import Options, prepare, search_space
-    from comet_sim.explore.workers import open_pool
+    from comet_sim.mapper.search.result import NO_TUNED_TEMPLATE
+    from comet_sim.mapper.search.run import Options, prepare, search_space
+    from comet_sim.studies.workers import open_pool
 
     options, table, started = Options(**given_options(args)), args.tuned, time.time()
     bar.budget_seconds = options.seconds
@@ -91,7 +91,7 @@ def _search(args: Namespace, bar: TickingBar) -> SearchResult:
     prepared = prepare(origin, options.seconds)
 
     def progress(simulated: int, best: Cost | None) -> None:
-        leader = f", best {best.cycles:,} cycles, {text.energy(best.energy_pj)}" if best else ""
+        leader = f", best {best.cycles:,} cycles, {readable.energy(best.energy_pj)}" if best else ""
         bar.show(f"{simulated} simulated{leader}")
 
     with open_pool(args.workers, args.scheduler, bar.notice) as pool:

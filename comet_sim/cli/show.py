@@ -31,8 +31,8 @@ def run(args: Namespace) -> int:
 
 
 def _listed(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
-    from comet_sim.api.describe import listing
-    from comet_sim.views.catalog import listing_text
+    from comet_sim.loading.describe import listing
+    from comet_sim.views.text.catalog import listing_text
 
     if args.set or args.chips or args.topology:
         remedy = "Name hardware, as in `comet-sim show wormhole --chips 2x4`."
@@ -41,9 +41,9 @@ def _listed(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
 
 
 def _described(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
-    from comet_sim.api.describe import describe
-    from comet_sim.views.catalog import workload_text
-    from comet_sim.views.hardware import hardware_text
+    from comet_sim.loading.describe import describe
+    from comet_sim.views.text.catalog import workload_text
+    from comet_sim.views.text.hardware import hardware_text
 
     found = describe(args.name or args.arch, args.name and args.arch, inputs_of(args))
     return found, hardware_text if "chips" in found else workload_text

@@ -12,7 +12,7 @@ from comet_sim.cli.search import add_search_arguments, given_options
 from comet_sim.errors import InputError
 
 if TYPE_CHECKING:
-    from comet_sim.explore.sweep.result import SweepResult
+    from comet_sim.studies.sweep.result import SweepResult
 
 _MOST_WARNINGS = 10
 
@@ -55,10 +55,10 @@ def run(args: Namespace) -> int:
 
 
 def _sweep(args: Namespace, bar: TickingBar) -> SweepResult:
-    from comet_sim.explore.search.run import Options
-    from comet_sim.explore.sweep.run import sweep_origin
-    from comet_sim.explore.workers import open_pool
-    from comet_sim.readers.yamlfile import from_data
+    from comet_sim.formats.yamlfile import from_data
+    from comet_sim.mapper.search.run import Options
+    from comet_sim.studies.sweep.run import sweep_origin
+    from comet_sim.studies.workers import open_pool
 
     if not args.search and (flags := list(given_options(args))):
         cause = f"--{flags[0].replace('_', '-')} is for a search, but the mappings are being built"

@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.explore.verify.check import verify
+    from comet_sim.verify.check import verify
 
     verdict = verify(load_job(args), seed=args.seed)
     warn(verdict.warnings)

@@ -29,8 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from comet_sim.running.result import load_result
-    from comet_sim.views.canvas import rendered
+    from comet_sim.run.result import load_result
+    from comet_sim.views.plots.canvas import rendered
 
     result = load_result(args.saved)
     path = args.out or (args.saved if args.saved.is_dir() else args.saved.parent)

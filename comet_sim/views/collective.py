@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from comet_sim.spec.collective import ALGORITHMS, AUTO
-from comet_sim.views import text
+from comet_sim.views import readable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +21,7 @@ def title(found: dict[str, Any]) -> str:
         line += f", {found['groups']} groups at once"
     if found["chunks"] > 1:
         line += f", in {found['chunks']} chunks"
-    return text.plain(line)
+    return readable.plain(line)
 
 
 def table(found: dict[str, Any]) -> str:
@@ -32,7 +32,9 @@ def table(found: dict[str, Any]) -> str:
     lines = [title(found), "", header]
     for row, name in zip(found["rows"], names, strict=True):
         figures = (f"{row[key]:,.3f}" for key in ("time_us", "algorithm_gb_per_s", "bus_gb_per_s"))
-        lines.append(columns.format(text.size(row["bytes"]), name, f"{row['cycles']:,}", *figures))
+        lines.append(
+            columns.format(readable.size(row["bytes"]), name, f"{row['cycles']:,}", *figures)
+        )
     return "\n".join(lines)
 
 
@@ -55,7 +57,7 @@ def plot(found: dict[str, Any]) -> Figure:
                 style = {"color": f"C{number}", "marker": _MARKERS[number], "fillstyle": "none"}
             axes.plot([r["bytes"] for r in rows], [r[key] for r in rows], label=name, **style)
         axes.set_xscale("log", base=2)
-        axes.set_xticks(ticks, [text.size(size) for size in ticks])
+        axes.set_xticks(ticks, [readable.size(size) for size in ticks])
         axes.set(xlabel="size", ylabel=label)
         axes.grid(alpha=0.3)
     times, rates = figure.axes

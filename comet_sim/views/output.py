@@ -9,10 +9,10 @@ from comet_sim.files import remove_outdated, replacing
 from comet_sim.report.figures import figures
 from comet_sim.report.report import Report
 from comet_sim.trace import store
-from comet_sim.views.canvas import rendered
-from comet_sim.views.gantt import gantt
-from comet_sim.views.page import page
+from comet_sim.views.html.page import page
 from comet_sim.views.perfetto import perfetto
+from comet_sim.views.plots.canvas import rendered
+from comet_sim.views.plots.gantt import gantt
 
 # What `run`, `compare`, `search` and `view` may have drawn beside a saved run.
 _PICTURES = (

@@ -21,9 +21,9 @@ from comet_sim.report.load import (
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import Floats, add_up, title
 from comet_sim.trace.model import Column
-from comet_sim.views.lanes import arrange
-from comet_sim.views.text import repeated
-from comet_sim.views.timeline import executions, skipped_spans, timeline
+from comet_sim.views.plots.lanes import arrange
+from comet_sim.views.plots.timeline import executions, skipped_spans, timeline
+from comet_sim.views.readable import repeated
 
 MOST_SLICES = 50_000
 MOST_ARROWS = 10_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from comet_sim.views import text
-from comet_sim.views.estimate import paragraphs, table
+from comet_sim.views import readable
+from comet_sim.views.text.estimate import paragraphs, table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,9 +28,11 @@ _MOST_ROWS = 10
 
 def summary(found: dict[str, Any], passed: bool, scope: str) -> str:
     chosen, objective = found["chosen"], _OBJECTIVES[found["objective"]]
-    caps = [text.energy(cap) for cap in [found["max_energy_pj"]] if cap]
-    caps += [text.power(cap) for cap in [found["max_power_mw"]] if cap]
-    bound = f"{found['lower_bound_cycles']:,} cycles, {text.energy(found['lower_bound_energy_pj'])}"
+    caps = [readable.energy(cap) for cap in [found["max_energy_pj"]] if cap]
+    caps += [readable.power(cap) for cap in [found["max_power_mw"]] if cap]
+    bound = (
+        f"{found['lower_bound_cycles']:,} cycles, {readable.energy(found['lower_bound_energy_pj'])}"
+    )
     if found["over_bound"]:
         bound += f" for any mapping; the best is at {found['over_bound']:.2f}x in {objective}"
     tried = f"{found['candidates']:,} candidates, {found['simulated']:,} simulated"
@@ -56,7 +58,7 @@ def summary(found: dict[str, Any], passed: bool, scope: str) -> str:
 
 
 def _cost(point: dict[str, Any]) -> str:
-    spent = f"{text.energy(point['energy_pj'])}, {text.power(point['power_mw'])}"
+    spent = f"{readable.energy(point['energy_pj'])}, {readable.power(point['power_mw'])}"
     return f"{point['cycles']:,} cycles, {spent}"
 
 
@@ -67,7 +69,7 @@ def _comet(pick: dict[str, Any] | None, objective: str) -> str:
     standing += "" if pick["within_caps"] else ", but over the cap"
     return (
         f"{_cost(pick)} when simulated, {standing}; its model says {pick['estimated_cycles']:,}"
-        f" cycles, {text.energy(pick['estimated_energy_pj'])}"
+        f" cycles, {readable.energy(pick['estimated_energy_pj'])}"
     )
 
 
@@ -79,7 +81,7 @@ def _front(front: list[dict[str, Any]]) -> list[str]:
             f"{index + 1} of {len(front)}",
             f"{front[index]['cycles']:,}",
             f"{front[index]['energy_pj']:,.0f}",
-            text.power(front[index]["power_mw"]),
+            readable.power(front[index]["power_mw"]),
         )
         for index in shown
     ]

@@ -7,8 +7,8 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from comet_sim.views import text
-from comet_sim.views.estimate import paragraphs, table
+from comet_sim.views import readable
+from comet_sim.views.text.estimate import paragraphs, table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe leads it."""
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + text.plain(cell)
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + readable.plain(cell)
 
 
 def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
@@ -41,9 +41,9 @@ def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
     for row in rows[:_MOST_ROWS]:
         figures = ["failed", "", "", ""]
         if row["status"] == "ok":
-            figures = [f"{row['cycles']:,}", text.duration(row["time_us"])]
-            figures += [text.energy(row["energy_pj"]), text.power(row["power_mw"])]
-        cells.append([*(text.plain(str(row[axis]), 30) for axis in axes), *figures])
+            figures = [f"{row['cycles']:,}", readable.duration(row["time_us"])]
+            figures += [readable.energy(row["energy_pj"]), readable.power(row["power_mw"])]
+        cells.append([*(readable.plain(str(row[axis]), 30) for axis in axes), *figures])
     lines = table((*axes, "cycles", "time", "energy", "power"), cells)
     if len(rows) > _MOST_ROWS:
         lines.append(f"... and {len(rows) - _MOST_ROWS:,} more")
@@ -54,7 +54,7 @@ def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
 
 def _name(axes: Sequence[str], row: Row) -> str:
     named = (row[a] if a in ("design", "workload", "arch") else f"{a}={row[a]}" for a in axes)
-    return text.plain(", ".join(map(str, named)), 50)
+    return readable.plain(", ".join(map(str, named)), 50)
 
 
 def plot(axes: Sequence[str], rows: Sequence[Row]) -> Figure:
@@ -79,7 +79,7 @@ def plot(axes: Sequence[str], rows: Sequence[Row]) -> Figure:
         notes.append(f"{failed} of {len(rows)} points failed")
     with rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(11, 4.4), layout="constrained")
-        figure.suptitle("; ".join([text.plain(f"Sweep over {', '.join(varied)}", 70), *notes]))
+        figure.suptitle("; ".join([readable.plain(f"Sweep over {', '.join(varied)}", 70), *notes]))
         for panel, key in zip(figure.subplots(1, 2), _PANELS, strict=True):
             handles = (_lines if numeric else _bars)(panel, shown, across, key)
             _dress(panel, across, key, [row[key] for own in shown for row in own if row[key]])
@@ -110,7 +110,7 @@ def _bars(panel: Axes, series: list[list[Row]], across: str, key: str) -> list[A
         xs = [at - 0.4 + (number + 0.5) * width for at in range(len(rows))]
         ys = [row[key] or float("nan") for row in rows]
         handles.append(panel.bar(xs, ys, width, color=f"C{number}", hatch="//" * (number // 10)))
-    names = [text.plain(str(row[across]), 24) for row in series[0]]
+    names = [readable.plain(str(row[across]), 24) for row in series[0]]
     slanted = len(names) * max(map(len, names)) > 45
     panel.set_xticks(
         range(len(names)), names, rotation=30 * slanted, ha=("center", "right")[slanted]
@@ -130,5 +130,5 @@ def _dress(panel: Axes, across: str, key: str, figures: list[float]) -> None:
     else:
         panel.set_ylim(0, 1.08 * max(figures, default=1))
     panel.yaxis.set_major_formatter(lambda y, _: EngFormatter(unit).format_data(y * scale))
-    panel.set(xlabel=text.plain(across, 50), ylabel=name, axisbelow=True)
+    panel.set(xlabel=readable.plain(across, 50), ylabel=name, axisbelow=True)
     panel.grid(alpha=0.3)

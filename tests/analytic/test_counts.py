@@ -14,13 +14,13 @@ from comet_sim.analytic.traffic import traffic_bytes
 from comet_sim.lowering.collectives.lower import Request, algorithms_for, lower_collective
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.layout import joining
+from comet_sim.plan.build import plan
+from comet_sim.plan.model import Member
 from comet_sim.program.data import Piece, Region, Store
 from comet_sim.program.instructions import Compute, Label, Transfer
 from comet_sim.program.program import Draft
 from comet_sim.spec.collective import KINDS
 from comet_sim.spec.mapping import Collective
-from comet_sim.spec.plan.build import plan
-from comet_sim.spec.plan.model import Member
 from tests.analytic.mappings import READ_BOUND, collective, document, load, load_case
 from tests.reference import comet_cases
 

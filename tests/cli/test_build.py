@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from comet_sim.cli.main import main
-from tests.explore.builder.cases import operation
-from tests.explore.explorer_cases import problem
+from tests.mapper.builder.cases import operation
+from tests.small_jobs import problem
 
 GEMM = ["--arch", "edge", "--workload", "gemm", "--set", "M=8", "--set", "N=16", "--set", "K=4"]
 

@@ -2,11 +2,11 @@ import json
 import re
 
 from comet_sim.cli.main import main
-from comet_sim.readers.mlir.source import read_module
-from comet_sim.readers.shipped import shipped
-from comet_sim.spec.graph import COUNT_NAMES
-from tests.readers.mlir import Function, saved
-from tests.readers.test_tosa import linalg, single
+from comet_sim.formats.shipped import shipped
+from comet_sim.frontends.graph import COUNT_NAMES
+from comet_sim.frontends.mlir.source import read_module
+from tests.frontends.mlir.snippets import Function, saved
+from tests.frontends.mlir.test_tosa import linalg, single
 from tests.reference import reference
 
 EXAMPLE = str(shipped("workloads")["mlp-block"])

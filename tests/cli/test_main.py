@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from comet_sim.cli.main import COMMANDS, main
-from tests.readers.samples import FILES
+from tests.formats.samples import FILES
 
 SAMPLE = [str(file) for file in FILES]
 

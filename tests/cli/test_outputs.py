@@ -10,7 +10,7 @@ import pytest
 
 from comet_sim.cli.main import main
 from comet_sim.errors import InputError
-from tests.explore.explorer_cases import gemm_problem, gemm_template, run_cli, written
+from tests.small_jobs import gemm_problem, gemm_template, run_cli, written
 
 TINY = ["--arch=edge", "--workload=gemm", "--set=M=1", "--set=N=2", "--set=K=1"]
 COMMAND = [sys.executable, "-m", "comet_sim"]

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from comet_sim.api.documents import workload_names
 from comet_sim.cli.main import main
-from tests.readers.samples import FILES
+from comet_sim.loading.documents import workload_names
+from tests.formats.samples import FILES
 from tests.reference import ROOT
 
 

@@ -1,8 +1,8 @@
 """Bare networks for tests."""
 
+from comet_sim.formats.network import hardware_for_network, with_chips
+from comet_sim.formats.yamlfile import from_data
 from comet_sim.machine.build import build_machine
-from comet_sim.readers.network import hardware_for_network, with_chips
-from comet_sim.readers.yamlfile import from_data
 
 
 def machine_of(chips=None, **network):

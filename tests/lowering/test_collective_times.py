@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import comet_sim
 from comet_sim.errors import InputError
-from comet_sim.explore.collective import time_collective
 from comet_sim.machine.build import build_machine
 from comet_sim.program.instructions import Compute, Transfer
 from comet_sim.program.program import flatten
-from comet_sim.running.lowered import lower
+from comet_sim.run.lowered import lower
+from comet_sim.studies.collective import time_collective
 
 # Every message takes A + bytes / 64: a switch's two hops are free, and only its ports are shared.
 A, N = 100, 8

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
-from comet_sim.explore.verify.interpreter import move_values
 from comet_sim.lowering.collectives.lower import Request, algorithms_for, lower_collective
 from comet_sim.machine.build import build_machine
 from comet_sim.program.data import Piece, Region, Store
@@ -18,6 +17,7 @@ from comet_sim.program.instructions import Delay, Give, Label, Loop, Take, Trans
 from comet_sim.program.program import Draft, Thread
 from comet_sim.sim.engine import run
 from comet_sim.spec.collective import ALGORITHMS, KINDS
+from comet_sim.verify.interpreter import move_values
 from tests.lowering.networks import machine_of, nodes_of
 
 JOIN = {"add": np.sum, "max": np.max}

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import comet_sim
 from comet_sim.cli.main import main
 from comet_sim.errors import DeadlockError
-from comet_sim.readers.mlir.pto import control
-from tests.readers.mlir import Kernel, saved
+from comet_sim.frontends.mlir.pto import control
+from tests.frontends.mlir.snippets import Kernel, saved
 from tests.reference import reference
 
 TILE = "vec, 8x64xf32"

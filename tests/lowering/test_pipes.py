@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import comet_sim
 from comet_sim.errors import DeadlockError, InputError
-from comet_sim.readers.mlir.pto.stores import Stores
-from comet_sim.readers.mlir.pto.values import Pointer, View
+from comet_sim.frontends.mlir.pto.stores import Stores
+from comet_sim.frontends.mlir.pto.values import Pointer, View
 from comet_sim.spec.kernel import Buffer
+from tests.frontends.mlir.snippets import Kernel, saved
 from tests.lowering.test_kernel import FAR, LOCAL, TILE, copying, run
-from tests.readers.mlir import Kernel, saved
 
 CASES = Path(__file__).parents[1] / "cases"
 

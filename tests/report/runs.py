@@ -5,8 +5,8 @@ from comet_sim.machine.build import build_machine
 from comet_sim.program.instructions import Compute, Give, Label, Loop, Occupy, Take, Transfer
 from comet_sim.program.program import Draft, Thread
 from comet_sim.report.report import Report
-from comet_sim.running.described import describe
-from comet_sim.running.result import Result
+from comet_sim.run.described import describe
+from comet_sim.run.result import Result
 from comet_sim.sim.engine import run
 
 # The memories of `hardware`; its two units are 0 and 1.

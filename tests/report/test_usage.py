@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import comet_sim
 from comet_sim.program.instructions import Give, Occupy, Stream, Take
 from tests.analytic.mappings import document, load
-from tests.readers.samples import FILES
+from tests.formats.samples import FILES
 from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scenario, work
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from comet_sim.machine.build import build_machine
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.running.lowered import lower
+from comet_sim.run.lowered import lower
 from comet_sim.sim.engine import run
 
 

@@ -2,9 +2,9 @@
 
 from comet_sim.analytic.comet.extents import Sizes, volume
 from comet_sim.errors import InputError
+from comet_sim.plan.fit import size_text
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Binding, Tile, walk
-from comet_sim.spec.plan.fit import size_text
 from comet_sim.spec.problem import Problem
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from comet_sim.analytic.comet.scope import unpriced
 from comet_sim.errors import InputError
+from comet_sim.plan.factors import block_of
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Collective, Entry, Node, Step, Tile
-from comet_sim.spec.plan.factors import block_of
 from comet_sim.spec.problem import Problem
 
 Extents = Mapping[str, int]

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from comet_sim.lowering.mapping.model import Actor, Context, Hooks
+from comet_sim.plan.model import Loop
 from comet_sim.program import instructions
 from comet_sim.program.instructions import (
     Body,
@@ -14,7 +15,6 @@ from comet_sim.program.instructions import (
     Take,
     Transfer,
 )
-from comet_sim.spec.plan.model import Loop
 
 # A wait for several things at once is put down to the first of these.
 _BLAME = {"collective": 0, "data": 1, "space": 2}

@@ -6,12 +6,12 @@ from math import prod
 from comet_sim.lowering.mapping.leaf import leaf_cost
 from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
 from comet_sim.machine.units import multiplies
+from comet_sim.plan.lanes import reach
+from comet_sim.plan.model import Loop, Plan, Position, Site
+from comet_sim.plan.parts import combining
 from comet_sim.program.data import Evaluate, Region
 from comet_sim.program.instructions import Branch, Compute, Label, Stream
 from comet_sim.spec.mapping import Tile
-from comet_sim.spec.plan.lanes import reach
-from comet_sim.spec.plan.model import Loop, Plan, Position, Site
-from comet_sim.spec.plan.parts import combining
 
 
 def compute_actors(context: Context, site: Site) -> list[Actor]:

@@ -6,9 +6,9 @@ Every hazard follows the order in which one processor would run the sites, so no
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from comet_sim.plan.lanes import sequential
+from comet_sim.plan.model import Buffer, Site, shared_depth
 from comet_sim.program.instructions import Reason
-from comet_sim.spec.plan.lanes import sequential
-from comet_sim.spec.plan.model import Buffer, Site, shared_depth
 
 
 class Hazard(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
+from comet_sim.plan.model import Buffer, Site
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
-from comet_sim.spec.plan.model import Buffer, Site
 
 
 class Traffic(NamedTuple):

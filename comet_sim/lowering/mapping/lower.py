@@ -9,6 +9,7 @@ from comet_sim.lowering.mapping.model import Actor, Context
 from comet_sim.lowering.mapping.signals import Threads, Wiring
 from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
 from comet_sim.machine.model import Machine
+from comet_sim.plan.build import plan
 from comet_sim.program.data import Store
 from comet_sim.program.instructions import (
     Body,
@@ -24,7 +25,6 @@ from comet_sim.program.instructions import (
 from comet_sim.program.program import Draft, Thread
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Workload
-from comet_sim.spec.plan.build import plan
 
 _ACTORS = {"compute": compute_actors, "collective": collective_actors}
 

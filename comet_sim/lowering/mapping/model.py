@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_sim.machine.model import Machine
+from comet_sim.plan.model import Buffer, Loop, Site
 from comet_sim.program.instructions import Body, Edge, Occupy, Reason, Transfer
 from comet_sim.program.program import Draft
 from comet_sim.program.timings import Timings
-from comet_sim.spec.plan.model import Buffer, Loop, Site
 
 
 class Context(NamedTuple):

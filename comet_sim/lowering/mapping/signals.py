@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from comet_sim.lowering.mapping.hazards import Hazard, buffer_hazards, order_hazards, reuse_hazards
 from comet_sim.lowering.mapping.model import Actor, Context
+from comet_sim.plan.lanes import sequential
+from comet_sim.plan.model import Buffer, Loop, Plan, Site
 from comet_sim.program.instructions import Give, Occupy, Take
-from comet_sim.spec.plan.lanes import sequential
-from comet_sim.spec.plan.model import Buffer, Loop, Plan, Site
 
 # The actors that use one instance of a buffer, by site in the order of the plan.
 Users = dict[Site, list[Actor]]

@@ -3,6 +3,9 @@
 from comet_sim.lowering.collectives.lower import Request, lower_collective
 from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
+from comet_sim.plan.lanes import reach
+from comet_sim.plan.model import Loop, Plan, Position, Site
+from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.program.data import Move, Piece, Region
 from comet_sim.program.instructions import (
     Body,
@@ -14,9 +17,6 @@ from comet_sim.program.instructions import (
     Transfer,
 )
 from comet_sim.spec.mapping import Collective
-from comet_sim.spec.plan.lanes import reach
-from comet_sim.spec.plan.model import Loop, Plan, Position, Site
-from comet_sim.spec.plan.parts import combining, fresh_loops, tile_elements
 
 
 def transfer_actors(context: Context, site: Site) -> list[Actor]:

@@ -8,7 +8,7 @@ import pytest
 
 import comet_sim
 from benchmarks.common import is_regular
-from comet_sim.spec.plan.build import plan
+from comet_sim.plan.build import plan
 from tests.reference import HAS_COMETS_EXAMPLES, comet_cases
 from tests.sim.checks import check_run, simulated
 

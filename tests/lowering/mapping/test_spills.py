@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import comet_sim
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.traffic import traffic_bytes
-from tests.explore.explorer_cases import operation, problem
 from tests.reference import comet_cases
 from tests.sim.checks import check_run, simulated
+from tests.small_jobs import operation, problem
 
 # Two GEMMs and a residual, so C is needed again long after it was made. Every element is a byte.
 DIMS = {"A": "MK", "B": "KN", "C": "MN", "D": "NL", "E": "ML", "F": "LN", "G": "MN", "Y": "MN"}

@@ -1,1 +1,0 @@
-"""Building, checking, searching and sweeping mappings."""

@@ -1,0 +1,61 @@
+"""What every node of a mapping is read against."""
+
+import re
+from dataclasses import dataclass, field
+
+from comet_sim.formats.constants import Constants
+from comet_sim.formats.values import Table, Value, brief, match
+from comet_sim.spec.hardware import CHIPS, Hardware
+from comet_sim.spec.problem import Problem
+
+MAX_PRECISION_BITS = 255
+
+_ASSIGNMENT = re.compile(r"[\s,]*(\w+)\s*=\s*(?:\[([^\[\]]*)\]|([^\s,=\[\]]+))[\s,]*")
+
+
+@dataclass
+class Context:
+    hardware: Hardware
+    problem: Problem
+    constants: Constants
+    warnings: list[str]
+    nodes: int = 0
+    _warned: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        operations = self.problem.operations.values()
+        self.tensors = dict.fromkeys(name for each in operations for name in each.tensors)
+        self.levels = dict.fromkeys((*self.hardware.levels, CHIPS))
+
+    def dimension(self, word: Value) -> str:
+        return word.choice(self.problem.sizes, "dimension")
+
+    def letters(self, token: Value) -> Value:
+        """A constant's value, unless the token is a dimension: `K` is usually both."""
+        return token if match(token.text(), self.problem.sizes) else self.constants.resolve(token)
+
+    def warn_once(self, table: Table, text: str) -> None:
+        """For a habit that would otherwise be reported at every node."""
+        if text not in self._warned:
+            self._warned.add(text)
+            table.warn(text)
+
+    def default_precision(self, table: Table) -> int:
+        self.warn_once(table, "`precision` is missing, so elements have 1 bit, as in COMET")
+        return 1
+
+    def assignments(self, value: Value, example: str) -> dict[str, str | list[str]]:
+        """The tokens of `M=a N=b` or `M=[a,b] N=[c,d]`, by dimension, in the order written."""
+        found: dict[str, str | list[str]] = {}
+        text, at = value.text(), 0
+        while at < len(text):
+            item = _ASSIGNMENT.match(text, at)
+            if item is None:
+                cause = f"cannot read {brief(text[at:])} in {value.name}"
+                raise value.error(cause, f"Write it as `{example}`, in quotes inside [ ].")
+            dim = self.dimension(value.holding(item[1]))
+            if dim in found:
+                raise value.error(f"{value.name} gives {dim} twice", "Keep one of them.")
+            found[dim] = item[3] or [token.strip() for token in item[2].split(",")]
+            at = item.end()
+        return found

@@ -1,0 +1,1 @@
+"""Shipped workloads and compilers' files, as problems, graphs of operations and kernels."""

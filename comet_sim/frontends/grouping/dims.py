@@ -1,0 +1,127 @@
+"""Finding the dimensions that steps share, through the reshapes and transposes between them.
+
+A tensor is a row-major list of factors, so a reshape changes nothing. Where two steps cut one
+tensor differently, the factors are split until both are made of the same ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from comet_sim.frontends.graph import Access, Step, Value
+
+
+@dataclass(eq=False)
+class Factor:
+    size: int
+    # What it has turned out to be made of, outermost first.
+    parts: tuple[Factor, ...] = ()
+
+
+class Operand(NamedTuple):
+    """A value that is held somewhere, as a step reads or writes it."""
+
+    value: Value
+    factors: tuple[Factor, ...]
+
+
+class Nest(NamedTuple):
+    """A step over shared factors."""
+
+    step: Step
+    inputs: tuple[Operand, ...]
+    output: Operand
+
+    @property
+    def loops(self) -> frozenset[Factor]:
+        return frozenset(f for operand in (*self.inputs, self.output) for f in operand.factors)
+
+    @property
+    def reduced(self) -> frozenset[Factor]:
+        return self.loops - frozenset(self.output.factors)
+
+
+def source(value: Value, views: Mapping[str, Step]) -> Value:
+    """The value that holds the elements of `value`. `views` has the aliases and reshapes."""
+    while value.name in views:
+        value = views[value.name].inputs[0].value
+    return value
+
+
+def align(steps: Sequence[Step], views: Mapping[str, Step]) -> list[Nest] | None:
+    """The steps over common factors, or None where a layout between them allows none."""
+    written: dict[str, list[Factor]] = {}
+    # Inputs that several steps read, such as the x of a norm, tie those steps together too.
+    read: dict[str, list[Factor]] = {}
+    found = []
+    for step in steps:
+        loops = [Factor(size) for size in step.sizes]
+        inputs = [_traced(access.value, _along(access, loops), views) for access in step.inputs]
+        shares = step.kind != "contraction"
+        for value, factors in inputs:
+            if value.name in views and source(value, views).name in written:
+                return None
+            earlier = written.get(value.name) or (read.get(value.name) if shares else None)
+            if earlier and not _unify(factors, earlier):
+                return None
+        if shares:
+            read |= {value.name: factors for value, factors in inputs}
+        written[step.output.value.name] = _along(step.output, loops)
+        found.append((step, loops, inputs))
+    if any(len(set(_leaves(loops))) != len(_leaves(loops)) for _, loops, _ in found):
+        return None
+    return [
+        Nest(
+            step,
+            tuple(Operand(value, _leaves(factors)) for value, factors in inputs),
+            Operand(step.output.value, _leaves(_along(step.output, loops))),
+        )
+        for step, loops, inputs in found
+    ]
+
+
+def _traced(
+    value: Value, factors: list[Factor], views: Mapping[str, Step]
+) -> tuple[Value, list[Factor]]:
+    """The furthest value that `value` can be followed back to, and the factors of that."""
+    while view := views.get(value.name):
+        if view.kind == "alias":
+            loops = [Factor(size) for size in view.sizes]
+            if not _unify(_along(view.output, loops), factors):
+                break
+            factors = _along(view.inputs[0], loops)
+        value = view.inputs[0].value
+    return value, factors
+
+
+def _unify(first: Sequence[Factor], second: Sequence[Factor]) -> bool:
+    """Makes two lists of one product the same list, if splitting factors can."""
+    a, b = _leaves(first), _leaves(second)
+    while a and b:
+        if a[0].size < b[0].size:
+            a, b = b, a
+        if a[0].size % b[0].size:
+            return False
+        rest = Factor(a[0].size // b[0].size)
+        if a[0] is not b[0]:
+            a[0].parts = (b[0], rest)
+        a, b = _leaves([rest, *a[1:]]), _leaves(b[1:])
+    return not a and not b
+
+
+def _along(access: Access, loops: Sequence[Factor]) -> list[Factor]:
+    return [loops[loop] for loop in access.loops if loop is not None]
+
+
+def _leaves(factors: Iterable[Factor]) -> tuple[Factor, ...]:
+    leaves = []
+    rest = list(factors)
+    while rest:
+        factor = rest.pop()
+        if factor.parts:
+            rest += factor.parts
+        elif factor.size > 1:
+            leaves.append(factor)
+    return tuple(reversed(leaves))

@@ -1,0 +1,74 @@
+"""Which steps make one compound operation, and what it is called."""
+
+import re
+from collections.abc import Sequence
+
+from comet_sim.frontends.grouping.dims import Nest
+
+MAX_STEPS = 48
+_NONLINEAR = re.compile(r"relu|clamp|max|min|sigmoid|tanh|erf|exp|select|abs")
+
+
+def fusable(nests: Sequence[Nest]) -> bool:
+    """A product and what follows it over its own result, or such a chain without the product.
+
+    All reductions run along the same dimensions, so that there are rows to work by. A second
+    product may close a softmax, along its rows.
+    """
+    products = [nest for nest in nests if nest.step.kind == "contraction"]
+    others = [nest for nest in nests if nest.step.kind != "contraction"]
+    rows = {nest.reduced for nest in others} - {frozenset()}
+    if len(nests) > MAX_STEPS or len(rows) > 1 or len(products) > 2:
+        return False
+    if not products:
+        return any(all(nest.loops <= widest.loops for nest in nests) for widest in nests)
+    if products[0] is not nests[0]:
+        return False
+    spaces = [frozenset(product.output.factors) for product in products]
+    if len(products) == 2:
+        second = products[1]
+        written = {nest.output.value for nest in nests}
+        scores = [frozenset(x.factors) for x in second.inputs if x.value in written]
+        if not (_has_softmax(others) and rows == {second.reduced} and scores == spaces[:1]):
+            return False
+    return all(any(nest.loops <= space for space in spaces) for nest in others)
+
+
+def kind_of(nests: Sequence[Nest], operations: Sequence[str]) -> str:
+    """Such as "attention" or "matmul+rmsnorm". `operations` names the operation of each step."""
+    others = [nest for nest in nests if nest.step.kind != "contraction"]
+    if len(nests) - len(others) == 2:
+        return "attention"
+    if len(others) == len(nests):
+        reductions = (x for x, nest in zip(operations, nests, strict=True) if nest.reduced)
+        plain = operations[0] if len(set(operations)) == 1 else "elementwise"
+        return _pattern(others) or next(reductions, plain)
+    product = "conv" if "conv" in operations[0] else "matmul"
+    if pattern := _pattern(others):
+        return f"{product}+{pattern}"
+    if any(nest.step.kind == "reduction" for nest in others):
+        return f"{product}+reduction"
+    if any(_NONLINEAR.search(nest.step.formula) for nest in others):
+        return f"{product}+activation"
+    return f"{product}+elementwise" if set(operations) - {operations[0]} else product
+
+
+def _pattern(nests: Sequence[Nest]) -> str:
+    if _has_softmax(nests):
+        return "softmax"
+    sums = [k for k, nest in enumerate(nests) if nest.step.formula.startswith("sum(")]
+    if sums and any(re.search("sqrt|pow", nest.step.formula) for nest in nests[sums[-1] :]):
+        return "layernorm" if len(sums) > 1 else "rmsnorm"
+    return ""
+
+
+def _has_softmax(nests: Sequence[Nest]) -> bool:
+    """Whether exponentials are summed."""
+    powers = {nest.output.value for nest in nests if "exp(" in nest.step.formula}
+    for nest in nests:
+        if any(operand.value in powers for operand in nest.inputs):
+            if nest.step.formula.startswith("sum("):
+                return True
+            if nest.step.formula == "{0}":
+                powers.add(nest.output.value)
+    return False

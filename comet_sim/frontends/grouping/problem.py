@@ -1,0 +1,166 @@
+"""A group as an ordinary problem, named so that like groups give equal problems."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import prod
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from comet_sim.frontends.graph import Value
+from comet_sim.frontends.grouping.dims import Factor, Nest, Operand
+from comet_sim.frontends.grouping.groups import Group
+from comet_sim.spec.problem import Operation, Problem, Tensor
+
+# A chain of element-wise steps is one operation while its formula is within these.
+MAX_CHAIN_CHARACTERS = 300
+MAX_CHAIN_BRACKETS = 12
+
+
+class Posed(NamedTuple):
+    problem: Problem
+    # The width of each tensor's elements.
+    bits: Mapping[str, int]
+
+
+class _Operation(NamedTuple):
+    name: str
+    kind: str
+    inputs: tuple[Operand, ...]
+    output: Operand
+    formula: str
+
+
+def values_of(group: Group) -> dict[str, Value]:
+    """The model's value behind each tensor of the group's problem."""
+    operations = _chained(_with_unit_dims(group), group.outputs)
+    return {name: operand.value for operand, name in _named(operations, group)[0].items()}
+
+
+def _named(
+    operations: Sequence[_Operation], group: Group
+) -> tuple[dict[Operand, str], list[Operand], list[Operand]]:
+    """The name of every tensor, then the inputs and the outputs."""
+    written = [operation.output for operation in operations]
+    read = [x for operation in operations for x in operation.inputs if x not in written]
+    inputs = list(dict.fromkeys(read))
+    outputs = [x for x in written if x.value.name in group.outputs]
+    inner = [x for x in written if x not in outputs]
+    names = {
+        operand: f"{stem}{k}"
+        for stem, operands in (("in", inputs), ("out", outputs), ("tmp", inner))
+        for k, operand in enumerate(operands)
+    }
+    return names, inputs, outputs
+
+
+def pose(group: Group) -> Posed:
+    operations = _chained(_with_unit_dims(group), group.outputs)
+    names, inputs, outputs = _named(operations, group)
+    dim_of = _dims(operations, list(names))
+    sizes = {
+        dim: prod(factor.size for factor in dim_of if dim_of[factor] == dim)
+        for dim in dim_of.values()
+    }
+    taken: Counter[str] = Counter()
+    posed = {}
+    for operation in operations:
+        taken[operation.name] += 1
+        name = operation.name + (f"_{taken[operation.name]}" if taken[operation.name] > 1 else "")
+        tensors = {
+            names[x]: Tensor(
+                names[x], tuple(dict.fromkeys(dim_of[f] for f in x.factors)), x == operation.output
+            )
+            for x in (*operation.inputs, operation.output)
+        }
+        operands = [names[x] for x in operation.inputs]
+        posed[name] = Operation(
+            name,
+            tuple(dict.fromkeys(operands)),
+            names[operation.output],
+            tuple(dict.fromkeys(dim for tensor in tensors.values() for dim in tensor.dims)),
+            tensors,
+            operation.formula.format(*operands),
+        )
+    ins, outs = (tuple(names[x] for x in operands) for operands in (inputs, outputs))
+    problem = Problem(sizes, ins, outs, posed)
+    return Posed(problem, {name: operand.value.bits for operand, name in names.items()})
+
+
+def _with_unit_dims(group: Group) -> list[_Operation]:
+    """Axes of one element are gone, but a GEMM needs an M and a K, and a tensor a dimension."""
+    m, k = Factor(1), Factor(1)
+    first = group.nests[0]
+    multiplies = first.step.kind == "contraction"
+    lacks_m = multiplies and set(first.inputs[0].factors) <= set(first.inputs[1].factors)
+    lacks_m |= any(not x.factors for nest in group.nests for x in (*nest.inputs, nest.output))
+    written = {nest.output for nest in group.nests}
+
+    def widened(nest: Nest, operand: Operand, weights: bool) -> Operand:
+        outer = (m,) if lacks_m and not (weights and operand not in written) else ()
+        inner = (k,) if nest is first and multiplies and not first.reduced else ()
+        return operand._replace(factors=outer + operand.factors + inner * (operand != nest.output))
+
+    return [
+        _Operation(
+            name,
+            nest.step.kind,
+            tuple(
+                widened(nest, x, nest.step.kind == "contraction" and position > 0)
+                for position, x in enumerate(nest.inputs)
+            ),
+            widened(nest, nest.output, False),
+            nest.step.formula,
+        )
+        for nest, name in zip(group.nests, group.operations, strict=True)
+    ]
+
+
+def _chained(operations: Sequence[_Operation], outputs: frozenset[str]) -> list[_Operation]:
+    """Writes a map into its only reader, so that what passes between them needs no buffer."""
+    readers = Counter(x for operation in operations for x in set(operation.inputs))
+    kept: dict[Operand, _Operation] = {}
+    for operation in operations:
+        for operand in dict.fromkeys(operation.inputs):
+            alone = readers[operand] == 1 and operand.value.name not in outputs
+            if alone and operand in kept and (joined := _substituted(kept[operand], operation)):
+                operation = joined
+                del kept[operand]
+        kept[operation.output] = operation
+    return list(kept.values())
+
+
+def _substituted(maker: _Operation, reader: _Operation) -> _Operation | None:
+    loops = {factor for x in (*reader.inputs, reader.output) for factor in x.factors}
+    if maker.kind != "map" or reader.kind == "contraction" or set(maker.output.factors) != loops:
+        return None
+    inputs = tuple(dict.fromkeys(x for x in (*maker.inputs, *reader.inputs) if x != maker.output))
+    slots = {x: f"{{{k}}}" for k, x in enumerate(inputs)}
+    slots[maker.output] = f"({maker.formula.format(*(slots[x] for x in maker.inputs))})"
+    formula = reader.formula.format(*(slots[x] for x in reader.inputs))
+    # A sum over two tensors would be taken for a matrix product.
+    if reader.kind == "reduction" and len(inputs) > 1:
+        return None
+    if len(formula) > MAX_CHAIN_CHARACTERS or formula.count("(") > MAX_CHAIN_BRACKETS:
+        return None
+    name = reader.name if reader.kind == "reduction" else f"{maker.name}_{reader.name}"
+    return reader._replace(name=name[-40:].lstrip("_"), inputs=inputs, formula=formula)
+
+
+def _dims(operations: Sequence[_Operation], operands: Sequence[Operand]) -> dict[Factor, str]:
+    """Factors that are in just the same tensors are one dimension."""
+    holders = {
+        factor: frozenset(x for x in operands if factor in x.factors)
+        for operand in operands
+        for factor in operand.factors
+    }
+    first = operations[0]
+    letters: dict[frozenset[Operand], str] = {}
+    for held in dict.fromkeys(holders.values()):
+        if first.kind == "contraction":
+            a, b = (x in held for x in first.inputs)
+            usual = "K" if first.output not in held else "B" if a and b else "M" if a else "N"
+        else:
+            usual = "M" if all(operation.output in held for operation in operations) else "N"
+        spare = (usual, *"HGDEFLPQRS", *ascii_uppercase, f"D{len(letters)}")
+        letters[held] = next(letter for letter in spare if letter not in letters.values())
+    return {factor: letters[held] for factor, held in holders.items()}

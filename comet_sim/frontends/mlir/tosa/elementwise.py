@@ -1,0 +1,147 @@
+"""Operations that work element by element, in the tosa, arith and math dialects."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+
+from comet_sim.frontends.graph import Value
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, literal
+
+# Formulas that several dialects share. Bit operations have none of their own, and take that of
+# the operation that they equal on truth values, or of one that costs the same single cycle.
+_SHARED = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "rem": "{0} - {1} * floor({0} / {1})",
+    "max": "max({0}, {1})",
+    "min": "min({0}, {1})",
+    "pow": "pow({0}, {1})",
+    "compare": "{0} - {1}",
+    "select": "select({0}, {1}, {2})",
+    "neg": "-{0}",
+    "not": "1 - {0}",
+    "square": "{0} * {0}",
+    "reciprocal": "1 / {0}",
+    "copy": "{0}",
+    "fma": "{0} * {1} + {2}",
+    "expm1": "exp({0}) - 1",
+    "log1p": "log(1 + {0})",
+    "tan": "sin({0}) / cos({0})",
+    "clamp": "clamp({0}, {1}, {2})",
+    **{
+        name: f"{name}({{0}})"
+        for name in ("abs", "floor", "exp", "log", "sin", "cos", "sqrt", "rsqrt", "tanh", "erf")
+    },
+    "sigmoid": "sigmoid({0})",
+}
+# For each of those, the other names that it goes by.
+_NAMES = {
+    "add": "addf addi",
+    "sub": "subf subi bitwise_xor logical_xor xori",
+    "mul": "mulf muli",
+    "div": "divf divsi divui floordivsi ceildivsi ceildivui int_div intdiv div_unsigned",
+    "rem": "remf remsi remui",
+    "max": "maximum maximumf maxnumf maxf maxsi maxui max_signed bitwise_or logical_or ori",
+    "min": "minimum minimumf minnumf minf minsi minui min_signed bitwise_and logical_and andi"
+    " logical_left_shift logical_right_shift arithmetic_right_shift shli shrsi shrui copysign",
+    "pow": "powf fpowi ipowi",
+    "compare": "greater greater_equal equal cmpf cmpi",
+    "neg": "negate negf",
+    "not": "bitwise_not logical_not",
+    "copy": "cast extf truncf extsi extui trunci sitofp uitofp fptosi fptoui index_cast"
+    " index_castui bitcast",
+    "abs": "absf absi clz ctlz cttz ctpop table",
+    "floor": "ceil round roundeven trunc",
+    "exp": "exp2",
+    "log": "log2 log10",
+    "clamp": "clampf",
+}
+FORMULAS = _SHARED | {name: _SHARED[key] for key in _NAMES for name in _NAMES[key].split()}
+
+# The `arith` operations in the body that TOSA's operation is lowered to, where that is not 1.
+_ARITHMETIC = {
+    **dict.fromkeys(("pow", "exp", "log", "rsqrt", "tanh", "erf", "sin", "cos"), 0),
+    **dict.fromkeys(("abs", "floor", "ceil", "clz"), 0),
+    "table": 2,
+    "sigmoid": 3,
+}
+
+
+def arity(formula: str) -> int:
+    return sum(f"{{{k}}}" in formula for k in range(3))
+
+
+def is_integer(value: Value) -> bool:
+    return not value.element.startswith(("f", "bf", "tf"))
+
+
+def broadcast(values: Sequence[Value]) -> tuple[int, ...]:
+    columns = zip_longest(*(reversed(value.shape) for value in values), fillvalue=1)
+    return tuple(max(column) for column in columns)[::-1]
+
+
+def _elementwise(reading: Reading, name: str) -> None:
+    formula = FORMULAS[name]
+    inputs = reading.operands(arity(formula))
+    output = reading.result(broadcast(inputs))
+    if not reading.statement.name.startswith("tosa."):
+        # Only TOSA broadcasts. A select may have one condition for all elements.
+        reading.shaped(output.shape, *(value for value in inputs if value.shape))
+    if name in ("cmpf", "cmpi", "fpowi"):
+        # Their pretty syntax gives only the types of the operands.
+        element, bits = (inputs[0].element, inputs[0].bits) if name == "fpowi" else ("i1", 1)
+        output = output._replace(element=element, bits=bits)
+        reading.scope.values[reading.statement.results[0]] = output
+    if name != "cast" or inputs[0].element != output.element:
+        reading.nest(
+            output.elements, _arithmetic(reading, name, inputs[0], output), len(inputs) + 1
+        )
+    reading.map(formula, inputs, output)
+
+
+def _arithmetic(reading: Reading, name: str, first: Value, output: Value) -> int:
+    dialect = reading.statement.name.partition(".")[0]
+    if dialect != "tosa":
+        return int(dialect == "arith")
+    if name == "cast" and is_integer(output) and not is_integer(first) and output.bits > 1:
+        # Rounding and clamping, which a wide integer needs one more step for.
+        return 4 if output.bits >= 32 else 3
+    if name == "mul" and output.bits > first.bits:
+        return 3
+    if name == "abs" and is_integer(first):
+        return 2
+    if reading.statement.attributes.get("round") is True:
+        return 8
+    return _ARITHMETIC.get(name, 1)
+
+
+def _clamp(reading: Reading) -> None:
+    (value,) = reading.operands(1)
+    output = reading.result(value.shape)
+    given = reading.statement.attributes
+    old = "int" if is_integer(value) else "fp"
+    low, high = (given.get(f"{end}_val", given.get(f"{end}_{old}")) for end in ("min", "max"))
+    reading.nest(output.elements, 2, 2)
+    # An infinity is written as its bit pattern, which is a large integer.
+    if low == 0 and isinstance(high, int | float) and high >= 2**31 - 2**24:
+        reading.map("relu({0})", [value], output)
+    else:
+        reading.map(f"clamp({{0}}, {literal(low)}, {literal(high)})", [value], output)
+
+
+def _rescale(reading: Reading) -> None:
+    (value,) = reading.operands(1)
+    output = reading.result(value.shape)
+    narrows = output.bits < 32
+    reading.nest(output.elements, 4 if narrows else 1, 2)
+    # The multiplier and the zero point change no cost, so any stand for them.
+    reading.map("clamp({0} * 0.5 + 1, -128, 127)" if narrows else "{0} * 0.5", [value], output)
+
+
+READERS: dict[str, Reader] = {
+    f"{dialect}.{name}": partial(_elementwise, name=name)
+    for dialect in ("tosa", "arith", "math")
+    for name in FORMULAS
+} | {"tosa.clamp": _clamp, "tosa.rescale": _rescale}

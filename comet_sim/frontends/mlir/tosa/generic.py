@@ -1,0 +1,164 @@
+"""linalg's loop nests with a body of their own: generic, map and reduce."""
+
+from collections.abc import Sequence
+from math import prod
+
+from comet_sim.frontends.graph import Access, StepKind, Value
+from comet_sim.frontends.mlir.statements import IndexMap, Region, Statement, walk
+from comet_sim.frontends.mlir.tosa.body import Body
+from comet_sim.frontends.mlir.tosa.products import PRODUCT
+from comet_sim.frontends.mlir.tosa.reading import (
+    ZERO,
+    NotUnderstoodError,
+    Reader,
+    Reading,
+    spelled,
+)
+
+
+def operands(reading: Reading) -> tuple[list[Value], list[Value]]:
+    """The `ins` and the `outs`."""
+    statement = reading.statement
+    if not statement.results:
+        raise NotUnderstoodError("on buffers")
+    every = reading.operands()
+    split = len(every) - len(statement.results)
+    if split < 0:
+        raise statement.error("needs an operand in `outs` for each result")
+    return every[:split], every[split:]
+
+
+def accesses(
+    reading: Reading, values: Sequence[Value], maps: Sequence[object]
+) -> tuple[list[Access], list[int]]:
+    """How a nest reads and writes `values`, and the extents of its loops."""
+    checked = [found for found in maps if isinstance(found, IndexMap)]
+    if len(checked) != len(values) or len({found.loops for found in checked}) != 1:
+        raise reading.statement.error("needs an indexing map for each operand, over the same loops")
+    sizes = [1] * checked[0].loops
+    for value, found in zip(values, checked, strict=True):
+        reading.ranked(len(found.results), value)
+        for extent, loop in zip(value.shape, found.results, strict=True):
+            if isinstance(loop, int):
+                sizes[loop] = max(sizes[loop], extent)
+    for value, found in zip(values, checked, strict=True):
+        _check_reach(reading, value, found, sizes)
+    return [_access(reading, *pair, sizes) for pair in zip(values, checked, strict=True)], sizes
+
+
+def accumulate(
+    reading: Reading,
+    formula: str,
+    inputs: Sequence[Access],
+    start: Access,
+    sizes: Sequence[int],
+    index: int = 0,
+) -> None:
+    """A reduction into a result, and then the sum with what `outs` held, unless that is nothing."""
+    output = reading.result(start.value.shape, index)
+    splat = reading.scope.splats.get(start.value.name)
+    adds = splat != ZERO if formula.startswith("sum") else splat is None
+    sums = reading.temporary(output.shape, output) if adds else output
+    kind: StepKind = "contraction" if formula == PRODUCT else "reduction"
+    reading.step(kind, Access(sums, start.loops), inputs, sizes, formula)
+    if adds:
+        joined = "{0} + {1}" if formula.startswith("sum") else "max({0}, {1})"
+        reading.map(joined, [sums, start.value], output)
+
+
+def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> None:
+    """An axis is as long as its loop, or holds the index of the nest's first and last points."""
+    reading.shaped([sizes[k] if isinstance(k, int) else None for k in found.results], value)
+    if found.at is None or 0 in (*sizes, value.elements):
+        return
+    for point in ([0] * len(sizes), [size - 1 for size in sizes]):
+        try:
+            indices = found.at(point)
+        except ZeroDivisionError:
+            raise reading.statement.error("has an indexing map that divides by zero") from None
+        for axis, (index, extent) in enumerate(zip(indices, value.shape, strict=True)):
+            cause = f"reaches index {index} of axis {axis} of {spelled(value)}"
+            reading.require(0 <= index < extent, cause)
+
+
+def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> Access:
+    paired = list(zip(value.shape, found.results, strict=True))
+    loops = [loop for _, loop in paired if isinstance(loop, int)]
+    if len(set(loops)) == len(loops) and all(isinstance(k, int) or n == 1 for n, k in paired):
+        return Access(value, tuple(k if isinstance(k, int) and n != 1 else None for n, k in paired))
+    # A window or a diagonal: each point of the loops that it uses has an element of its own.
+    used = sorted({k for _, part in paired for k in ([part] if isinstance(part, int) else part)})
+    spread = reading.layout([value], reading.temporary([sizes[k] for k in used], value))
+    return Access(spread, tuple(used))
+
+
+def _nest(reading: Reading, maps: Sequence[object], body: Region) -> None:
+    ins, outs = operands(reading)
+    every, sizes = accesses(reading, [*ins, *outs], maps)
+    *statements, last = body.statements
+    if len(last.operands) != len(outs):
+        raise reading.statement.error(f"has a body that does not yield {len(outs)} values")
+    used = {name for statement in walk(body.statements) for name in statement.operands}
+    arithmetic = sum(s.name.startswith("arith.") for s in walk(body.statements))
+    reading.nest(
+        prod(sizes), arithmetic, sum(name in used for name, _ in body.arguments) + len(outs)
+    )
+    reduces = [prod(sizes) > out.elements or _is_summed(reading) for out in outs]
+    symbolic = Body(reading, sizes, outs[0])
+    for k, ((name, _), access) in enumerate(zip(body.arguments, every, strict=False)):
+        symbolic.bind(name, None if k >= len(ins) and reduces[k - len(ins)] else access)
+    for statement in statements:
+        symbolic.run(statement)
+    for k, (name, out) in enumerate(zip(last.operands, every[len(ins) :], strict=True)):
+        if reduces[k]:
+            accumulate(reading, *symbolic.reduction(name), out, sizes, k)
+        else:
+            formula, inputs = symbolic.over_inputs(symbolic.term(name))
+            output = Access(reading.result(out.value.shape, k), out.loops)
+            reading.step("map", output, inputs, sizes, formula)
+
+
+def _is_summed(reading: Reading) -> bool:
+    """Whether the nest says that it reduces, which its extents hide where they are 1."""
+    statement = reading.statement
+    return "reduction" in str(statement.attributes.get("iterator_types")) or (
+        statement.name == "linalg.reduce"
+    )
+
+
+def _body(reading: Reading) -> Region:
+    """The region, or that which the short form `{ arith.addf }` stands for."""
+    statement = reading.statement
+    written = statement.regions[0].statements if statement.regions else ()
+    if written and written[-1].name == "linalg.yield":
+        return statement.regions[0]
+    name = written[0].name if written else next((k for k in statement.attributes if "." in k), None)
+    if name is None:
+        raise statement.error("has no body")
+    count = len(statement.operands) - (statement.name == "linalg.map")
+    names = tuple(f"%operand{k}" for k in range(count))
+    work, end = (
+        Statement(called, results, used, {}, (), (), (), statement.place, (0, 0))
+        for called, results, used in ((name, ("%r",), names), ("linalg.yield", (), ("%r",)))
+    )
+    return Region(tuple((name, None) for name in names), (work, end))
+
+
+def _generic(reading: Reading) -> None:
+    maps = reading.statement.attributes.get("indexing_maps")
+    _nest(reading, maps if isinstance(maps, tuple) else (), _body(reading))
+
+
+def _map_or_reduce(reading: Reading) -> None:
+    ins, outs = operands(reading)
+    rank = len([*ins, *outs][0].shape)
+    kept = tuple(axis for axis in range(rank) if axis not in reading.integers("dimensions"))
+    maps = [IndexMap(rank, tuple(range(rank)))] * len(ins) + [IndexMap(rank, kept)] * len(outs)
+    _nest(reading, maps, _body(reading))
+
+
+READERS: dict[str, Reader] = {
+    "linalg.generic": _generic,
+    "linalg.map": _map_or_reduce,
+    "linalg.reduce": _map_or_reduce,
+}

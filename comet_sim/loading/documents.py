@@ -1,0 +1,112 @@
+"""One input, read into memory."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from comet_sim.errors import InputError, Place
+from comet_sim.formats import shipped
+from comet_sim.formats.descriptor import system
+from comet_sim.formats.descriptor.attribute import find_attribute
+from comet_sim.formats.descriptor.hardware import hardware_keys
+from comet_sim.formats.values import Value
+from comet_sim.formats.yamlfile import Source, from_data, parse, read_text
+from comet_sim.frontends import multicast_matmul
+from comet_sim.frontends.mlir.source import MAX_MEGABYTES
+
+# Inputs that are not YAML. Their readers open them, under limits of their own.
+MODEL, KERNEL = ".mlir", ".pto"
+_MOST_SHOWN_LETTERS = 2**20
+
+
+@dataclass(frozen=True)
+class Document:
+    """`top` is None for a compiler's file. `shipped` is the name of one that comes with us."""
+
+    name: str
+    top: Value | None
+    text: str = ""
+    shipped: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix.lower()
+
+    def has(self, key: str) -> bool:
+        return self.top is not None and key in self.top.table([])
+
+    def shown(self) -> str:
+        """For the report page."""
+        if self.top is not None:
+            return self.text or json.dumps(self.top.plain(), indent=1)
+        with open(self.name, encoding="utf-8-sig") as file:
+            # A model's weights run to megabytes, in lines that nobody reads.
+            lines = file.read(_MOST_SHOWN_LETTERS).split("\n")
+            more = ["..."] if file.read(1) else []
+        return "\n".join([line[:1000] + "..." * (len(line) > 1000) for line in lines] + more)
+
+
+def read_document(source: Source, name: str) -> Document:
+    """`name` is what messages call a dictionary."""
+    if isinstance(source, Mapping):
+        document = Document(name, from_data(source, name))
+    elif not isinstance(source, str | os.PathLike):
+        cause = f"an input must be a path or a dictionary, not a {type(source).__name__}"
+        raise InputError(cause, remedy="Pass each input as an argument of its own.")
+    elif Path(source).suffix.lower() in (MODEL, KERNEL):
+        return Document(os.fspath(source), None)
+    elif Path(source).suffix.lower() == ".ttsys":
+        remedy = "Convert it to JSON with flatc, or pass a .mlir file compiled for that system."
+        raise InputError("a binary descriptor cannot be read", Place(os.fspath(source)), remedy)
+    else:
+        document = _yaml(os.fspath(source))
+    if document.top and (document.has("system_desc") or document.has("chip_descs")):
+        return _described(document.top, system.from_json)
+    return document
+
+
+def read_arch(source: Source) -> Document:
+    """A shipped name, a dictionary, a YAML file or a system descriptor."""
+    if isinstance(source, str):
+        source = shipped.find(source, shipped.shipped("hw_models"), "hardware")
+    document = read_document(source, "<arch>")
+    if document.top is None:
+        text = read_text(document.name, MAX_MEGABYTES)
+        return _described(find_attribute(text, document.name), system.from_mlir)
+    return document
+
+
+def workload_names() -> dict[str, Path]:
+    """The shipped workloads with their files. One is code, and its path is only its name."""
+    return shipped.shipped("workloads") | {multicast_matmul.NAME: Path(multicast_matmul.NAME)}
+
+
+def read_workload(source: Source) -> Document:
+    """A shipped name, a dictionary or a file."""
+    if isinstance(source, str):
+        source = shipped.find(source, workload_names(), "workload")
+        if source == Path(name := multicast_matmul.NAME):
+            return Document(name, from_data({"const": multicast_matmul.DEFAULTS}, name), "", name)
+    return read_document(source, "<workload>")
+
+
+def _yaml(path: str) -> Document:
+    text, file = read_text(path), Path(path).resolve()
+    if file.parent in (shipped.folder("hw_models"), shipped.folder("workloads")):
+        # Where the package is installed means nothing to the reader of a message.
+        return Document(file.name, _parsed(text, file.name), text, file.stem)
+    return Document(path, _parsed(text, path), text)
+
+
+def _described(value: Value, read: Callable[[Value, list[str]], system.System]) -> Document:
+    warnings: list[str] = []
+    top = hardware_keys(read(value, warnings), warnings)
+    return Document(value.place.file, top, warnings=tuple(warnings))
+
+
+# A study loads the same few files many times over, and values never change.
+_parsed = lru_cache(maxsize=16)(parse)

@@ -1,0 +1,141 @@
+"""What a user gave, and how the parts combine into one set of top-level keys and constants."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from comet_sim.errors import InputError, Place, located
+from comet_sim.formats.constants import Constants
+from comet_sim.formats.settings import TOP_FIGURES, apply_setting, is_figure
+from comet_sim.formats.values import UNUSED_CONSTANT, Setting, Table, Value, brief, match, nearest
+from comet_sim.formats.yamlfile import from_data, merge, parse
+from comet_sim.loading.documents import Document
+
+HARDWARE_KEYS = ("ComputeTiles", "MemoryTypes", "Hierarchy", "Chips", *TOP_FIGURES)
+WORK_KEYS = ("problem", "mapping", "scenario")
+# Read by `search` and `sweep`, or written by them.
+_OTHER_KEYS = ("mapping_constraints", "sweep", "format")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of `load`, with the files read."""
+
+    files: tuple[Document, ...] = ()
+    arch: Document | None = None
+    workload: Document | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    chips: Any = None
+    topology: str | None = None
+    tuned: str | None = None
+    function: str | None = None
+    fuse: bool = True
+    skip_unknown: bool = False
+    bind: Mapping[str, int] = field(default_factory=dict)
+    rank_arg: str | None = None
+
+    @property
+    def documents(self) -> list[Document]:
+        return [each for each in (self.arch, self.workload, *self.files) if each]
+
+
+class Combined:
+    """The top-level keys of all inputs, with the settings applied, and their constants."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.warnings = [text for each in inputs.documents for text in each.warnings]
+        self.set_constants = {
+            name: _setting(name, value)
+            for name, value in inputs.overrides.items()
+            if not is_figure(name)
+        }
+        own = self._own_tops()
+        given = merge(map(_constants_of, own))
+        self.constants = Constants(overlaid(dict(given.entries()), self.set_constants))
+        top = merge(without(each, ["const", "format"]) for each in own)
+        if inputs.workload and inputs.workload.top:
+            top = self._with_workload(top, inputs.workload)
+        for name, value in inputs.overrides.items():
+            if is_figure(name):
+                top = apply_setting(top, name, _setting(name, value), self.warnings)
+        self.top = Table(top, self.warnings)
+        self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
+
+    def _own_tops(self) -> list[Value]:
+        """A mapping that we saved comes with its problem, which may be the user's, rewritten."""
+        files = [each for each in (self.inputs.arch, *self.inputs.files) if each]
+        saved = next((f for f in files if all(map(f.has, ("format", "problem", "mapping")))), None)
+        tops = []
+        for file in files:
+            top = file.top
+            if top and saved and file.has("problem") and not file.has("mapping"):
+                text = f"this problem is ignored, since {saved.name} has its own"
+                self.warnings.append(located(text, top.table([])["problem"].place))
+                top = without(top, ["problem"])
+            tops += [top] if top else []
+        return tops
+
+    def _with_workload(self, top: Value, workload: Document) -> Value:
+        """A workload's constants and mapping are defaults, which other inputs may replace."""
+        assert workload.top is not None
+        own = top.table([])
+        document, values = workload.top, dict(self.constants.values)
+        taken: dict[str, Value] = {}
+        if workload.shipped and workload.has("problem"):
+            from comet_sim.frontends.catalog import workload_document
+            from comet_sim.mapper.builder.settings import SETTING_NAMES
+
+            # The catalog refuses other names, which are right only if something else may use them.
+            known = workload_document(workload.shipped, {})["const"]
+            alone = "mapping" not in own and "scenario" not in own
+            given = {name: value for name, value in values.items() if alone or match(name, known)}
+            document = from_data(workload_document(workload.shipped, given), workload.name)
+            taken = {name: values.pop(name) for name in given if not match(name, SETTING_NAMES)}
+        self.constants = Constants(overlaid(dict(_constants_of(document).entries()), values))
+        self.constants.used.update(taken)
+        replaced = [key for key in ("problem", "mapping") if key in own and "mapping" in own]
+        return merge([without(document, ["const", "format", *replaced]), top])
+
+    def slip_for(self, key: str) -> str:
+        """For the message about a missing top-level key: the key that may have been meant as it."""
+        written = dict(self.top.value.entries())
+        close = nearest(key, written, cutoff=0.75)
+        return f" (see {brief(close)} at {written[close].place})" if close else ""
+
+    def warn_of_unused(self) -> None:
+        self.top.warn_unknown()
+        used = {name.casefold() for name in self.constants.used}
+        for name, setting in self.set_constants.items():
+            if name.casefold() not in used:
+                hint = self.constants.hint(name)
+                self.top.warn(f"{UNUSED_CONSTANT} {name}{hint}", setting.place)
+
+
+def without(top: Value, keys: Iterable[str]) -> Value:
+    dropped = {key.casefold() for key in keys}
+    return top.holding({k: v for k, v in top.entries() if k.casefold() not in dropped})
+
+
+def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` wins, in whatever letter case it spells a name."""
+    return {**under, **{match(name, under) or name: value for name, value in over.items()}}
+
+
+def _constants_of(top: Value) -> Value:
+    table = top.table([])
+    if table.integer("format", 1) != 1:
+        cause = f"this file has format {table.text('format')}, but only 1 is known"
+        raise table["format"].error(cause, "Install a newer comet-sim.")
+    return table.get("const") or top.holding(None)
+
+
+def _setting(name: object, value: object) -> Setting:
+    if not isinstance(name, str):
+        raise InputError(f"the name of a constant must be a string, not {name!r}")
+    if isinstance(value, Value):
+        return Setting(value.content, value.place, name)
+    where = f"--set {name}"
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = parse(f"value: {value}", where).plain()["value"]
+    return Setting(from_data(value, where).content, Place(where), name)

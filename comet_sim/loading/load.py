@@ -1,0 +1,70 @@
+"""`comet_sim.load`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from comet_sim.formats.yamlfile import Source
+from comet_sim.loading.documents import read_arch, read_document, read_workload
+from comet_sim.loading.inputs import Inputs
+from comet_sim.loading.origin import Loaded
+from comet_sim.spec.job import Job
+
+
+def load(
+    *sources: Source,
+    arch: Source | None = None,
+    workload: Source | None = None,
+    constants: Mapping[str, Any] | None = None,
+    chips: str | int | tuple[int, ...] | None = None,
+    topology: str | None = None,
+    tuned: str | os.PathLike[str] | None = None,
+    function: str | None = None,
+    fuse: bool = True,
+    skip_unknown: bool = False,
+    bind: Mapping[str, int] | None = None,
+    rank_arg: str | None = None,
+) -> Job:
+    """Read hardware and work into a job, for `simulate`, `estimate` and the others.
+
+    `sources` are YAML files or dictionaries, merged by their top-level keys in any order, or one
+    `.mlir` model or `.pto` kernel. `arch` and `workload` also take a shipped name. `constants`
+    sets constants and, by dotted names such as `"DRAM.bw"`, figures of the hardware. `chips` is a
+    count or a shape such as `"2x4"`, joined as `topology` says. A problem without a mapping gets
+    one from the table `tuned`, the shipped table or a heuristic. The remaining arguments are for
+    compilers' files, and mean what the flags of the same names do.
+
+    Raises `InputError` for bad input. Warnings are in `Job.warnings`.
+    """
+    options = Inputs(
+        overrides=dict(constants or {}),
+        chips=chips,
+        topology=topology,
+        tuned=None if tuned is None else os.fspath(tuned),
+        function=function,
+        fuse=fuse,
+        skip_unknown=skip_unknown,
+        bind=dict(bind or {}),
+        rank_arg=rank_arg,
+    )
+    return read_origin(sources, arch, workload, options).job()
+
+
+def read_origin(
+    sources: Iterable[Source], arch: Source | None, workload: Source | None, options: Inputs
+) -> Loaded:
+    """Read the files, but make no job yet: a template's constants may still be undefined."""
+    files = tuple(read_document(source, f"<dict {n}>") for n, source in enumerate(sources, 1))
+    if workload is None and (named := [f for f in files if f.shipped and f.has("problem")]):
+        # A shipped workload is the same by its path as by its name.
+        files = tuple(each for each in files if each is not named[0])
+        options = replace(options, workload=named[0])
+    return Loaded(
+        replace(
+            options,
+            files=files,
+            arch=None if arch is None else read_arch(arch),
+            workload=options.workload if workload is None else read_workload(workload),
+        )
+    )

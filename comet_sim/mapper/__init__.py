@@ -1,0 +1,1 @@
+"""Chooses mappings: the builder, tuned tables and the search."""

@@ -1,0 +1,264 @@
+"""Some operations under one dataflow: what may be tiled, and what then has to move."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from comet_sim.mapper.builder.chips import Sharding, shard_size
+from comet_sim.mapper.builder.flash import with_online_softmax
+from comet_sim.mapper.builder.fusion import Run, downstream
+from comet_sim.mapper.builder.kinds import type_of
+from comet_sim.mapper.builder.settings import Settings
+from comet_sim.mapper.builder.stack import Path, Stack
+from comet_sim.spec.formula import is_contraction
+from comet_sim.spec.problem import Causal, Operation, Problem
+
+# Factors that a constraints file fixes, by (level, "temporal" or "spatial").
+Fixed = Mapping[tuple[str, str], Mapping[str, int]]
+
+
+class Work(NamedTuple):
+    """An operation on its unit."""
+
+    operation: Operation
+    type: str
+    unit: str
+    # To the memory in which the unit finds each tensor.
+    paths: Mapping[str, Path]
+    # It comes after a gather, so one instance does it for all that the gather joins.
+    gathered: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    stack: Stack
+    problem: Problem
+    settings: Settings
+    sharding: Sharding
+    # As the problem states them.
+    run: Run
+    dataflow: str
+    fixed: Fixed = field(default_factory=dict)
+
+    @cached_property
+    def operations(self) -> Run:
+        return with_online_softmax(self.problem, self.run) if self.dataflow == "flash" else self.run
+
+    def bits(self, tensor: str) -> int:
+        settings = self.settings
+        usual = settings.input_bits if tensor in self.problem.inputs else settings.result_bits
+        return settings.tensor_bits.get(tensor, usual)
+
+    @cached_property
+    def chips(self) -> Mapping[str, int]:
+        return self.sharding.split(self.operations)
+
+    @cached_property
+    def sizes(self) -> Mapping[str, int]:
+        """Of its dimensions, on one chip."""
+        used = {dim for operation in self.operations for dim in operation.dims}
+        return {
+            dim: shard_size(size, self.chips[dim]) if dim in self.chips else size
+            for dim, size in self.problem.sizes.items()
+            if dim in used
+        }
+
+    @cached_property
+    def made(self) -> Mapping[str, Operation]:
+        return {operation.output: operation for operation in self.operations}
+
+    @cached_property
+    def kept(self) -> frozenset[str]:
+        """Its results that go to the root memory."""
+        inside = {name for operation in self.operations for name in operation.inputs}
+        others = [op for op in self.problem.operations.values() if op not in self.run]
+        wanted = set(self.problem.outputs).union(*(other.inputs for other in others))
+        return frozenset(name for name in self.made if name in wanted or name not in inside)
+
+    @cached_property
+    def users(self) -> Mapping[str, list[int]]:
+        """The operations that make or read each of its results."""
+        indexed = list(enumerate(self.operations))
+        return {name: [i for i, op in indexed if name in op.tensors] for name in self.made}
+
+    @cached_property
+    def waits_on(self) -> Mapping[str, frozenset[str]]:
+        """For each result, the dimensions whose loops add to it or use it again."""
+        found = {}
+        for name, maker in self.made.items():
+            ranged = {dim for index in self.users[name] for dim in self.operations[index].dims}
+            ranged = ranged | self.carried if maker.carry else ranged - self.carried
+            found[name] = frozenset(ranged - set(maker.tensors[name].dims))
+        return found
+
+    @cached_property
+    def works(self) -> tuple[Work, ...]:
+        works, gathered = [], False
+        for operation in self.operations:
+            engine = self.stack.engine(is_contraction(operation))
+            paths = dict.fromkeys(operation.tensors, engine.output)
+            for name, path in zip(operation.inputs, (engine.first, engine.second), strict=False):
+                paths[name] = engine.output if name in self.made else path
+            gathered |= self.dataflow == "gather" and bool(self.whole & {*operation.reduced_dims})
+            works.append(Work(operation, type_of(operation), engine.unit, paths, gathered))
+        return tuple(works)
+
+    @cached_property
+    def spine(self) -> Path:
+        """The way to the memory in which its operations meet."""
+        return self.works[0].paths[self.operations[0].output]
+
+    @cached_property
+    def levels(self) -> tuple[Path, ...]:
+        """The memories in use at each depth."""
+        paths = [self.spine, *(path for work in self.works for path in work.paths.values())]
+        return tuple(
+            tuple(dict.fromkeys(path[depth] for path in paths if depth < len(path)))
+            for depth in range(max(map(len, paths)))
+        )
+
+    @cached_property
+    def fanouts(self) -> tuple[int, ...]:
+        """How many children the spatial tile at each depth can use."""
+        fanouts = self.stack.hardware.fanouts
+        shallowest = min(len(path) for work in self.works for path in work.paths.values())
+        return tuple(
+            min(fanouts[level][-1] for level in levels) if depth < shallowest else 1
+            for depth, levels in enumerate(self.levels)
+            if depth
+        )
+
+    @cached_property
+    def result_dims(self) -> tuple[str, ...]:
+        last = self.operations[-1]
+        return last.tensors[last.output].dims
+
+    @cached_property
+    def mask(self) -> Causal | None:
+        return self.operations[-1].causal or self.operations[0].causal
+
+    @cached_property
+    def carried(self) -> frozenset[str]:
+        return frozenset(op.carry.over for op in self.operations if op.carry)
+
+    @cached_property
+    def repeats(self) -> tuple[frozenset[str], ...]:
+        """For each work, the dimensions in every step of whose loops it runs."""
+        return tuple(
+            frozenset(operation.dims).union(
+                later.carry.over
+                for later in self.operations[index:]
+                if later.carry and later.output in operation.tensors
+            )
+            for index, operation in enumerate(self.operations)
+        )
+
+    @cached_property
+    def whole(self) -> frozenset[str]:
+        """Dimensions that no loop may cut: a statistic over them is applied along them again."""
+        return frozenset(
+            dim
+            for operation in self.operations
+            for later in downstream(self.operations, operation, lambda op: not op.carry)
+            for dim in operation.reduced_dims
+            if dim in later.dims
+        )
+
+    @cached_property
+    def summed(self) -> frozenset[str]:
+        """The reduced dimensions that the dataflow spreads over instances."""
+        first = next(filter(is_contraction, self.operations), None)
+        inner = set(first.reduced_dims if first else ()) - self.whole
+        reduced = {dim for operation in self.operations for dim in operation.reduced_dims}
+        by_dataflow = {"split-k": inner, "gather": set(self.whole), "distributed": reduced - inner}
+        by_dataflow["unfused"] = reduced - inner
+        return frozenset(by_dataflow.get(self.dataflow, set()) - self.carried)
+
+    @cached_property
+    def loopable(self) -> tuple[tuple[str, ...], ...]:
+        """The dimensions that may have a temporal factor, at each depth."""
+        free = [dim for dim, size in self.sizes.items() if size > 1 and dim not in self.whole]
+        handed = {dim for name, op in self.made.items() for dim in op.tensors[name].dims}
+        found = []
+        for depth in range(len(self.fanouts)):
+            dims = free
+            if self.carried and depth + 1 < len(self.fanouts):
+                dims = [dim for dim in free if dim not in self.private]
+            elif self.summed and self.operations[1:] and depth > 1:
+                # Such a loop would lie on each side of a collective further up.
+                dims = [dim for dim in free if dim not in handed]
+            found.append(tuple(dims))
+        return tuple(found)
+
+    @cached_property
+    def private(self) -> frozenset[str]:
+        """Dimensions that a contraction or carried state lacks. Their loops lie innermost."""
+        anchors = [op for op in self.operations if op.carry or is_contraction(op)]
+        lacking = {dim for dim in self.sizes for op in anchors if dim not in op.dims}
+        return frozenset(lacking - self.carried)
+
+    @cached_property
+    def inwardness(self) -> Mapping[str, int]:
+        """The usual order of loops: those that all results share, and sums innermost."""
+        return {
+            dim: 2 * (dim in self.private)
+            + any(dim not in op.tensors[name].dims for name, op in self.made.items())
+            for dim in self.sizes
+        }
+
+    @cached_property
+    def spreadable(self) -> tuple[tuple[str, ...], ...]:
+        """The dimensions that may have a spatial factor, at each depth."""
+        reduced = {dim for operation in self.operations for dim in operation.reduced_dims}
+        # A collective would join the copies of an operation that instances repeat.
+        joined = [op for op in self.operations if self.summed.intersection(op.reduced_dims)]
+        if self.dataflow == "gather":
+            joined = [work.operation for work in self.works if not work.gathered]
+        repeating = {dim for dim in self.sizes for op in joined if dim not in op.dims}
+        found = []
+        for depth, fanout in enumerate(self.fanouts):
+            # Where children have no links, they can still combine their parts in the parent.
+            combines = self.linked(depth + 1) or (depth > 0 and self.dataflow != "gather")
+            barred = repeating | (reduced - self.summed if combines else reduced)
+            dims = [dim for dim, size in self.sizes.items() if size > 1 and dim not in barred]
+            found.append(tuple(dims) if fanout > 1 else ())
+        if self.dataflow == "gather" and not self.linked(len(self.spine) - 1):
+            return tuple(tuple(dim for dim in dims if dim not in reduced) for dims in found)
+        return tuple(found)
+
+    def linked(self, depth: int) -> bool:
+        link = self.stack.hardware.uplink(self.spine[depth]) if depth < len(self.spine) else None
+        return link is not None and link.link_transfers
+
+    @cached_property
+    def must_spread(self) -> frozenset[str]:
+        """One of these needs a spatial factor, for the stage to be what its dataflow says."""
+        able = {dim for dims in self.spreadable for dim in dims}
+        return frozenset() if self.dataflow == "unfused" else self.summed & able
+
+    @cached_property
+    def pinned(self) -> Mapping[tuple[int, bool], Mapping[str, int]]:
+        """`fixed`, by (depth, temporal)."""
+        return {
+            (depth, kind == "temporal"): {d: f for d, f in factors.items() if d in self.sizes}
+            for (level, kind), factors in self.fixed.items()
+            for depth, levels in enumerate(self.levels[:-1])
+            if level in levels
+        }
+
+    @property
+    def applies(self) -> bool:
+        """Whether the dataflow means anything for these operations."""
+        fused, matrix = len(self.operations) > 1, is_contraction(self.operations[0])
+        if self.carried or self.dataflow == "flash":
+            return self.dataflow == "flash" and bool(self.carried - self.whole)
+        if self.dataflow == "split-k":
+            return bool(self.summed) and matrix
+        if self.dataflow == "gather":
+            return fused and matrix and len(self.whole) == 1 and not self.works[0].gathered
+        if self.dataflow == "distributed":
+            return fused and bool(self.summed)
+        return fused == (self.dataflow == "rows")

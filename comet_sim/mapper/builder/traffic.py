@@ -1,0 +1,131 @@
+"""The transfers and collectives that a group needs, once it is known where its sums are spread."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from comet_sim.mapper.builder.choice import Stage
+from comet_sim.mapper.builder.group import Group, Work
+from comet_sim.spec.hardware import CHIPS
+
+
+class Move(NamedTuple):
+    """A fill or a drain, in the spatial tile at `depth`."""
+
+    work: int
+    tensor: str
+    dims: tuple[str, ...]
+    depth: int
+    target: str
+    child: str
+    drains: bool
+
+
+class Exchange(NamedTuple):
+    """A collective among the memories `depth` levels under the root, before a work or after all."""
+
+    kind: str
+    tensor: str
+    dims: tuple[str, ...]
+    depth: int
+    # The levels across whose instances it reaches.
+    levels: tuple[str, ...]
+    dimension: str
+    # The work whose tile it carries.
+    work: int
+    before: int
+    reduction_op: str = ""
+
+
+class Traffic(NamedTuple):
+    moves: tuple[Move, ...]
+    exchanges: tuple[Exchange, ...]
+    # For each result that a later work reads, the depth at which it is handed over.
+    homes: dict[str, int]
+
+
+def traffic(group: Group, stage: Stage) -> Traffic:
+    summed = group.summed
+    spread = tuple(tuple(dim for dim, _ in factors if dim in summed) for factors in stage.spatial)
+    return _traffic(group, spread)
+
+
+@lru_cache(maxsize=1024)
+def _traffic(group: Group, spread: tuple[tuple[str, ...], ...]) -> Traffic:
+    moves: list[Move] = []
+    exchanges = _between_chips(group)
+    homes: dict[str, int] = {}
+    present: set[tuple[str, str, bool]] = set()
+
+    def add(index: int, tensor: str, start: int, drains: bool) -> None:
+        work = group.works[index]
+        path, dims = work.paths[tensor], work.operation.tensors[tensor].dims
+        for depth in range(start, len(path) - 1):
+            if drains or (tensor, path[depth + 1], work.gathered) not in present:
+                moves.append(Move(index, tensor, dims, depth, path[depth], path[depth + 1], drains))
+            if not drains:
+                present.add((tensor, path[depth + 1], work.gathered))
+
+    for index, work in enumerate(group.works):
+        output = work.operation.output
+        for name in work.operation.inputs:
+            if name in homes or name not in group.made:
+                add(index, name, homes.get(name, 0), drains=False)
+        home, exchange = _hand_over(group, index, spread)
+        exchanges += [exchange] if exchange else []
+        if _readers(group, index):
+            homes[output] = home
+        add(index, output, 0 if output in group.kept else home, drains=True)
+    return Traffic(tuple(moves), tuple(exchanges), homes)
+
+
+def _readers(group: Group, index: int) -> list[int]:
+    output = group.operations[index].output
+    later = range(index + 1, len(group.operations))
+    return [other for other in later if output in group.operations[other].inputs]
+
+
+def _hand_over(
+    group: Group, index: int, spread: tuple[tuple[str, ...], ...]
+) -> tuple[int, Exchange | None]:
+    """The depth at which a work's result becomes whole, and the collective that makes it so."""
+    work, spine = group.works[index], group.spine
+    output = work.operation.output
+    dims, core = work.operation.tensors[output].dims, len(spine) - 1
+    readers = _readers(group, index)
+    if group.dataflow == "gather":
+        readers = [other for other in readers if group.works[other].gathered and not work.gathered]
+    cut = dims if group.dataflow == "gather" else work.operation.reduced_dims
+    across = [(depth + 1, dim) for depth, own in enumerate(spread) for dim in own if dim in cut]
+    if not across or (group.dataflow == "gather" and not readers):
+        return core, None
+    (depth, dim), before = across[0], [*readers, len(group.works)][0]
+    if group.dataflow == "gather":
+        levels = tuple(spine[depth] for depth, _ in across)
+        return core, Exchange("gather", output, dims, core, levels, dim, index, before)
+    if not group.linked(depth):
+        return depth - 1, None
+    kind = "allreduce" if readers else "reduction"
+    levels = (spine[depth],)
+    return depth, Exchange(kind, output, dims, depth, levels, dim, index, before, _combine(work))
+
+
+def _combine(work: Work) -> str:
+    return "max" if work.type.endswith("rowmax") else "add"
+
+
+def _between_chips(group: Group) -> list[Exchange]:
+    found = []
+    for tensor, dim in group.sharding.passed:
+        for index, operation in enumerate(group.operations):
+            if tensor in operation.inputs:
+                dims = operation.tensors[tensor].dims
+                found.append(Exchange("allgather", tensor, dims, 0, (CHIPS,), dim, index, 0))
+                break
+    last, end = group.works[-1], len(group.works)
+    output = last.operation.output
+    for dim in [dim for dim in last.operation.reduced_dims if dim in group.chips][:1]:
+        dims = last.operation.tensors[output].dims
+        found.append(
+            Exchange("allreduce", output, dims, 0, (CHIPS,), dim, end - 1, end, _combine(last))
+        )
+    return found

@@ -1,0 +1,158 @@
+"""Costs that cannot be beaten: by one mapping, and by any mapping of a problem."""
+
+from math import inf, prod
+
+from comet_sim.analytic.bound import lower_bound_cycles
+from comet_sim.analytic.counts import flows, joins, works
+from comet_sim.machine import units
+from comet_sim.machine.model import Machine
+from comet_sim.machine.ports import crossed
+from comet_sim.mapper.search.goal import Cost
+from comet_sim.plan.build import plan
+from comet_sim.plan.model import Site
+from comet_sim.plan.parts import combining
+from comet_sim.program.time import whole_cycles
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job, Workload
+from comet_sim.spec.mapping import Tile, walk
+from comet_sim.spec.problem import Problem
+
+
+def mapping_bound(job: Job, machine: Machine) -> Cost:
+    """The energy is that of memories and units, without links and collectives."""
+    hardware = job.hardware
+    cycles = lower_bound_cycles(job, machine)
+    energy_pj = _static_pj(hardware, cycles)
+    for site in (site for workload in job.workloads for site in plan(hardware, workload).sites):
+        if site.kind == "compute":
+            energy_pj += _leaf_pj(hardware, site)
+        elif site.kind != "collective":
+            energy_pj += _transfer_pj(hardware, site)
+    return Cost(cycles, energy_pj)
+
+
+def problem_bound(workload: Workload, machine: Machine) -> Cost:
+    """Every input read once, every output written once, and every unit always at its peak.
+
+    No element of an output is final before all that it depends on has been read: for a softmax,
+    all the weights. Of the mapping, only the precisions and the unit of each operation count.
+    """
+    hardware, problem = machine.hardware, workload.problem
+    tiles = [node for node in walk(workload.mapping) if isinstance(node, Tile)]
+    busy: dict[str, float] = {}
+    energy_pj = 0.0
+    for tile in tiles:
+        if tile.step:
+            level = tile.entries[0].child
+            points = problem.points(problem.operations[tile.step.operation])
+            cycles, count = _at_peak(hardware, level, tile.step.type, points)
+            busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
+            energy_pj += units.energy_pj(hardware.unit(level), tile.step.type, count)
+    bits = _root_bits(hardware, tiles)
+    dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
+    whole = {n: bits.get(n, 0) / 8 * prod(problem.sizes[d] for d in own) for n, own in dims.items()}
+    read_bytes, written_bytes = (
+        sum(whole.get(name, 0) for name in names) for names in (problem.inputs, problem.outputs)
+    )
+    root = hardware.memory(hardware.root)
+    energy_pj += read_bytes / root.word_bytes * root.parent_read_energy_pj
+    energy_pj += written_bytes / root.word_bytes * root.parent_write_energy_pj
+    read_rate, write_rate = (_root_bytes_per_cycle(machine, way) or inf for way in (False, True))
+    times = [read_bytes / read_rate, written_bytes / write_rate, *busy.values()]
+    for output in problem.outputs:
+        needs = _needed(problem, output).items()
+        first_bytes = sum(bits.get(n, 0) / 8 * count for n, count in needs if n in problem.inputs)
+        times.append(first_bytes / read_rate + whole.get(output, 0) / write_rate)
+    least = whole_cycles(hardware.launch_cycles + max(times))
+    return Cost(least, energy_pj + _static_pj(hardware, least))
+
+
+def _root_bits(hardware: Hardware, tiles: list[Tile]) -> dict[str, int]:
+    """The least precision at which each tensor moves into or out of the root memory."""
+    bits: dict[str, int] = {}
+    for entry in (entry for tile in tiles if not tile.temporal for entry in tile.entries):
+        if entry.target == hardware.root:
+            bits[entry.tensor] = min(
+                entry.precision_bits, bits.get(entry.tensor, entry.precision_bits)
+            )
+    return bits
+
+
+def _needed(problem: Problem, output: str) -> dict[str, int]:
+    """At least how many elements of each tensor go into any one element of the output."""
+    # By tensor: the axes that are needed whole, for each way in which it leads to the output.
+    axes: dict[str, set[frozenset[int]]] = {output: {frozenset()}}
+    counts: dict[str, int] = {}
+    for op in reversed(list(problem.operations.values())):
+        masked = {op.causal.query, op.causal.key} if op.causal else set()
+        for needed in list(axes.get(op.output, ())):
+            whole = {op.tensors[op.output].dims[axis] for axis in needed} | set(op.reduced_dims)
+            for name in op.inputs:
+                own = {
+                    axis: d for axis, d in enumerate(op.tensors[name].dims) if d in whole - masked
+                }
+                axes.setdefault(name, set()).add(frozenset(own))
+                count = prod(problem.sizes[dim] for dim in own.values())
+                counts[name] = max(count, counts.get(name, 0))
+    return counts
+
+
+def _root_bytes_per_cycle(machine: Machine, written: bool) -> float:
+    hardware = machine.hardware
+    memory = hardware.memory(hardware.root)
+    ports = sum(
+        min(machine.resources[port].bytes_per_cycle for port in crossed(machine, root, access))
+        for root in [machine.first[hardware.root]]
+        for access in machine.accesses[hardware.root]
+        if (access.side, access.written) == ("child", written)
+    )
+    return hardware.chips * min(ports, memory.child_write_bw if written else memory.child_read_bw)
+
+
+def _at_peak(hardware: Hardware, level: str, op_type: str, points: int) -> tuple[float, float]:
+    """One unit's cycles for the points, and the least count that its energy is priced by."""
+    unit = hardware.unit(level)
+    if unit.model == "VSIMD":
+        return units.vector_cost(unit, op_type, points - points % unit.lanes)
+    if unit.model == "SystolicArray":
+        return points / units.peak_macs_per_cycle(unit), points
+    # The others are priced by the primitive, whose size is the mapping's choice.
+    return 0 if unit.model == "MAC" else points / units.peak_macs_per_cycle(unit), 0
+
+
+def _static_pj(hardware: Hardware, cycles: float) -> float:
+    # Cycles are reported rounded up.
+    return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
+
+
+def _transfer_pj(hardware: Hardware, site: Site) -> float:
+    source, target = hardware.memory(site.reads[0].level), hardware.memory(site.writes.level)
+    up = site.kind == "drain"
+    read_pj = source.child_read_energy_pj if up else source.parent_read_energy_pj
+    write_pj = target.parent_write_energy_pj if up else target.child_write_energy_pj
+    byte_pj = sum(
+        times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
+        for children, times in flows(hardware, site)
+    )
+    joining_pj = sum(
+        units.energy_pj(hardware.unit(each.unit), combining(site), times * each.priced_count)
+        for _, times, each in joins(hardware, site)
+    )
+    return byte_pj * site.tile_bits / 8 + joining_pj
+
+
+def _leaf_pj(hardware: Hardware, site: Site) -> float:
+    leaf, layout = site.node, site.layout
+    assert isinstance(leaf, Tile)
+    assert leaf.step is not None
+    unit = hardware.unit(leaf.entries[0].child)
+    _, count = units.block_cost(unit, leaf.step, layout.operation, layout.block)
+    steps = site.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
+    total_pj = 0.0
+    for _, work in works(hardware, site):
+        total_pj += units.energy_pj(unit, leaf.step.type, steps * count)
+        for (level, written), bits in work.streamed_bits.items():
+            memory = hardware.memory(level)
+            price_pj = memory.parent_write_energy_pj if written else memory.parent_read_energy_pj
+            total_pj += bits / 8 / memory.word_bytes * price_pj
+    return total_pj

@@ -1,0 +1,234 @@
+"""`comet_sim.search`: from inputs to the best mapping and what is known about it."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from comet_sim.analytic.estimate import estimate
+from comet_sim.errors import InputError
+from comet_sim.formats.constraints import read_constraints
+from comet_sim.formats.values import Value
+from comet_sim.formats.yamlfile import Source, read
+from comet_sim.machine.build import build_machine
+from comet_sim.mapper.search.bounds import problem_bound
+from comet_sim.mapper.search.built import built_space
+from comet_sim.mapper.search.climb import Climb, Progress
+from comet_sim.mapper.search.goal import Cost, Goal
+from comet_sim.mapper.search.result import SearchResult
+from comet_sim.mapper.search.template import template_space
+from comet_sim.mapper.search.trials import Point, Space, found_job
+from comet_sim.spec.job import Job, Origin
+from comet_sim.studies.workers import ClusterLostError, Pool, open_pool
+from comet_sim.verify.check import quick_verdict
+from comet_sim.views import readable
+
+DEFAULT_SECONDS = 40
+# Building a start for each dataflow may take this share of the budget, or else this long.
+_STARTS_SHARE, _STARTS_SECONDS = 0.2, 3
+
+
+@dataclass(frozen=True)
+class Options:
+    objective: str = "latency"
+    max_energy_pj: float | None = None
+    max_power_mw: float | None = None
+    seed: int = 0
+    seconds: float = DEFAULT_SECONDS
+
+    def __post_init__(self) -> None:
+        self.goal(1)
+        if not 0 < self.seconds < math.inf:
+            raise InputError(f"the time budget must be above 0 seconds, but is {self.seconds}")
+
+    def goal(self, frequency_ghz: float) -> Goal:
+        return Goal(self.objective.lower(), frequency_ghz, self.max_energy_pj, self.max_power_mw)
+
+
+class Prepared(NamedTuple):
+    space: Space
+    warnings: list[str]
+    # The dataflows whose starts there was no time to build.
+    skipped: tuple[str, ...] = ()
+
+
+def search(
+    job: Job,
+    *,
+    objective: str = "latency",
+    max_energy_pj: float | None = None,
+    max_power_mw: float | None = None,
+    template: Source | None = None,
+    constraints: Source | None = None,
+    seed: int = 0,
+    seconds: float = DEFAULT_SECONDS,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> SearchResult:
+    """Finds the best mapping of a job's problem for "latency", "energy" or their product, "edp".
+
+    It searches the builder's mappings, or the constants of the job's own mapping if it has one.
+    `template` is a mapping whose undefined constants are to be filled in, and `constraints` a COMET
+    constraints file. The work goes to `workers` processes, or to the Dask cluster at `scheduler`.
+    The same seed gives the same result, unless the time budget ends the search.
+    """
+    options = Options(objective, max_energy_pj, max_power_mw, seed, seconds)
+    origin, started = origin_of(job), time.time()
+    if template is not None:
+        top = read(template, "<template>").table([])
+        origin = origin.changed(mapping=top["mapping"].plain())
+    fixed = None
+    if constraints is not None:
+        fixed = read(constraints, "<constraints>").table([])["mapping_constraints"]
+    with open_pool(workers, scheduler) as pool:
+        return search_space(prepare(origin, seconds, fixed), options, pool, started)
+
+
+def origin_of(job: Job) -> Origin:
+    if not isinstance(job, Job) or job.origin is None:
+        raise InputError("this is not a job from comet_sim.load", remedy="Make one with `load`.")
+    return job.origin
+
+
+def prepare(
+    origin: Origin, seconds: float = math.inf, constraints: Value | None = None
+) -> Prepared:
+    """For a search of `seconds`. `constraints` stands in for the inputs' `mapping_constraints`."""
+    deadline = time.time() + max(_STARTS_SHARE * seconds, _STARTS_SECONDS)
+    warnings: list[str] = []
+    hardware, problem = origin.hardware(), origin.problem()
+    written = constraints or origin.section("mapping_constraints")
+    fixed = read_constraints(written, hardware, problem, warnings) if written else ()
+    if origin.section("mapping"):
+        return Prepared(template_space(origin, fixed), warnings)
+    space = built_space(origin, fixed, deadline)
+    return Prepared(space, warnings, space.skipped)
+
+
+def search_space(
+    prepared: Prepared,
+    options: Options,
+    pool: Pool,
+    started: float,
+    progress: Progress | None = None,
+) -> SearchResult:
+    """The time budget runs from the `time.time()` in `started`."""
+    space, goal = prepared.space, options.goal(prepared.space.hardware.frequency_ghz)
+    climb = Climb(space, goal, pool, options.seed, started, options.seconds, progress)
+    starts = space.starts(climb.random)
+    warnings = list(prepared.warnings)
+    try:
+        stopped = climb.run(starts)
+        climb.simulate_comet_pick()
+    except ClusterLostError as error:
+        if not climb.outcomes:
+            raise
+        stopped = "disconnected"
+        warnings.append(f"{error.cause}, so this is only the best mapping found until then")
+    if prepared.skipped and stopped != "exhausted":
+        stopped = "time" if stopped == "converged" else stopped
+        warnings.append(f"there was no time to try these dataflows: {', '.join(prepared.skipped)}")
+    _refuse_if_empty(climb, stopped)
+    best = climb.ranked()[0]
+    job = found_job(space, best, goal.objective)
+    result, verdict = climb.runs[best], quick_verdict(job)
+    warnings += _warnings(climb, stopped, job)
+    if not verdict:
+        which = "the best mapping fails" if space.trusted else "every mapping simulated fails"
+        warnings.append(f"{which} `verify`: {verdict.finding} {verdict.cause}")
+    figures = _figures(climb, stopped, _space_bound(climb, stopped, starts))
+    figures |= {"seed": options.seed, "warnings": list(dict.fromkeys(result.warnings + warnings))}
+    return SearchResult(result, job, verdict, figures, space, best)
+
+
+def _refuse_if_empty(climb: Climb, stopped: str) -> None:
+    """Refuses a search that has nothing to show, naming the limit that binds."""
+    if not climb.outcomes:
+        error = next(iter(climb.refused.values()))
+        if not isinstance(error, InputError):
+            raise error
+        cause = f"none of the {len(climb.refused):,} mappings tried can run; in the first, "
+        raise InputError(cause + error.cause, error.place, error.remedy)
+    goal, (best, wrong, _) = climb.goal, climb.outcomes[climb.ranked()[0]]
+    if not goal.excess(best):
+        return
+    costs = [outcome.cost for outcome in climb.outcomes.values() if outcome.wrong == wrong]
+    nothing = "no mapping" if stopped == "exhausted" else "no mapping found"
+    within = [cost for cost in costs if cost.energy_pj <= (goal.max_energy_pj or math.inf)]
+    if goal.max_energy_pj and not within:
+        least = min(cost.energy_pj for cost in costs)
+        cause = f"{nothing} meets the cap on energy of {readable.energy(goal.max_energy_pj)}"
+        raise InputError(
+            cause, remedy=f"The least found is {math.ceil(least):,} pJ. Raise the cap."
+        )
+    cause = f"{nothing} meets the cap on power of {readable.power(goal.max_power_mw or 0)}"
+    cause += ", together with that on energy" if len(within) < len(costs) else ""
+    least = min(map(goal.power_mw, within))
+    raise InputError(cause, remedy=f"The least found is {least:,.6g} mW. Raise the cap.")
+
+
+def _warnings(climb: Climb, stopped: str, best: Job) -> list[str]:
+    found = []
+    if stopped == "time":
+        found.append("the time budget ended the search, so a longer one may find better")
+    elif climb.abandoned:
+        found.append(f"mappings given up as too slow to simulate: {len(climb.abandoned)}")
+    if climb.comet_pick() in climb.abandoned:
+        found.append("there was no time to simulate COMET's pick")
+    if climb.comet_pick() is None:
+        try:
+            estimate(best)
+        except InputError as error:
+            found.append(f"COMET's model could price no candidate; in the best, {error.cause}")
+    return found
+
+
+def _space_bound(climb: Climb, stopped: str, starts: Sequence[Point]) -> Cost:
+    """From the problem, as each dataflow writes it; or from every mapping, if all were seen."""
+    machine = build_machine(climb.space.hardware)
+    points = [p for p in starts if p in climb.screened] if climb.space.trusted else []
+    jobs = map(climb.space.job, points or climb.ranked()[:1])
+    bounds = [problem_bound(job.workloads[0], machine) for job in jobs]
+    if stopped == "exhausted":
+        bounds = [found.bound for found in climb.screened.values()]
+    return Cost(*map(min, zip(*bounds, strict=True)))
+
+
+def _figures(climb: Climb, stopped: str, bound: Cost) -> dict[str, Any]:
+    goal, best = climb.goal, climb.ranked()[0]
+
+    def described(point: Point) -> dict[str, Any]:
+        cost = climb.outcomes[point].cost
+        return {
+            **cost._asdict(),
+            "power_mw": goal.power_mw(cost),
+            "mapping": climb.space.summary(point),
+        }
+
+    score = goal.score(climb.outcomes[best].cost)
+    comet, pick = None, climb.comet_pick()
+    if pick in climb.outcomes and (estimated := climb.screened[pick].comet):
+        comet = described(pick) | {
+            "estimated_cycles": estimated.cycles,
+            "estimated_energy_pj": estimated.energy_pj,
+            "over_best": goal.score(climb.outcomes[pick].cost) / (score or 1),
+            "within_caps": not goal.excess(climb.outcomes[pick].cost),
+        }
+    return {
+        "objective": goal.objective,
+        "max_energy_pj": goal.max_energy_pj,
+        "max_power_mw": goal.max_power_mw,
+        "chosen": described(best),
+        "lower_bound_cycles": bound.cycles,
+        "lower_bound_energy_pj": bound.energy_pj,
+        "over_bound": score / goal.score(bound) if goal.score(bound) else None,
+        "candidates": len({*climb.screened, *climb.refused}),
+        "simulated": len(climb.outcomes),
+        "refused": len(climb.refused),
+        "wrong": sum(outcome.wrong for outcome in climb.outcomes.values()),
+        "stopped": stopped,
+        "front": [described(point) for point in climb.front()],
+        "points": [list(outcome.cost) for outcome in climb.outcomes.values()],
+        "comet_pick": comet,
+    }

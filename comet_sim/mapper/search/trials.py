@@ -1,0 +1,132 @@
+"""What a worker does with a candidate: first its bounds, and then, if it survives, a simulation."""
+
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from random import Random
+from typing import NamedTuple, Protocol
+
+from comet_sim.analytic.estimate import estimate
+from comet_sim.errors import CometSimError, InputError
+from comet_sim.machine.build import build_machine
+from comet_sim.mapper.search.bounds import mapping_bound
+from comet_sim.mapper.search.goal import Cost
+from comet_sim.run.result import Result
+from comet_sim.run.simulate import simulate
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Job
+from comet_sim.verify.check import quick_verdict
+
+# One mapping of a space, in the space's own terms.
+Point = Hashable
+
+
+class Space(Protocol):
+    """A set of mappings. It is sent to the workers, so it pickles."""
+
+    @property
+    def hardware(self) -> Hardware: ...
+
+    @property
+    def trusted(self) -> bool:
+        """Whether its mappings compute the problem by construction."""
+
+    def starts(self, random: Random) -> list[Point]:
+        """Some that are worth a try, the likeliest first."""
+
+    def listed(self, most: int) -> list[Point] | None:
+        """All that need no padding; or None, and quickly, if there are more than `most`."""
+
+    def neighbours(self, point: Point) -> list[Point]: ...
+
+    def guess_cycles(self, point: Point) -> float:
+        """A quick figure to put candidates in order, or 0 where there is none."""
+
+    def job(self, point: Point) -> Job: ...
+
+    def text(self, point: Point) -> str:
+        """As a file that `comet-sim run` reads."""
+
+    def summary(self, point: Point) -> str: ...
+
+
+class Screened(NamedTuple):
+    bound: Cost
+    # None where COMET's model cannot price the mapping.
+    comet: Cost | None
+
+
+class Outcome(NamedTuple):
+    cost: Cost
+    # Whether it was checked on numbers, and failed.
+    wrong: bool
+    seconds: float
+
+
+class Trial(NamedTuple):
+    space: Space
+    point: Point
+    objective: str
+    # Costs of mappings known to be right: one that does no better need not be checked.
+    front: Sequence[Cost]
+    # It is given up at this `time.time()`, or after this long.
+    deadline: float
+    most_seconds: float
+
+
+class _TooSlowError(Exception):
+    pass
+
+
+def at_most(points: Iterable[Point], most: int) -> list[Point] | None:
+    found = list(islice(points, most + 1))
+    return found if len(found) <= most else None
+
+
+def screen(task: tuple[Space, Sequence[Point]]) -> list[Screened | InputError]:
+    """Several points at once, since they can share a machine and its routes."""
+    space, points = task
+    machine = build_machine(space.hardware)
+    found: list[Screened | InputError] = []
+    for point in points:
+        try:
+            job = space.job(point)
+            found.append(Screened(mapping_bound(job, machine), _comet_cost(job)))
+        except InputError as error:
+            found.append(error)
+    return found
+
+
+def found_job(space: Space, point: Point, objective: str) -> Job:
+    return replace(space.job(point), notes=(f"mapping found by a search for {objective}",))
+
+
+def attempt(trial: Trial) -> tuple[Outcome, Result] | CometSimError | None:
+    """None if it ran out of time."""
+    started = time.time()
+    deadline = min(trial.deadline, started + trial.most_seconds)
+
+    def watch(*_: float) -> None:
+        if time.time() > deadline:
+            raise _TooSlowError
+
+    try:
+        watch()
+        job = found_job(trial.space, trial.point, trial.objective)
+        result = simulate(job, progress=watch)
+        cost = Cost(result.cycles, result.energy_pj)
+        unchecked = trial.space.trusted or any(known.covers(cost) for known in trial.front)
+        return Outcome(cost, not (unchecked or quick_verdict(job)), time.time() - started), result
+    except _TooSlowError:
+        return None
+    except CometSimError as error:
+        return error
+
+
+def _comet_cost(job: Job) -> Cost | None:
+    try:
+        priced = estimate(job)
+    except InputError:
+        return None
+    return Cost(priced.root_cycles, priced.energy_pj)

@@ -1,0 +1,94 @@
+"""COMET's check that the tiles of a mapping fit, so that both tools accept the same files."""
+
+from math import prod
+
+from comet_sim.errors import InputError
+from comet_sim.plan.model import Frame, Layout
+from comet_sim.spec.hardware import CHIPS, Hardware
+from comet_sim.spec.mapping import Binding
+
+# Bytes, by tensor.
+Demand = dict[str, int]
+
+
+def check_fit(hardware: Hardware, root: Frame, layouts: dict[str, Layout]) -> None:
+    _Check(hardware, layouts).visit(root, None, None, {CHIPS, hardware.root})
+
+
+def size_text(count_bytes: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count_bytes >= scale:
+            return f"{count_bytes / scale:.1f} {unit}"
+    return f"{count_bytes:.0f} B"
+
+
+def size_texts(need_bytes: int, room_bytes: int, *parts_bytes: int) -> list[str]:
+    """For a refusal: in plain bytes where rounding would make the need and the room look equal."""
+    alike = size_text(need_bytes) == size_text(room_bytes)
+    sizes = (need_bytes, room_bytes, *parts_bytes)
+    return [f"{size} B" if alike else size_text(size) for size in sizes]
+
+
+class _Check:
+    def __init__(self, hardware: Hardware, layouts: dict[str, Layout]) -> None:
+        self.hardware = hardware
+        self.layouts = layouts
+        self.held: dict[str, list[tuple[str, int]]] = {}
+        self.above: list[Frame] = []
+
+    def visit(
+        self, frame: Frame, own: Binding | None, parents: Binding | None, counted: set[str]
+    ) -> None:
+        """`counted` are the levels whose demand a tile further up has stated already."""
+        demands = self._demands(frame, counted) if frame.slot < 0 else {}
+        bindings = frame.tile.bindings
+        self.above.append(frame)
+        for index, child in enumerate(frame.children):
+            if isinstance(child, Frame):
+                binding = bindings[min(index, len(bindings) - 1)] if bindings else None
+                self.visit(child, binding, own, counted | set(demands))
+        self.above.pop()
+        for level, demand in demands.items():
+            old, new = self.held.get(level), list(demand.items())
+            if old is None or (own or parents) in (None, "pipeline"):
+                new += old or []
+            elif (own or parents) != "sequential" or _total(old) > _total(new):
+                new = old
+            self.held[level] = new
+            if _total(new) > self.hardware.memory(level).capacity_bytes:
+                raise self._refusal(frame, level, new)
+
+    def _demands(self, frame: Frame, counted: set[str]) -> dict[str, Demand]:
+        demands: dict[str, Demand] = {}
+        for entry in frame.tile.entries:
+            layout = self.layouts.get(entry.tag)
+            if entry.target in counted or layout is None or frame not in layout.path:
+                continue
+            if tensor := layout.operation.tensors.get(entry.tensor):
+                extents = layout.extents(layout.path.index(frame), -1)
+                size = prod(extents[dim] for dim in tensor.dims) * entry.precision_bits // 8
+                demand = demands.setdefault(entry.target, {})
+                demand[entry.tensor] = max(size, demand.get(entry.tensor, 0))
+        return demands
+
+    def _refusal(self, frame: Frame, level: str, tiles: list[tuple[str, int]]) -> InputError:
+        need, room = _total(tiles), self.hardware.memory(level).capacity_bytes
+        sizes = size_texts(need, room)
+        outer = [other.tile for other in self.above if other.slot < 0][-1:]
+        constants = {
+            f"{name} (now {value})": None
+            for tile in outer
+            for found in tile.constants.values()
+            for name, value in found.items()
+        }
+        raise_ = " or ".join(list(constants)[:3]) or "a temporal factor of the level above"
+        return InputError(
+            f"the tiles at {level} need {sizes[0]}, but one {level} holds {sizes[1]}",
+            frame.tile.place,
+            ", ".join(f"{name} {size_text(size)}" for name, size in tiles)
+            + f". Raise {raise_} and lower a factor here to match, or use a larger {level}.",
+        )
+
+
+def _total(tiles: list[tuple[str, int]]) -> int:
+    return sum(size for _, size in tiles)

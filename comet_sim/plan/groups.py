@@ -1,0 +1,174 @@
+"""Who takes part in a collective, and how its tensor is spread afterwards."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from comet_sim.errors import InputError, located
+from comet_sim.plan.model import Cell, Frame, Layout, Member, shared_depth
+from comet_sim.spec.mapping import Collective
+
+Groups = tuple[tuple[Member, ...], ...]
+
+
+class Setting(NamedTuple):
+    """A collective in its place."""
+
+    node: Collective
+    path: tuple[Frame, ...]
+    slot: int
+    span: tuple[int, ...]
+    # Of its tensor.
+    dims: tuple[str, ...]
+
+    def extents(self, layout: Layout) -> dict[str, int]:
+        return layout.extents(shared_depth(self.path, layout.path), self.slot)
+
+    def members(self, layout: Layout) -> list[Member]:
+        extents = self.extents(layout)
+        size = tuple(extents[dim] for dim in self.dims)
+        return [Member(*found, size) for found in layout.instances(self.slot, self.dims)]
+
+    def outside(self, member: Member) -> tuple[int, ...]:
+        """The part of a position that all the members of one group share."""
+        return tuple(i for slot, i in enumerate(member.position) if slot not in self.span)
+
+
+def arrange(
+    at: Setting, held: Layout, made: Layout, wanted: Layout | None, warnings: list[str]
+) -> tuple[Groups, Layout]:
+    """The groups, and the layout of the result.
+
+    `held` is how the tensor is spread now, `made` how its producer left it, and `wanted` how
+    the next operation that reads it is spread.
+    """
+    kind = at.node.type
+    if kind == "broadcast":
+        return _around_holders(at, held, wanted or made), held
+    if kind in ("scatter", "reducescatter"):
+        shards = wanted or _scattered(at, made)
+        return _around_holders(at, _leaders(at, held, at.dims), shards), shards
+    others = tuple(dim for dim in at.dims if dim != at.node.dimension)
+    if kind in ("gather", "allgather"):
+        sources = held if kind == "allgather" else _leaders(at, held, at.dims)
+        return _grouped(at, sources, others), _gathered(at, held, others)
+    if kind == "alltoall":
+        return _grouped(at, held, ()), held
+    groups = _grouped(at, held, at.dims)
+    unlike = _grouped(at, held, others)
+    if len(groups[0]) == 1 and len(unlike[0]) > 1:
+        text = (
+            f"this {kind} combines different tiles of {at.node.tensor}, element by element, since "
+            f"the instances split {at.node.dimension}. It runs as written, but the result is "
+            "probably wrong: reduce the row statistic instead. `comet-sim verify` can tell."
+        )
+        warnings.append(located(text, at.node.place))
+        return unlike, held
+    return groups, _leaders(at, held, at.dims)
+
+
+def sharded_input(at: Setting, reader: Layout) -> Groups:
+    """An allgather of an input: those that need the same tile each start with a slice of it."""
+    node = at.node
+    if node.type != "allgather" or node.dimension not in at.dims:
+        raise InputError(
+            f"this {node.type} comes before anything has written {node.tensor} in {node.level}",
+            node.place,
+            "An input can only be all-gathered, along one of its own dimensions.",
+        )
+    axis = at.dims.index(node.dimension)
+
+    def shard(member: Member, rank: int, ranks: int) -> Member:
+        base, size = list(member.base), list(member.size)
+        start, end = (size[axis] * n // ranks for n in (rank, rank + 1))
+        base[axis], size[axis] = base[axis] + start, end - start
+        return Member(member.position, tuple(base), tuple(size))
+
+    return tuple(
+        tuple(shard(member, rank, len(group)) for rank, member in enumerate(group))
+        for group in _grouped(at, reader, at.dims)
+    )
+
+
+def _grouped(at: Setting, layout: Layout, same: tuple[str, ...]) -> Groups:
+    """Groups of the instances whose tiles agree in the dimensions `same`."""
+    axes = [at.dims.index(dim) for dim in same]
+    groups: dict[tuple[int, ...], list[Member]] = {}
+    for member in at.members(layout):
+        key = (*at.outside(member), *(member.base[axis] for axis in axes))
+        groups.setdefault(key, []).append(member)
+    return tuple(map(tuple, groups.values()))
+
+
+def _around_holders(at: Setting, held: Layout, wanted: Layout) -> Groups:
+    """Each instance that wants data joins the holder whose tile its own starts in."""
+    holders: dict[tuple[int, ...], list[Member]] = {}
+    for member in at.members(_leaders(at, held, at.dims)):
+        holders.setdefault(at.outside(member), []).append(member)
+    groups: dict[Member, list[Member]] = {root: [] for found in holders.values() for root in found}
+    for member in at.members(wanted):
+        roots = holders.get(at.outside(member), [])
+        before = [root for root in roots if all(map(int.__le__, root.base, member.base))]
+        if before:
+            root = max(before, key=lambda root: root.base)
+            whole = root._replace(position=member.position)
+            groups[root].append(whole if at.node.type == "broadcast" else member)
+    found = []
+    for root, members in groups.items():
+        keeps = root if at.node.type == "broadcast" else root._replace(size=(0,) * len(at.dims))
+        own = [member for member in members if member.position == root.position] or [keeps]
+        found.append((own[0], *(m for m in members if m.position != root.position)))
+    return tuple(found)
+
+
+def _respread(
+    at: Setting, layout: Layout, change: Callable[[tuple[Cell, ...]], tuple[Cell, ...]]
+) -> Layout:
+    cells = tuple(change(c) if slot in at.span else c for slot, c in enumerate(layout.cells))
+    return replace(layout, cells=cells)
+
+
+def _leaders(at: Setting, layout: Layout, dims: tuple[str, ...]) -> Layout:
+    return _respread(at, layout, lambda cells: tuple(c for c in cells if c.leads(dims)))
+
+
+def _scaled(layout: Layout, dim: str, by: Fraction) -> Layout:
+    return replace(layout, scale={**layout.scale, dim: layout.scale.get(dim, Fraction(1)) * by})
+
+
+def _gathered(at: Setting, layout: Layout, others: tuple[str, ...]) -> Layout:
+    dim = at.node.dimension
+    if dim not in at.dims:
+        return layout
+    shards = 1
+    for slot in at.span:
+        shards *= len({cell.offsets.get(dim, 0) for cell in layout.cells[slot]})
+    return _scaled(_leaders(at, layout, others), dim, Fraction(shards))
+
+
+def _scattered(at: Setting, layout: Layout) -> Layout:
+    """The instances that made parts of one sum each take a slice of it."""
+    dim = at.node.dimension
+    extent = whole = at.extents(layout).get(dim, 1) if dim in at.dims else 1
+
+    def slice_up(cells: tuple[Cell, ...]) -> tuple[Cell, ...]:
+        nonlocal extent
+        peers = len(cells) // sum(cell.leads(at.dims) for cell in cells)
+        if extent % peers:
+            raise InputError(
+                f"{extent} of {dim} in {at.node.tensor} cannot be scattered evenly over {peers}",
+                at.node.place,
+                f"Scatter along a dimension of {at.node.tensor} whose tile divides evenly.",
+            )
+        extent //= peers
+        ranks: dict[tuple[int, ...], int] = {}
+        sliced = []
+        for child, offsets in cells:
+            kept = {d: offsets.get(d, 0) for d in at.dims}
+            rank = ranks[tuple(kept.values())] = ranks.get(tuple(kept.values()), -1) + 1
+            sliced.append(Cell(child, {**kept, dim: kept.get(dim, 0) + rank * extent}))
+        return tuple(sliced)
+
+    sliced = _respread(at, layout, slice_up)
+    return _scaled(sliced, dim, Fraction(extent, whole)) if extent != whole else sliced

@@ -1,0 +1,117 @@
+"""What has to be in one chip's root memory at once, and the refusal if that is too much."""
+
+from collections.abc import Iterable, Mapping
+from math import inf, prod
+from typing import NamedTuple
+
+from comet_sim.errors import InputError, Place
+from comet_sim.plan.build import plan
+from comet_sim.plan.fit import size_texts
+from comet_sim.plan.model import Frame, Loop, Site, shared_depth
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Workload
+from comet_sim.spec.mapping import Collective
+
+_MOST_NAMED = 4
+
+
+class Held(NamedTuple):
+    """A tensor's stay in the root memory, from one step of the work to another, both included."""
+
+    size_bytes: int
+    first: float
+    last: float
+
+
+def root_need(hardware: Hardware, workload: Workload) -> int:
+    """The most bytes that a workload holds at once, or 0 if the root memory has no stated size."""
+    held = held_tensors(hardware, workload) if hardware.root_bytes else {}
+    return check_root(hardware, fullest(held).items(), workload.problem.place)
+
+
+def held_tensors(hardware: Hardware, workload: Workload) -> dict[str, Held]:
+    """Steps count the sites of the workload's plan. Tensors that stay on the chip are left out."""
+    sites = plan(hardware, workload).sites
+    users: dict[str, list[Site]] = {}
+    # The first and last step of each site, loop and tile.
+    spans: dict[object, tuple[int, int]] = {}
+    for step, site in enumerate(sites):
+        for key in (site, *site.loops, *(frame for frame, _ in site.path)):
+            spans[key] = (spans.get(key, (step, step))[0], step)
+        for buffer in site.buffers:
+            if buffer.level == hardware.root:
+                users.setdefault(buffer.tensor, []).append(site)
+    problem, held = workload.problem, {}
+    made = {operation.output for operation in problem.operations.values()}
+    for tensor, using in users.items():
+        is_input, is_output = tensor not in made, tensor in problem.outputs
+        # A result that is made and used in the same iteration of a loop is held a tile at a time.
+        depth = min(shared_depth(using[0].loops, site.loops) for site in using)
+        depth = 0 if is_input or is_output else depth
+        elements = max(_elements(workload, site, tensor, depth) for site in using)
+        for site in using if is_input else ():
+            if isinstance(site.node, Collective) and site.node.type == "allgather":
+                # Each chip keeps its own shard, and the others pass through.
+                elements = -(-elements // len(site.groups[0]))
+        bits = min(site.precision_bits(tensor) for site in using)
+        steps = [step for site in using for step in spans[_scope(site, depth)]]
+        first, last = -inf if is_input else min(steps), inf if is_output else max(steps)
+        held[tensor] = Held(-(-elements * bits // 8), first, last)
+    return held
+
+
+def _scope(site: Site, depth: int) -> Loop | Frame | Site:
+    """What a site needs its tensor throughout: its loops, or else the tile that moves it."""
+    if site.loops[depth:]:
+        return site.loops[depth]
+    return site.path[-1][0] if site.entry >= 0 else site
+
+
+def _elements(workload: Workload, site: Site, tensor: str, depth: int) -> int:
+    """How much of a tensor one chip has, in one iteration of the site's first `depth` loops."""
+    layout = site.layout
+    seen = layout.operation.tensors.get(tensor)
+    dims = seen.dims if seen else site.writes.dims
+    parts = {dim: len({cell.offsets.get(dim, 0) for cell in layout.cells[0]}) for dim in dims}
+    for loop in site.loops[:depth]:
+        if loop.dim in parts and loop in layout.strides:
+            parts[loop.dim] *= loop.count
+    return prod(-(-workload.problem.sizes[dim] // parts[dim]) for dim in dims)
+
+
+def fullest(held: Mapping[str, Held]) -> dict[str, int]:
+    """The size of each tensor that is held when their sum is greatest."""
+    # A stay includes its last step, so at one step arrivals come before departures.
+    changes = sorted(
+        change
+        for each in held.values()
+        for change in ((each.first, False, each.size_bytes), (each.last, True, -each.size_bytes))
+    )
+    total, peak, when = 0, 0, -inf
+    for step, _, size_bytes in changes:
+        total += size_bytes
+        if total > peak:
+            peak, when = total, step
+    return {name: h.size_bytes for name, h in held.items() if h.first <= when <= h.last}
+
+
+def check_root(
+    hardware: Hardware, sizes: Iterable[tuple[str, int]], place: Place, remedy: str = ""
+) -> int:
+    """Returns the sum of `sizes`, which are the names and bytes of what is held together."""
+    largest = sorted(sizes, key=lambda item: -item[1])
+    total = sum(size for _, size in largest)
+    if not 0 < hardware.root_bytes < total:
+        return total
+    named, root = largest[:_MOST_NAMED], hardware.root
+    need, room, *each = size_texts(total, hardware.root_bytes, *(size for _, size in named))
+    parts = ", ".join(f"{name} {text}" for (name, _), text in zip(named, each, strict=True))
+    if len(largest) > len(named):
+        parts += f" and {len(largest) - len(named)} more"
+    where = f"each chip's {root}" if hardware.chips > 1 else root
+    raise InputError(
+        f"the work needs {need} of {where} at once, but {root} holds {room}",
+        place,
+        f"{parts}. {remedy or 'Use smaller sizes or fewer bits, or spread it over more chips'}, "
+        f"or raise {root}.depth.",
+    )

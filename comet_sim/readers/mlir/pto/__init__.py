@@ -1,5 +1,0 @@
-"""PTO communication kernels, interpreted once for each rank."""
-
-from comet_sim.readers.mlir.pto.read import read_kernel
-
-__all__ = ["read_kernel"]

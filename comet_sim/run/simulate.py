@@ -1,0 +1,62 @@
+"""From a job to its result."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from comet_sim.errors import InputError
+from comet_sim.machine.build import build_machine
+from comet_sim.report.report import Report
+from comet_sim.run.described import describe
+from comet_sim.run.lowered import lower
+from comet_sim.run.result import Result
+from comet_sim.sim.engine import run
+from comet_sim.spec.job import Job
+
+NETWORKS = ("shared", "ideal", "formula")
+
+
+def simulate(
+    job: Job,
+    *,
+    exact: bool = False,
+    network: str = "shared",
+    progress: Callable[[float, float], None] | None = None,
+) -> Result:
+    """Simulates a job.
+
+    `exact` runs every iteration, where periodic loops would be skipped. With `network="ideal"`
+    flows share ports but not links; with `"formula"` transfers and leaves take the time that
+    COMET's formulas give. `progress` is called with the share done and the seconds left.
+    """
+    network = network.lower()
+    if network not in NETWORKS:
+        raise InputError(f"unknown network {network!r}", remedy=f"Use {', '.join(NETWORKS)}.")
+    timings = None
+    if network == "formula":
+        from comet_sim.analytic.timings import comet_timings
+
+        timings = comet_timings(job)
+    with _without_collection():
+        machine = build_machine(job.hardware)
+        program = lower(job, machine, timings)
+        if not program.threads:
+            raise InputError(
+                "there is nothing to simulate",
+                remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
+            )
+        ideal = network == "ideal"
+        trace = run(program, machine, ideal_links=ideal, exact=exact, progress=progress)
+        return Result(Report(trace, describe(job, machine, program, trace, network)))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A run builds many objects that live to its end. Walking them takes a third of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,0 +1,179 @@
+"""Runs independent tasks here, in local processes, or on a Dask cluster.
+
+A task carries all that it needs and returns all that it makes, so workers share no disk.
+"""
+
+import hashlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
+
+from comet_sim.errors import InputError
+from comet_sim.formats import shipped
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+MAX_WORKERS = 1024
+# So many tasks are in hand for each worker, so that none waits for its next.
+TASKS_A_WORKER = 4
+
+_LOG = logging.getLogger("comet_sim")
+
+
+class ClusterLostError(InputError):
+    """The Dask scheduler, or the last of its workers, went away in the middle of a run."""
+
+
+class Lost(NamedTuple):
+    """The answer to a task that kills its worker whenever it is tried."""
+
+    reason: str = "its worker process died, perhaps for lack of memory"
+
+
+class Pool(Protocol):
+    # Whether its workers can open the files that this process can.
+    shares_disk: bool
+
+    def run(
+        self, function: Callable[[Task], Answer], tasks: Iterable[Task]
+    ) -> Iterator[tuple[int, Answer | Lost]]:
+        """Each task's index and answer, as they end. Tasks are drawn only a little ahead."""
+
+
+@cache
+def code_digest() -> str:
+    """Tells versions apart: other code, or another shipped table, may give other numbers."""
+    files = [*Path(__file__).parents[1].rglob("*.py"), *shipped.folder("workloads").rglob("*.yaml")]
+    # Sorted by content, since a wheel and a checkout keep the same files in different places.
+    texts = sorted(path.read_text(encoding="utf-8") for path in files)
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
+
+
+@contextmanager
+def open_pool(
+    workers: int | None = None,
+    scheduler: str | None = None,
+    notice: Callable[[str], None] = _LOG.warning,
+) -> Iterator[Pool]:
+    """The cluster at `scheduler`, or else `workers` processes: by default one a core.
+
+    `notice` is given what the user should hear while the tasks run.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("a cluster has its own workers", remedy="Give workers or a scheduler.")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 1 to {MAX_WORKERS}, but is {workers}")
+    if scheduler is not None:
+        from comet_sim.studies.cluster import open_cluster
+
+        with open_cluster(scheduler, notice) as cluster:
+            yield cluster
+    elif workers == 1:
+        yield _Here()
+    else:
+        local = _Processes(workers)
+        try:
+            yield local
+        finally:
+            local.executor.shutdown(cancel_futures=True)
+
+
+class _Here:
+    shares_disk = True
+
+    def run(
+        self, function: Callable[[Task], Answer], tasks: Iterable[Task]
+    ) -> Iterator[tuple[int, Answer | Lost]]:
+        return enumerate(map(function, tasks))
+
+
+class _Processes:
+    shares_disk = True
+
+    def __init__(self, workers: int | None) -> None:
+        if getattr(multiprocessing.current_process(), "_inheriting", False):
+            # This is itself a worker, still importing a script that has no `__main__` guard. It
+            # leaves quietly, and the process that started it gives the one error.
+            raise SystemExit(1)
+        self.workers = workers
+        self.count = workers or os.cpu_count() or 1
+        self.executor = self._started()
+
+    def _started(self) -> ProcessPoolExecutor:
+        """Tries an empty task first, so that no real one is blamed if workers cannot start."""
+        executor = ProcessPoolExecutor(self.workers, initializer=_follow_parent)
+        try:
+            executor.submit(int).result()
+        except (BrokenProcessPool, EOFError, ConnectionError):
+            executor.shutdown()
+            cause = "the worker processes ended while starting, as they do when the script that"
+            cause += " they import has no `__main__` guard"
+            remedy = 'Put its work under `if __name__ == "__main__":`, or pass workers=1.'
+            raise InputError(cause, remedy=remedy) from None
+        return executor
+
+    def run(
+        self, function: Callable[[Task], Answer], tasks: Iterable[Task]
+    ) -> Iterator[tuple[int, Answer | Lost]]:
+        coming = enumerate(tasks)
+        in_hand: dict[int, Task] = {}
+        while True:
+            yield from self._attempt(function, in_hand, coming)
+            if not in_hand:
+                return
+            # One death fails every task in hand. Tasks start in order, so the culprit is among
+            # the first that are left: those run alone, to tell which it is.
+            for index in list(in_hand)[: self.count]:
+                alone = {index: in_hand.pop(index)}
+                yield from self._attempt(function, alone, iter(()))
+                if alone:
+                    yield index, Lost()
+
+    def _attempt(
+        self,
+        function: Callable[[Task], Answer],
+        in_hand: dict[int, Task],
+        coming: Iterator[tuple[int, Task]],
+    ) -> Iterator[tuple[int, Answer]]:
+        """Runs all the tasks, or until a worker dies. That leaves the unfinished `in_hand`."""
+        futures: dict[Future[Answer], int] = {}
+        try:
+            for index, task in in_hand.items():
+                futures[self.executor.submit(function, task)] = index
+            while True:
+                for index, task in islice(coming, TASKS_A_WORKER * self.count - len(futures)):
+                    in_hand[index] = task
+                    futures[self.executor.submit(function, task)] = index
+                if not futures:
+                    return
+                for future in wait(futures, return_when=FIRST_COMPLETED).done:
+                    answer, index = future.result(), futures.pop(future)
+                    del in_hand[index]
+                    yield index, answer
+        except BrokenProcessPool:
+            self.executor.shutdown()
+            self.executor = self._started()
+
+
+def _follow_parent() -> None:
+    """Makes a worker end with the process that started it, even one that was killed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

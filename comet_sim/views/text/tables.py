@@ -1,0 +1,153 @@
+"""The figures of a run as headlines and tables of text, for the terminal and the page alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from comet_sim.report.energy import STATIC, links_of
+from comet_sim.report.figures import Json
+from comet_sim.report.report import Report
+from comet_sim.report.usage import members
+from comet_sim.views import readable
+from comet_sim.views.readable import percent
+
+
+class Table(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+    # The columns that hold names; the others hold numbers.
+    names: tuple[int, ...] = (0,)
+
+
+def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
+    setting, cycles = report.setting, found["cycles"]
+    latency = (
+        f"{cycles:,} cycles, {readable.duration(found['time_us'])}"
+        f" on {setting.hardware} at {setting.frequency_ghz:g} GHz"
+    )
+    if setting.network != "shared":
+        latency += f", {setting.network} network"
+    lines = [("Latency", latency)]
+    if report.bottleneck:
+        parts = found["critical_path"].items()
+        lines.append(("Bottleneck", bottleneck(report)))
+        shares = (f"{name} {percent(part / max(cycles, 1))}" for name, part in parts)
+        lines.append(("Critical path", ", ".join(shares)))
+    if found["macs"]:
+        rate = (
+            f"{readable.count(found['macs'])} MACs,"
+            f" {readable.count(found['macs_per_cycle'])} a cycle,"
+            f" {percent(found['share_of_peak_macs'])} of peak"
+        )
+        lines.append(("Throughput", rate))
+    spent = f"{readable.energy(found['energy_pj'])}, {readable.power(found['power_mw'])} on average"
+    if static := found["energy_by_level"][STATIC]:
+        spent += f", {readable.energy(static)} of it static"
+    lines.append(("Energy", spent + (" *" if found["energy_defaults"] else "")))
+    picks: dict[str, dict[str, None]] = {}
+    for pick in found["collectives"]:
+        picks.setdefault(pick["algorithm"], {})[pick["name"]] = None
+    if picks:
+        uses = (f"{algorithm} for {', '.join(names)}" for algorithm, names in picks.items())
+        lines.append(("Collectives", "; ".join(uses)))
+    return lines
+
+
+def bottleneck(report: Report) -> str:
+    found = report.bottleneck
+    if found is None:
+        return "nothing ran"
+    held = f"{percent(found.path_share)} of the critical path"
+    if found.kind == "latency":
+        return f"latency (flight, issue and start times): {held}"
+    if not found.group:
+        return f"{found.name}: {held}"
+    what = links_of(found.group) if found.kind == "link" else f"{found.group} {found.kind}s"
+    return f"{found.name}, {percent(found.utilization)} busy; {what} hold {held}"
+
+
+def defaults(found: Json) -> str:
+    """The footnote to figures marked with a star, or nothing."""
+    return ", ".join(dict.fromkeys(found["energy_defaults"].values()))
+
+
+def units(report: Report, found: Json) -> Table:
+    rows = []
+    for level, indices in members(unit.level for unit in report.setting.units).items():
+        if used := int((report.usage.unit_share[indices] > 0).sum()):
+            split = found["unit_cycles"][level].values()
+            shares = (percent(part / max(found["cycles"], 1)) for part in split)
+            rows.append((level, f"{used}/{len(indices)}", *shares, _energy(found, level)))
+    header = ("Unit", "used", "busy", "wait: data", "collective", "space", "idle", "energy")
+    return Table("Compute units", header, rows)
+
+
+def memories(found: Json) -> Table:
+    rows = []
+    for level, traffic in found["traffic_bytes"].items():
+        if any(traffic.values()):
+            peak = "-"
+            if held := found["buffers"].get(level):
+                peak = readable.size(held["peak_bytes"])
+                if held["capacity_bytes"]:
+                    peak += f" ({percent(held['peak_bytes'] / held['capacity_bytes'])})"
+            ports = [port for port in found["ports"].values() if port["group"] == level]
+            busiest = percent(max((port["utilization"] for port in ports), default=0))
+            moved = readable.size(traffic["read"]), readable.size(traffic["write"])
+            rows.append((level, *moved, peak, busiest, _energy(found, level)))
+    header = ("Memory", "read", "written", "peak use", "busiest port", "energy")
+    return Table("Memories", header, rows)
+
+
+def networks(found: Json) -> Table:
+    rows = []
+    for family in found["energy_by_network"]:
+        links = {name: link for name, link in found["links"].items() if link["group"] == family}
+        name = max(links, key=lambda name: links[name]["utilization"])
+        moved = readable.size(sum(link["bytes"] for link in links.values()))
+        busy = percent(links[name]["utilization"])
+        rows.append((family, moved, name, busy, _energy(found, links_of(family))))
+    return Table(
+        "Networks", ("Network", "bytes x hops", "busiest link", "busy", "energy"), rows, (0, 2)
+    )
+
+
+def groups(found: Json) -> Table:
+    header = ("Name", "start", "end", "cycles", "MACs", "energy")
+    rows = [
+        (
+            name,
+            f"{group['start']:,}",
+            "running" if group["end"] is None else f"{group['end']:,}",
+            "-" if group["end"] is None else f"{group['end'] - group['start']:,}",
+            readable.count(group["macs"]),
+            readable.energy(group["energy_pj"]),
+        )
+        for name, group in found["groups"].items()
+    ]
+    return Table("Workloads and traffic", header, rows)
+
+
+def slowdowns(found: Json) -> Table:
+    rows = [
+        (
+            slow["name"],
+            f"{slow['slowdown']:,.2f}x",
+            slow["limit"] or "-",
+            ", ".join(_cause(cause, slow["name"]) for cause in slow["causes"]),
+        )
+        for slow in found["slowdowns"]
+        if slow["slowdown"] >= 1.005
+    ]
+    return Table("Who slowed down whom", ("Slowed", "by", "at", "shared with"), rows, (0, 2, 3))
+
+
+def _cause(cause: Json, victim: str) -> str:
+    group = victim[: victim.find("/") + 1]
+    name = "itself" if cause["name"] == victim else cause["name"].removeprefix(group)
+    return f"{name} {percent(cause['share'])}"
+
+
+def _energy(found: Json, level: str) -> str:
+    star = "*" if level in found["energy_defaults"] else ""
+    return star + readable.energy(found["energy_by_level"].get(level, 0))

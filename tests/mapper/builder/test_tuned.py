@@ -1,0 +1,109 @@
+import pytest
+import yaml
+
+import comet_sim
+from comet_sim.mapper.builder.settings import read_settings
+from comet_sim.mapper.builder.space import Space
+from comet_sim.mapper.builder.tuned import shipped_table, write_entry
+from tests.mapper.builder.cases import job_of
+
+SHAPE = {"M": 16, "N": 64, "K": 32}
+# Poor on purpose: one core does everything, and B is read again for each half of the rows.
+TABLE = """\
+tuned:
+- arch: edge
+  sizes: M=16 N=64 K=32
+  stages:
+  - operations: [GEMM]
+    temporal: {DRAM: M=2 N=4}
+"""
+READ_BYTES = 16 * 32 + 2 * 32 * 64
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "tuned.yaml").write_text(TABLE)
+    return tmp_path / "tuned.yaml"
+
+
+def dram_reads(job):
+    return comet_sim.simulate(job).to_dict()["traffic_bytes"]["DRAM"]["read"]
+
+
+def space_of(job):
+    return Space(job.hardware, job.origin.problem(), read_settings(job.origin.constants))
+
+
+def test_one_entry_tunes_one_case_and_the_note_says_so(table):
+    job = job_of("gemm", tuned=table, **SHAPE)
+    assert f"from the tuned table {table}" in job.notes[0]
+    assert dram_reads(job) == READ_BYTES
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"M": 32}, {"arch": "cloud"}, {"chips": 2}, {"input_bits": 4}, {"dataflow": "split-k"}],
+)
+def test_any_other_case_goes_to_the_heuristic(table, other):
+    assert "from the heuristic" in job_of("gemm", tuned=table, **SHAPE | other).notes[0]
+
+
+def test_an_entry_reads_as_people_save_it(table):
+    text = TABLE.upper().replace("M=2 N=4", "{m: '2', n: 4}").replace("\n", "  # mine\r\n")
+    table.write_bytes(text.encode("utf-8-sig"))
+    assert dram_reads(job_of("gemm", tuned=table, **SHAPE)) == READ_BYTES
+
+
+def test_an_entry_that_no_longer_fits_is_passed_over_with_a_warning(table):
+    job = job_of("gemm", tuned=table, **SHAPE, **{"WB.width": 8})
+    assert "from the heuristic" in job.notes[0]
+    assert "tuned.yaml:2: this entry is passed over" in job.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("M=2 N=4", "M=2 M=4", "tuned.yaml:6: DRAM gives M twice"),
+        ("M=2 N=4", "M=0", "tuned.yaml:6: .*at least 1"),
+        ("M=2 N=4", "M 2", "tuned.yaml:6: cannot read"),
+        ("M=2 N=4", "Q=2", "tuned.yaml:6: .*dimension"),
+        ("DRAM", "SRAM", "tuned.yaml:6: .*level"),
+        ("temporal", "spatial", "need 8 instances, but DRAM has 4"),
+        ("temporal: {DRAM: M=2", "spatial: {DRAM: K=2", "allows no spatial factor on K"),
+        ("tuned:", "format: 2\ntuned:", "only 1 is known"),
+        ("tuned:", "entries:", "no tuned table"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_place(table, old, new, said):
+    table.write_text(TABLE.replace(old, new))
+    with pytest.raises(comet_sim.InputError, match=said):
+        job_of("gemm", tuned=table, **SHAPE)
+
+
+def test_a_written_entry_replaces_only_that_of_its_own_case(table):
+    for dataflow in ("unfused", "auto", "auto"):
+        space = space_of(job_of("gemm-softmax", dataflow=dataflow, **SHAPE))
+        write_entry(table, space, space.best(dataflow)[0])
+    entries = yaml.safe_load(table.read_text())["tuned"]
+    assert [entry.get("dataflow") for entry in entries] == [None, "unfused", None]
+    assert dram_reads(job_of("gemm", tuned=table, **SHAPE)) == READ_BYTES
+
+
+@pytest.mark.parametrize("dataflow", ["flash", "unfused"])
+def test_a_written_entry_gives_the_same_mapping_but_not_on_changed_hardware(table, dataflow):
+    shape = {"heads": 2, "tokens": 67, "head_size": 8, "causal": True, "dataflow": dataflow}
+    job = job_of("attention", **shape)
+    write_entry(table, space_of(job), space_of(job).best(dataflow)[0])
+    again = job_of("attention", tuned=table, **shape)
+    assert "tuned table" in again.notes[0]
+    assert comet_sim.simulate(again).cycles == comet_sim.simulate(job).cycles
+    assert "heuristic" in job_of("attention", tuned=table, **shape, **{"DRAM.bw": 99}).notes[0]
+
+
+@pytest.mark.parametrize("entry", yaml.safe_load(shipped_table().read_text())["tuned"])
+def test_each_shipped_entry_answers_its_case(entry):
+    """If a hardware model has changed, search these cases again."""
+    workload = {1: "gemm", 2: "gemm-gemm"}[len(entry["stages"][0]["operations"])]
+    sizes = dict(item.split("=") for item in entry["sizes"].split())
+    job = job_of(workload, entry["arch"], **sizes)
+    assert ("from the shipped tuned table" in job.notes[0], job.warnings) == (True, ())

@@ -1,0 +1,109 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import comet_sim
+from comet_sim.program.instructions import Delay, Loop
+from comet_sim.program.program import Draft, Thread
+from comet_sim.views.plots.canvas import LEFT, PLOT_WIDTH, rendered
+from comet_sim.views.plots.lanes import arrange, select
+from comet_sim.views.plots.timeline import timeline
+from tests.report.runs import pipeline, run_bodies, run_draft, scenario, work
+
+FIRST_COLOUR = np.array([0x3B, 0x76, 0xB7]) / 255
+
+
+def words(figure):
+    return [text.get_text() for text in figure.texts]
+
+
+def lane_colours(figure, name):
+    """The pixels along a lane, off the path's line."""
+    image = imread(io.BytesIO(rendered(figure, "png")))
+    [label] = [text for text in figure.texts if text.get_text() == name]
+    row = round((1 - label.get_position()[1]) * len(image)) - 5
+    return image[row, LEFT : LEFT + PLOT_WIDTH]
+
+
+def lane_pixels(figure, name):
+    """How strongly the first colour shows along a lane, from 0 to 1."""
+    red = lane_colours(figure, name)[:, 0]
+    return (0xF5 / 255 - red) / (0xF5 / 255 - FIRST_COLOUR[0])
+
+
+def test_a_bar_lies_where_its_task_ran():
+    figure = run_bodies([Delay(25), work(50)], [work(100, 1)]).gantt()
+    drawn = np.flatnonzero(lane_pixels(figure, "PE[0]") > 0.9) / PLOT_WIDTH
+    assert (drawn[0], drawn[-1]) == pytest.approx((0.25, 0.75), abs=0.003)
+
+
+def test_tasks_finer_than_a_pixel_are_as_dark_as_they_are_dense():
+    draft = Draft()
+    draft.threads.append(Thread("core", (Loop(draft.loop("k"), 6000, (work(3), Delay(2))),)))
+    figure = run_draft(draft, exact=True).gantt()
+    assert lane_pixels(figure, "PE[0]").mean() == pytest.approx(0.6, abs=0.03)
+
+
+def test_a_skipped_span_is_folded_and_labelled():
+    result = pipeline([100_000])
+    shown = timeline(result.report.trace)
+    span = max(shown.spans, key=lambda span: span.times)
+    assert span.end - span.start > 0.99 * result.report.trace.end_ticks
+    assert np.diff(shown.x([span.start, span.end])) < 0.1
+    assert f"repeated {span.times:,} times" in words(result.gantt())
+
+
+def test_a_window_inside_a_skipped_span_shows_its_tasks():
+    # The near core starts a task of 30 cycles at 20, and then one after another.
+    figure = pipeline([100_000]).gantt(1_500_020, 1_500_320, "pe[0]")
+    assert "1,500,200" in words(figure)
+    assert "PE[1]" not in words(figure)
+    # The fills have the first colour. The work is orange, which has little blue.
+    assert (lane_colours(figure, "PE[0]")[:, 2] < 0.5).mean() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("patterns", "lanes"),
+    [
+        (["PE"], {"PE": ("PE[0]", "PE[1]")}),
+        (["pe[1], buf[0]"], {"A DRAM->Buf": ("Buf[0]",), "PE": ("PE[1]",)}),
+        (["PE[0,1]", "PE[0..1]"], {"PE": ("PE[0]", "PE[1]")}),
+        (["DRAM"], {"A DRAM->Buf": ("Buf[0]", "Buf[1]")}),
+    ],
+)
+def test_units_choose_lanes(patterns, lanes):
+    report = pipeline([2]).report
+    bands = arrange(report, report.trace.rows.task, select(report.setting, patterns)).bands
+    assert {band.title: band.lanes for band in bands} == lanes
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"units": "GPU"}, "It has PE, DRAM, Buf"),
+        ({"units": "PE[2]"}, r"within PE\[0-1\]"),
+        ({"units": "PE[1-0]"}, "names no instance"),
+        ({"start": 50, "end": 40}, "within 0 to 83"),
+        ({"start": 83}, "holds nothing"),
+        ({"start": float("nan")}, "holds nothing"),
+    ],
+)
+def test_a_bad_window_or_unit_is_refused(asked, message):
+    with pytest.raises(comet_sim.InputError, match=message):
+        pipeline([2]).gantt(**asked)
+
+
+def test_names_are_not_read_as_mathematics():
+    result = scenario((r"$\frac{$ 重み", 0, 1, 640))
+    assert rendered(result.gantt(), "svg").startswith(b"<?xml")
+    assert r"$\frac{$ 重み" in words(result.load_chart())
+
+
+def test_the_heat_map_puts_each_figure_beside_its_link():
+    # On a ring of four, 3 -> 0 wraps round, and is drawn as two stubs beyond the ends.
+    result = scenario(("a", 1, 2, 6400), ("b", 3, 0, 3200), topology="torus", shape=(4, 1))
+    texts = result.heat_map().axes[0].texts
+    order = [text.get_text() for text in sorted(texts, key=lambda text: text.get_position()[0])]
+    assert order == ["45", "0", "1", "91", "2", "3", "45"]
