@@ -115,6 +115,17 @@ def test_flows_that_end_together_give_one_bottleneck(kind, nodes):
     agreed(comet_sim.load({"scenario": {"network": network, "collectives": [exchange]}}))
 
 
+def test_a_loop_is_not_skipped_while_the_waits_of_its_units_creep():
+    workloads = [
+        {"name": name, "workload": "gemm-softmax", "clusters": clusters, "const": sizes}
+        for name, clusters, sizes in [
+            ("a", [0, 1], {"M": 8192, "N": 1024, "K": 256}),
+            ("b", [0, 1, 2, 3], {"M": 1024, "N": 2048, "K": 256}),
+        ]
+    ]
+    agreed(comet_sim.load({"scenario": {"workloads": workloads}}, arch="edge"))
+
+
 def streams(repeats, periods):
     return st.builds(
         lambda pair, size, repeat, more: stream(*pair, size, repeat, **more),

@@ -19,6 +19,8 @@ _ROUNDING_TICKS = 16
 _ROUNDS_TO_AVERAGE = 100
 # The share of a period that a unit may be said to wait for the wrong reason.
 _WAITS_IN_DOUBT = 0.02
+# A loop whose waits still change after this many iterations is skipped all the same.
+_PASSES_TO_WAIT = 500
 
 
 class Period(NamedTuple):
@@ -57,7 +59,11 @@ def periods(members: list[Member], *, twice: bool) -> Iterator[Period]:
     twice = twice or any(member.lead > 1 for member in members)
     window = 1
     while window * (1 + twice) < marks:
-        if (found := _period(members, window, twice)) and _lasting(found, window):
+        found = _period(members, window, twice)
+        if found and _lasting(found, window):
+            if _waits_creep(found, window):
+                # A longer window would only hide it.
+                return
             yield found
         window, twice = window + 1 + window // 8, True
 
@@ -92,7 +98,9 @@ def drifting(members: list[Member]) -> Iterator[Period]:
     room = min(member.room for member in members)
     if all(map(_agree, shared.values())) and max(lags) - slow <= TOLERANCE * room * slowest:
         since = min(member.marks[-_STEADY_ITERATIONS - 1].time for member in members)
-        yield Period(members, 1, slowest, [(m.marks[-2], m.marks[-1]) for m in members], since)
+        period = Period(members, 1, slowest, [(m.marks[-2], m.marks[-1]) for m in members], since)
+        if not _waits_creep(period, 1):
+            yield period
 
 
 def _will_wait_otherwise(member: Member, pace: int, slowest: int) -> bool:
@@ -203,6 +211,28 @@ def _lasting(period: Period, window: int) -> bool:
         return False
     earlier = [disagreement(ago) for ago in range(1, windows)]
     return late <= min(earlier) + _ROUNDING_TICKS and max(earlier) <= TOLERANCE * period.ticks
+
+
+def _waits_creep(period: Period, window: int) -> bool:
+    """Whether a unit's wait changes by the same step in each period, and by much in the end.
+
+    Paces that agree closely may still differ, and then one reason to wait gives way to another.
+    """
+    if period.members[0].group.passed > _PASSES_TO_WAIT:
+        return False
+    periods_left = min(member.room for member in period.members) // period.iterations
+    least = max(_ROUNDING_TICKS, 2 * _WAITS_IN_DOUBT * period.ticks / max(periods_left, 1))
+    for member in period.members:
+        slots = [step.slot + 2 for step in member.steps if step.unit]
+        marks = member.marks[::-window][:4] if slots else []
+        counters = [mark.counters for mark in marks if mark.counters is not None]
+        for reason in range(len(REASONS)) if len(counters) == 4 else ():
+            totals = [sum(values[slot + reason] for slot in slots) for values in counters]
+            waits = [late - early for late, early in pairwise(totals)]
+            change, before = (late - early for late, early in pairwise(waits))
+            if abs(change) > least and abs(change - before) <= _ROUNDING_TICKS:
+                return True
+    return False
 
 
 def _period(members: list[Member], window: int, twice: bool) -> Period | None:
