@@ -23,7 +23,7 @@ def build_machine(hardware: Hardware) -> Machine:
         parts.add_networks_below(name)
     if hardware.chips > 1:
         between = hardware.chip_network
-        assert between is not None, "`readers.network.with_chips` gives several chips a network"
+        assert between is not None, "`formats.network.with_chips` gives several chips a network"
         graph = make_graph(between, planes(CHIP_LINKS, between.topology)[0])
         parts.add_network("chip", CHIP_LINKS, graph, -1, between)
     memories = [

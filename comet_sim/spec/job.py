@@ -57,7 +57,7 @@ class Origin(Protocol):
         """Those that only `job` opens: a tuned table, compilers' files, and a scenario's."""
 
     def section(self, key: str) -> Any:
-        """The `readers.values.Value` under a top-level key as written, or None."""
+        """The `formats.values.Value` under a top-level key as written, or None."""
 
     def hardware(self) -> Hardware: ...
 
