@@ -12,6 +12,8 @@ from comet_sim.trace.model import Column, Trace
 
 PARTS = ("compute", "transfer", "latency", "contention")
 COMPUTE, TRANSFER, LATENCY, CONTENTION = range(len(PARTS))
+# Through how many copies of a period the path is followed.
+_MOST_LAPS = 64
 
 
 class Shares(NamedTuple):
@@ -171,16 +173,38 @@ class _Walker:
                 later = int(repeats.last_repeat[entry])
                 skipped = later + int(np.argmax(repeats.thread[later : entry + 1] == thread))
                 end = min(int(rows.start[row]), int(repeats.start[skipped]))
-                start = max(end - length, 0)
-                chain = self.chain(row, start)
-                through = self.shares(chain, start, end)
-                # Before a row that has no cause, the thread waited for its time to come.
-                waited = np.zeros((1, len(PARTS)))
-                waited[0, LATENCY] = max(0, min(int(rows.start[chain[0]]), end) - start)
-                lead = Shares(rows.task[chain[:1]], np.array([-1]), waited)
-                task, limit, ticks = _merged([through, lead])
-                self.periods[key] = Shares(task, limit, ticks / max(ticks.sum(), 1))
+                self.periods[key] = self._round_trip(row, max(end - length, 0), end)
         return self.periods[key]
+
+    def _round_trip(self, row: int, start: int, end: int) -> Shares:
+        """The mean path through one period, from `start` to `end`, scaled to one tick.
+
+        A path may leave a period by another task than it entered by, as it does through a double
+        buffer. It is followed through copies of the period until it comes back to the same row.
+        """
+        rows = self.trace.rows
+        laps: dict[int, list[Shares]] = {}
+        while row >= 0 and row not in laps and len(laps) < _MOST_LAPS:
+            chain = self.chain(row, start)
+            # Before a row that has no cause, the thread waited for its time to come.
+            waited = np.zeros((1, len(PARTS)))
+            waited[0, LATENCY] = max(0, min(int(rows.start[chain[0]]), end) - start)
+            lead = Shares(rows.task[chain[:1]], np.array([-1]), waited)
+            laps[row] = [self.shares(chain, start, end), lead]
+            row = -1 if waited.any() else self._copy(int(chain[0]), end - start)
+        order = list(laps)
+        counted = order[order.index(row) :] if row in laps else order if row >= 0 else order[:1]
+        task, limit, ticks = _merged([shares for lap in counted for shares in laps[lap]])
+        return Shares(task, limit, ticks / max(ticks.sum(), 1))
+
+    def _copy(self, row: int, period_ticks: int) -> int:
+        """The row that does the same a period later, or -1."""
+        rows = self.trace.rows
+        own = self.rows_of(int(self.row_thread[row]))
+        own = own[np.searchsorted(own, row, side="right") :]
+        own = own[rows.task[own] == rows.task[row]]
+        off = np.abs(rows.start[own] - rows.start[row] - period_ticks)
+        return int(own[off.argmin()]) if len(own) and off.min() <= period_ticks / 100 else -1
 
 
 def _merged(found: list[Shares]) -> Shares:

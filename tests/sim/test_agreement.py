@@ -126,6 +126,10 @@ def test_a_loop_is_not_skipped_while_the_waits_of_its_units_creep():
     agreed(comet_sim.load({"scenario": {"workloads": workloads}}, arch="edge"))
 
 
+def test_a_path_that_takes_several_periods_to_repeat_is_followed_through_them_all():
+    agreed(tenants(((1024, 1024, 512), [0]), dram_bw=200))
+
+
 def streams(repeats, periods):
     return st.builds(
         lambda pair, size, repeat, more: stream(*pair, size, repeat, **more),
