@@ -11,13 +11,13 @@ from comet_sim.machine.ports import crossed, stream_ports
 from comet_sim.machine.routing import route
 from comet_sim.plan.build import plan
 from comet_sim.plan.lanes import reach
-from comet_sim.plan.model import Site
+from comet_sim.plan.model import Statement
 from comet_sim.program.time import whole_cycles
 from comet_sim.spec.job import Job
 from comet_sim.spec.mapping import Collective, Tile
 
 
-class Limit(NamedTuple):
+class ResourceBound(NamedTuple):
     """How long one thing is busy."""
 
     cycles: float
@@ -35,17 +35,17 @@ def lower_bound_cycles(job: Job, machine: Machine | None = None) -> int:
     return whole_cycles(job.hardware.launch_cycles + busiest)
 
 
-def limits(job: Job, machine: Machine | None = None) -> list[Limit]:
+def limits(job: Job, machine: Machine | None = None) -> list[ResourceBound]:
     """The busiest thing of each kind."""
     loads = _Loads(machine or build_machine(job.hardware))
     for number, workload in enumerate(job.workloads):
-        for site in plan(job.hardware, workload).sites:
-            if site.kind == "compute":
-                loads.add_leaf(site, number)
-            elif site.kind == "collective":
-                loads.add_collective(site)
+        for stmt in plan(job.hardware, workload).statements:
+            if stmt.kind == "compute":
+                loads.add_leaf(stmt, number)
+            elif stmt.kind == "collective":
+                loads.add_collective(stmt)
             else:
-                loads.add_transfers(site)
+                loads.add_transfers(stmt)
     return loads.busiest()
 
 
@@ -60,43 +60,43 @@ class _Loads:
         self.in_line: dict[tuple[int, ...], float] = defaultdict(float)
         self.operations: dict[tuple[int, ...], list[str]] = defaultdict(list)
 
-    def add_transfers(self, site: Site) -> None:
-        machine, size_bytes = self.machine, site.tile_bits / 8
-        ends = site.reads[0].level, site.writes.level
+    def add_transfers(self, stmt: Statement) -> None:
+        machine, size_bytes = self.machine, stmt.tile_bits / 8
+        ends = stmt.reads[0].level, stmt.writes.level
         for moved, (origin, target) in ((flows, ends), (fetches, ends[::-1])):
-            for children, times in moved(machine.hardware, site):
+            for children, times in moved(machine.hardware, stmt):
                 source = machine.at(origin, children[0])
                 targets = tuple(machine.at(target, child) for child in children)
                 for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
                     self.crossing[resource] += times * size_bytes * share
-        for child, times, each in joins(machine.hardware, site):
+        for child, times, each in joins(machine.hardware, stmt):
             if each.held:
                 self.held[machine.at(each.unit, child)] += times * each.cycles
 
-    def add_leaf(self, site: Site, workload: int) -> None:
-        machine, depth = self.machine, reach(self.machine.hardware, site)
-        assert isinstance(site.node, Tile)
-        self.operations[workload, site.lane].append(site.layout.operation.name)
-        for position, work in works(machine.hardware, site):
-            unit = machine.at(site.node.entries[0].child, position)
+    def add_leaf(self, stmt: Statement, workload: int) -> None:
+        machine, depth = self.machine, reach(self.machine.hardware, stmt)
+        assert isinstance(stmt.node, Tile)
+        self.operations[workload, stmt.lane].append(stmt.layout.operation.name)
+        for position, work in works(machine.hardware, stmt):
+            unit = machine.at(stmt.node.entries[0].child, position)
             self.active[unit] += work.active_cycles
             self.held[unit] += work.held_cycles
-            self.in_line[workload, site.lane, *position[:depth]] += work.held_cycles
+            self.in_line[workload, stmt.lane, *position[:depth]] += work.held_cycles
             for (level, written), bits in work.streamed_bits.items():
                 memory = machine.at(level, position)
                 for port in stream_ports(machine, unit, memory, written) if bits else ():
                     self.crossing[port] += bits / 8
 
-    def add_collective(self, site: Site) -> None:
+    def add_collective(self, stmt: Statement) -> None:
         """Only what every algorithm has to send and receive, on ports that every route crosses."""
-        machine, node = self.machine, site.node
+        machine, node = self.machine, stmt.node
         assert isinstance(node, Collective)
         # A root's way out depends on where its peer is.
         if node.level == machine.hardware.root:
             return
         ways = [access for access in machine.accesses[node.level] if access.side == "link"]
-        element_bytes = site.runs() * node.precision_bits / 8
-        for members in site.groups:
+        element_bytes = stmt.runs() * node.precision_bits / 8
+        for members in stmt.groups:
             for member, both in zip(members, least_elements(node.type, members), strict=True):
                 memory = machine.at(node.level, member.position)
                 for written, elements in zip((False, True), both, strict=True):
@@ -104,20 +104,22 @@ class _Loads:
                     for port in set.intersection(*ports) if ports else ():
                         self.crossing[port] += elements * element_bytes
 
-    def busiest(self) -> list[Limit]:
+    def busiest(self) -> list[ResourceBound]:
         resources, units = self.machine.resources, self.machine.units
         found = [
-            Limit(size / resource.bytes_per_cycle, resource.kind, resource.name, size)
+            ResourceBound(size / resource.bytes_per_cycle, resource.kind, resource.name, size)
             for index, size in sorted(self.crossing.items())
             for resource in (resources[index],)
         ]
-        found += [Limit(cycles, "arithmetic", units[u].name) for u, cycles in self.active.items()]
-        found += [Limit(cycles, "unit", units[u].name) for u, cycles in self.held.items()]
         found += [
-            Limit(cycles, "sequence", ", ".join(self.operations[key[:2]]))
+            ResourceBound(cycles, "arithmetic", units[u].name) for u, cycles in self.active.items()
+        ]
+        found += [ResourceBound(cycles, "unit", units[u].name) for u, cycles in self.held.items()]
+        found += [
+            ResourceBound(cycles, "sequence", ", ".join(self.operations[key[:2]]))
             for key, cycles in self.in_line.items()
         ]
-        top: dict[str, Limit] = {}
+        top: dict[str, ResourceBound] = {}
         for limit in found:
             if limit.cycles > top.setdefault(limit.kind, limit).cycles:
                 top[limit.kind] = limit

@@ -1,4 +1,4 @@
-"""How many tiles each site of a plan moves, in closed form.
+"""How many tiles each statement of a plan moves, in closed form.
 
 The simulator arrives at the same numbers by running every task, and shares no code with this.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from comet_sim.machine.combining import Combiner, can_fetch, combiner
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
-from comet_sim.plan.model import Buffer, Loop, Plan, Position, Site
+from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop, TileBuffer
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
@@ -21,13 +21,13 @@ Port = tuple[str, bool]
 
 
 class Flow(NamedTuple):
-    """Transfers of `Site.tile_bits` each, between some children and their parent."""
+    """Transfers of `Statement.tile_bits` each, between some children and their parent."""
 
     children: tuple[Position, ...]
     times: int
 
 
-class Work(NamedTuple):
+class ComputeCounts(NamedTuple):
     """All that a leaf does on one unit."""
 
     # How long it holds the unit, and the part of that in which the unit does arithmetic.
@@ -36,54 +36,54 @@ class Work(NamedTuple):
     streamed_bits: dict[Port, int]
 
 
-def flows(hardware: Hardware, site: Site) -> Iterator[Flow]:
+def flows(hardware: Hardware, stmt: Statement) -> Iterator[Flow]:
     """Of a fill, a drain or a readback."""
-    layout, dims = site.layout, site.writes.dims
-    link = hardware.connections.get((site.reads[0].level, site.writes.level))
-    multicast = site.kind == "fill" and link and (link.broadcast_support or link.crossbar)
+    layout, dims = stmt.layout, stmt.writes.dims
+    link = hardware.connections.get((stmt.reads[0].level, stmt.writes.level))
+    multicast = stmt.kind == "fill" and link and (link.broadcast_support or link.crossbar)
     alike: dict[object, list[int]] = {}
-    for cell in layout.cells[site.slot]:
+    for cell in layout.cells[stmt.level_depth]:
         tile = tuple(cell.offsets.get(dim, 0) for dim in dims)
         alike.setdefault(tile if multicast else cell.child, []).append(cell.child)
-    runs = cache(site.runs)
-    for parent, _ in layout.instances(site.slot - 1, ()):
+    runs = cache(stmt.runs)
+    for parent, _ in layout.instances(stmt.level_depth - 1, ()):
         for numbers in alike.values():
             children = tuple((*parent, number) for number in numbers)
             times = runs(())
-            if site.kind == "readback":
-                times -= runs(Plan.readback_loops(site, layout, children[0]))
+            if stmt.kind == "readback":
+                times -= runs(Plan.readback_loops(stmt, layout, children[0]))
             if times:
                 yield Flow(children, times)
 
 
-def joins(hardware: Hardware, site: Site) -> Iterator[tuple[Position, int, Combiner]]:
+def joins(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, int, Combiner]]:
     """Of a drain: how often each child's tile is joined to a part that its parent has already."""
-    if site.kind != "drain" or not (operation := combining(site)):
+    if stmt.kind != "drain" or not (operation := combining(stmt)):
         return
-    each = combiner(hardware, site.writes.level, operation, tile_elements(site))
-    runs = cache(site.runs)
-    for child, _ in site.layout.instances(site.slot, ()):
-        fresh = fresh_loops(site, child)
+    each = combiner(hardware, stmt.writes.level, operation, tile_elements(stmt))
+    runs = cache(stmt.runs)
+    for child, _ in stmt.layout.instances(stmt.level_depth, ()):
+        fresh = fresh_loops(stmt, child)
         if times := runs(()) - (0 if fresh is None else runs(fresh)):
             yield child, times, each
 
 
-def fetches(hardware: Hardware, site: Site) -> Iterator[Flow]:
+def fetches(hardware: Hardware, stmt: Statement) -> Iterator[Flow]:
     """Of a drain: the running sums that go the other way, for children to join their parts to."""
-    if site.kind == "drain" and can_fetch(hardware, site.writes.level, site.reads[0].level):
-        for child, times, _ in joins(hardware, site):
+    if stmt.kind == "drain" and can_fetch(hardware, stmt.writes.level, stmt.reads[0].level):
+        for child, times, _ in joins(hardware, stmt):
             yield Flow((child,), times)
 
 
-def works(hardware: Hardware, site: Site) -> Iterator[tuple[Position, Work]]:
+def works(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, ComputeCounts]]:
     """Of a leaf, on each unit that takes part."""
-    cold, warm = (_one_task(hardware, site, is_warm) for is_warm in (False, True))
+    cold, warm = (_one_task(hardware, stmt, is_warm) for is_warm in (False, True))
 
     @cache
-    def total(warm_loops: tuple[Loop, ...]) -> Work:
-        colds = site.runs(warm_loops)
-        warms = site.runs() - colds
-        return Work(
+    def total(warm_loops: tuple[TemporalLoop, ...]) -> ComputeCounts:
+        colds = stmt.runs(warm_loops)
+        warms = stmt.runs() - colds
+        return ComputeCounts(
             colds * cold.held_cycles + warms * warm.held_cycles,
             (colds + warms) * cold.active_cycles,
             {
@@ -92,34 +92,34 @@ def works(hardware: Hardware, site: Site) -> Iterator[tuple[Position, Work]]:
             },
         )
 
-    sums = bool(site.layout.operation.reduced_dims)
-    for position, _ in site.layout.instances(site.slot, ()):
-        yield position, total(Plan.warm_loops(site.writes, site.layout, position) if sums else ())
+    sums = bool(stmt.layout.operation.reduced_dims)
+    for position, _ in stmt.layout.instances(stmt.level_depth, ()):
+        yield position, total(Plan.warm_loops(stmt.writes, stmt.layout, position) if sums else ())
 
 
-def _one_task(hardware: Hardware, site: Site, warm: bool) -> Work:
+def _one_task(hardware: Hardware, stmt: Statement, warm: bool) -> ComputeCounts:
     """`warm` says that the output already holds a partial sum, which has to be read first."""
-    leaf, layout, output = site.node, site.layout, site.writes
+    leaf, layout, output = stmt.node, stmt.layout, stmt.writes
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit = leaf.entries[0].child
     factors = {d: n for d, n in layout.factors[-1].items() if n > 1 and d in layout.operation.dims}
     inner_first = [dim for dim in dict.fromkeys((*leaf.permutation, *factors)) if dim in factors]
 
-    def changes(buffer: Buffer) -> int:
+    def changes(buffer: TileBuffer) -> int:
         """A tile changes with the innermost loop on one of its dimensions, and all outside it."""
         inmost = next((i for i, dim in enumerate(inner_first) if dim in buffer.dims), len(factors))
         return prod(factors[dim] for dim in inner_first[inmost:])
 
     new_outputs = 0 if warm else prod(factors.get(dim, 1) for dim in output.dims)
     # (buffer, written, tiles, how many of them move while the unit can do nothing else)
-    streams = [(buffer, False, changes(buffer), 1) for buffer in dict.fromkeys(site.reads)]
+    streams = [(buffer, False, changes(buffer), 1) for buffer in dict.fromkeys(stmt.reads)]
     streams.append((output, False, changes(output) - new_outputs, int(warm)))
     streams.append((output, True, changes(output), 1))
     bits = {(buffer.level, written): 0 for buffer, written, _, _ in streams}
     at_the_ends = bits.copy()
     for buffer, written, tiles, exposed in streams:
-        size = prod(layout.block[dim] for dim in buffer.dims) * site.precision_bits(buffer.tensor)
+        size = prod(layout.block[dim] for dim in buffer.dims) * stmt.precision_bits(buffer.tensor)
         bits[buffer.level, written] += tiles * size
         at_the_ends[buffer.level, written] += exposed * size
 
@@ -131,4 +131,4 @@ def _one_task(hardware: Hardware, site: Site, warm: bool) -> Work:
     held = max(active, *(cycles(port, bits[port] - at_the_ends[port]) for port in bits))
     for written in (False, True):
         held += max(cycles(port, size) for port, size in at_the_ends.items() if port[1] == written)
-    return Work(held, active, bits)
+    return ComputeCounts(held, active, bits)

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.machine.layout import Joining
-from comet_sim.plan.model import Member
+from comet_sim.plan.model import Participant
 from comet_sim.spec.mapping import Collective
 
 _TWO_PHASE = ("row-column", "hierarchical")
@@ -21,7 +21,7 @@ class Volume(NamedTuple):
     combined: int = 0
 
 
-def least_elements(kind: str, members: Sequence[Member]) -> Iterator[tuple[int, int]]:
+def least_elements(kind: str, members: Sequence[Participant]) -> Iterator[tuple[int, int]]:
     """What each participant has to send and to receive, whatever the algorithm."""
     shards = _shards(kind, members)
     whole = sum(shards)
@@ -44,18 +44,22 @@ def least_elements(kind: str, members: Sequence[Member]) -> Iterator[tuple[int, 
             yield spreading[::-1] if mirrored else spreading
 
 
-def volume(node: Collective, algorithm: str, members: Sequence[Member], seats: Joining) -> Volume:
+def volume(
+    node: Collective, algorithm: str, members: Sequence[Participant], placement: Joining
+) -> Volume:
     """Of one execution by two or more `members`."""
     count, kind = len(members), node.type
     shards = _shards(kind, members)
     if kind == "alltoall":
-        moved = _alltoall(algorithm, shards, seats)
+        moved = _alltoall(algorithm, shards, placement)
         return Volume(moved, moved)
     if kind in ("scatter", "gather"):
-        moved = sum(map(int.__mul__, shards, _relays(algorithm, count, seats, kind == "gather")))
+        moved = sum(
+            map(int.__mul__, shards, _relays(algorithm, count, placement, kind == "gather"))
+        )
         return Volume(moved, moved)
     if kind == "allreduce":
-        return _allreduce(algorithm, count, shards[0], seats)
+        return _allreduce(algorithm, count, shards[0], placement)
     # The rest spread a whole to everyone, or are the mirror image of that.
     is_tile = kind in ("broadcast", "reduction")
     whole = shards[0] if is_tile else sum(shards)
@@ -75,7 +79,7 @@ def volume(node: Collective, algorithm: str, members: Sequence[Member], seats: J
     return Volume(many + extra, many + extra, many)
 
 
-def _shards(kind: str, members: Sequence[Member]) -> list[int]:
+def _shards(kind: str, members: Sequence[Participant]) -> list[int]:
     """Each participant's own elements. Of several with the same shard, the first stands for all."""
     sizes = [prod(member.size) for member in members]
     if kind not in ("gather", "allgather", "reducescatter"):
@@ -95,28 +99,28 @@ def _even_shards(elements: int, chunks: int, count: int) -> list[int]:
     return [sum(n * _part(size, count, rank) for size, n in sizes.items()) for rank in range(count)]
 
 
-def _allreduce(algorithm: str, count: int, tile: int, seats: Joining) -> Volume:
+def _allreduce(algorithm: str, count: int, tile: int, placement: Joining) -> Volume:
     if algorithm == "recursive-doubling":
         steps = count.bit_length() - 1
         exchanged, spare = (steps << steps) * tile, (count - (1 << steps)) * tile
         return Volume(exchanged + 2 * spare, exchanged + 2 * spare, exchanged + spare)
     many = (count - 1) * tile
-    spread = tile if algorithm == "in-network" and seats.multicasts else many
-    if algorithm == "in-network" and seats.reduces:
+    spread = tile if algorithm == "in-network" and placement.multicasts else many
+    if algorithm == "in-network" and placement.reduces:
         return Volume(count * tile + spread, tile + many)
     return Volume(many + spread, 2 * many, many)
 
 
-def _relays(algorithm: str, count: int, seats: Joining, inward: bool) -> list[int]:
+def _relays(algorithm: str, count: int, placement: Joining, inward: bool) -> list[int]:
     """How many transfers bring a shard from the root to each participant, or `inward` back."""
     if algorithm in _TWO_PHASE:
-        rows = _rows(algorithm, seats)
-        across = "bidirectional-ring" if seats.wraps else "ring"
+        rows = _rows(algorithm, placement)
+        across = "bidirectional-ring" if placement.wraps else "ring"
         within = "tree" if algorithm == "hierarchical" else across
         found = {
             rank: to_row + in_row
-            for row, to_row in zip(rows, _relays(across, len(rows), seats, inward), strict=True)
-            for rank, in_row in zip(row, _relays(within, len(row), seats, inward), strict=True)
+            for row, to_row in zip(rows, _relays(across, len(rows), placement, inward), strict=True)
+            for rank, in_row in zip(row, _relays(within, len(row), placement, inward), strict=True)
         }
         return [found[rank] for rank in range(count)]
     if algorithm == "direct":
@@ -130,32 +134,32 @@ def _relays(algorithm: str, count: int, seats: Joining, inward: bool) -> list[in
     return list(range(count))
 
 
-def _rows(algorithm: str, seats: Joining) -> list[list[int]]:
+def _rows(algorithm: str, placement: Joining) -> list[list[int]]:
     """The participants by chip or cluster, or else by row, counted round from the root's seat."""
-    places = seats.coordinates
+    places = placement.coordinates
     rows: dict[object, list[int]] = {}
     if algorithm == "hierarchical":
         for rank, place in enumerate(places):
             rows.setdefault(place, []).append(rank)
     else:
         left, top = places[0]
-        seated = sorted((y < top, y, x < left, x, rank) for rank, (x, y) in enumerate(places))
-        for _, y, _, _, rank in seated:
+        ordered = sorted((y < top, y, x < left, x, rank) for rank, (x, y) in enumerate(places))
+        for _, y, _, _, rank in ordered:
             rows.setdefault(y, []).append(rank)
     return list(rows.values())
 
 
-def _alltoall(algorithm: str, held: Sequence[int], seats: Joining) -> int:
+def _alltoall(algorithm: str, held: Sequence[int], placement: Joining) -> int:
     count = len(held)
-    rows = _rows(algorithm, seats) if algorithm in _TWO_PHASE else []
-    seat = {rank: (row, column) for row in rows for column, rank in enumerate(row)}
+    rows = _rows(algorithm, placement) if algorithm in _TWO_PHASE else []
+    row_and_column = {rank: (row, column) for row in rows for column, rank in enumerate(row)}
 
     def relays(source: int, target: int) -> int:
         if algorithm == "recursive-doubling":
             return ((target - source) % count).bit_count()
         if not rows:
             return source != target
-        row, (other_row, column) = seat[source][0], seat[target]
+        row, (other_row, column) = row_and_column[source][0], row_and_column[target]
         return (row[column % len(row)] != source) + (row is not other_row)
 
     return sum(

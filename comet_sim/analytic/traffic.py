@@ -8,7 +8,7 @@ from comet_sim.analytic.exchanges import volume
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
-from comet_sim.plan.model import Site
+from comet_sim.plan.model import Statement
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
 
@@ -19,19 +19,19 @@ def traffic_bytes(
     """`algorithms` names that of each collective, by node number: `auto` is no algorithm."""
     hardware = machine.hardware
     bits: Counter[Port] = Counter()
-    for site in plan(hardware, workload).sites:
-        if site.kind == "compute":
-            for _, work in works(hardware, site):
+    for stmt in plan(hardware, workload).statements:
+        if stmt.kind == "compute":
+            for _, work in works(hardware, stmt):
                 bits.update(work.streamed_bits)
-        elif site.kind == "collective":
-            bits.update(_collective_bits(machine, site, algorithms))
+        elif stmt.kind == "collective":
+            bits.update(_collective_bits(machine, stmt, algorithms))
         else:
-            for children, times in flows(hardware, site):
-                bits[site.reads[0].level, False] += times * site.tile_bits
-                bits[site.writes.level, True] += times * site.tile_bits * len(children)
-            for _, times in fetches(hardware, site):
-                bits[site.writes.level, False] += times * site.tile_bits
-                bits[site.reads[0].level, True] += times * site.tile_bits
+            for children, times in flows(hardware, stmt):
+                bits[stmt.reads[0].level, False] += times * stmt.tile_bits
+                bits[stmt.writes.level, True] += times * stmt.tile_bits * len(children)
+            for _, times in fetches(hardware, stmt):
+                bits[stmt.writes.level, False] += times * stmt.tile_bits
+                bits[stmt.reads[0].level, True] += times * stmt.tile_bits
     return {
         name: {"read": bits[name, False] / 8, "write": bits[name, True] / 8}
         for name, level in hardware.levels.items()
@@ -39,8 +39,10 @@ def traffic_bytes(
     }
 
 
-def _collective_bits(machine: Machine, site: Site, algorithms: Mapping[int, str]) -> Counter[Port]:
-    node, hardware = site.node, machine.hardware
+def _collective_bits(
+    machine: Machine, stmt: Statement, algorithms: Mapping[int, str]
+) -> Counter[Port]:
+    node, hardware = stmt.node, machine.hardware
     assert isinstance(node, Collective)
     # A level's own vector unit reads two operands and writes one. Others reduce in place.
     has_vector_unit = any(
@@ -49,11 +51,11 @@ def _collective_bits(machine: Machine, site: Site, algorithms: Mapping[int, str]
         if parent == node.level
     )
     bits: Counter[Port] = Counter()
-    element_bits = site.runs() * node.precision_bits
-    for members in site.groups:
+    element_bits = stmt.runs() * node.precision_bits
+    for members in stmt.groups:
         if len(members) > 1:
-            seats = joining(machine, [machine.at(node.level, m.position) for m in members])
-            sent, received, combined = volume(node, algorithms[node.number], members, seats)
+            placement = joining(machine, [machine.at(node.level, m.position) for m in members])
+            sent, received, combined = volume(node, algorithms[node.number], members, placement)
             streamed = combined if has_vector_unit else 0
             bits[node.level, False] += element_bits * (sent + 2 * streamed)
             bits[node.level, True] += element_bits * (received + streamed)

@@ -6,7 +6,7 @@ from random import Random
 
 from comet_sim.errors import InputError, Place
 from comet_sim.lowering.collectives.lower import Request, lower_collective
-from comet_sim.lowering.collectives.seating import along
+from comet_sim.lowering.collectives.placement import along
 from comet_sim.machine.model import Machine
 from comet_sim.machine.routing import copied_on_the_way, route
 from comet_sim.program.data import Piece, Region, Store

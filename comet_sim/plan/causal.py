@@ -1,41 +1,41 @@
 """Ends a loop over keys where a causal mask hides all the rest of it."""
 
-from comet_sim.plan.model import Loop, Site
+from comet_sim.plan.model import Statement, TemporalLoop
 from comet_sim.spec.problem import Problem
 
 
-def bound_loops(problem: Problem, sites: list[Site]) -> None:
-    computes = [site for site in sites if site.kind == "compute"]
-    for loop in dict.fromkeys(loop for site in computes for loop in site.layout.strides):
-        inside = [site for site in computes if loop in site.layout.strides]
-        made = {site.writes.tensor for site in inside if loop.dim in site.writes.dims}
+def bound_loops(problem: Problem, statements: list[Statement]) -> None:
+    computes = [stmt for stmt in statements if stmt.kind == "compute"]
+    for loop in dict.fromkeys(loop for stmt in computes for loop in stmt.layout.strides):
+        inside = [stmt for stmt in computes if loop in stmt.layout.strides]
+        made = {stmt.writes.tensor for stmt in inside if loop.dim in stmt.writes.dims}
         needed_outside = set(problem.outputs).union(
-            *(site.layout.operation.inputs for site in computes if site not in inside)
+            *(stmt.layout.operation.inputs for stmt in computes if stmt not in inside)
         )
-        bounds = {_bound(problem, site, loop) for site in inside}
+        bounds = {_bound(problem, stmt, loop) for stmt in inside}
         # The innermost loop on the keys is enough, and keeps bounds from depending on bounds.
         innermost = not any(
-            other.dim == loop.dim for site in inside for other in _after(site, loop)
+            other.dim == loop.dim for stmt in inside for other in _after(stmt, loop)
         )
         if len(bounds) == 1 and innermost and not made & needed_outside:
             loop.bound = bounds.pop()
 
 
-def _after(site: Site, loop: Loop) -> tuple[Loop, ...]:
-    return site.loops[site.loops.index(loop) + 1 :]
+def _after(stmt: Statement, loop: TemporalLoop) -> tuple[TemporalLoop, ...]:
+    return stmt.loops[stmt.loops.index(loop) + 1 :]
 
 
 def _bound(
-    problem: Problem, site: Site, loop: Loop
-) -> tuple[int, tuple[tuple[Loop, int], ...], int] | None:
-    mask, strides = site.layout.operation.causal, site.layout.strides
+    problem: Problem, stmt: Statement, loop: TemporalLoop
+) -> tuple[int, tuple[tuple[TemporalLoop, int], ...], int] | None:
+    mask, strides = stmt.layout.operation.causal, stmt.layout.strides
     if mask is None or mask.key != loop.dim:
         return None
-    outer = [other for other in site.loops[: site.loops.index(loop)] if other in strides]
+    outer = [other for other in stmt.loops[: stmt.loops.index(loop)] if other in strides]
     queries = [other for other in outer if other.dim == mask.query]
     if not queries:
         return None
-    last_query = site.layout.extents(0, -1)[mask.query] - 1
+    last_query = stmt.layout.extents(0, -1)[mask.query] - 1
     last_query -= sum((other.count - 1) * strides[other] for other in queries)
     terms = [(other, strides[other]) for other in queries]
     terms += [(other, -strides[other]) for other in outer if other.dim == mask.key]

@@ -5,8 +5,8 @@ from math import prod
 from operator import methodcaller
 
 from comet_sim.errors import InputError
-from comet_sim.plan.frames import operations_under
-from comet_sim.plan.model import Extents, Frame
+from comet_sim.plan.model import Extents, TileNode
+from comet_sim.plan.tree import operations_under
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Collective, Entry, Step, Tile, walk
 from comet_sim.spec.problem import Operation, Problem
@@ -16,14 +16,14 @@ Factors = tuple[dict[str, int], ...]
 
 
 def factors_at(
-    hardware: Hardware, problem: Problem, frame: Frame, collectives: list[Collective]
+    hardware: Hardware, problem: Problem, tile_node: TileNode, collectives: list[Collective]
 ) -> dict[str, Factors]:
     """The factors of every operation under a tile.
 
     One with no entry follows its producer, or its consumer if a collective has moved its input
     to other instances.
     """
-    tile = frame.tile
+    tile = tile_node.tile
     under = [problem.operations[name] for name in operations_under(tile)]
     listed = {
         operation.name: _listed(tile, operation, entries)
@@ -38,9 +38,9 @@ def factors_at(
         producers = [other for other in under[:index] if other.output in operation.inputs]
         producer = max(producers, key=lambda p: len(p.tensors[p.output].dims), default=None)
         consumer = _listed_consumer(operation, under[index + 1 :], listed)
-        move = producer and _move(hardware, frame, producer.output, collectives)
+        move = producer and _move(hardware, tile_node, producer.output, collectives)
         if producer and not move:
-            found[operation.name] = _followed(found[producer.name], operation, frame)
+            found[operation.name] = _followed(found[producer.name], operation, tile_node)
         elif consumer:
             found[operation.name] = listed[consumer]
         elif producer and move:
@@ -79,8 +79,10 @@ def span(hardware: Hardware, collective: Collective) -> tuple[int, ...]:
     """The slots across which a collective's participants lie."""
     own = hardware.depth(collective.level)
     levels = (*collective.source_levels, *collective.destination_levels)
-    slots = {0 if level == CHIPS else hardware.depth(level) for level in levels}
-    return tuple(sorted(slot for slot in slots if slot <= own)) or (own,)
+    level_depths = {0 if level == CHIPS else hardware.depth(level) for level in levels}
+    return tuple(sorted(level_depth for level_depth in level_depths if level_depth <= own)) or (
+        own,
+    )
 
 
 def collectives_of(tile: Tile) -> list[Collective]:
@@ -121,9 +123,9 @@ def _only(factors: Factors, dims: set[str]) -> Factors:
     return tuple({d: f for d, f in string.items() if d in dims} for string in factors)
 
 
-def _followed(factors: Factors, operation: Operation, frame: Frame) -> Factors:
+def _followed(factors: Factors, operation: Operation, tile_node: TileNode) -> Factors:
     """An operation runs wherever its producer did, but not in the producer's own loops."""
-    return factors if frame.slot >= 0 else _only(factors, set(operation.dims))
+    return factors if tile_node.level_depth >= 0 else _only(factors, set(operation.dims))
 
 
 def _listed_consumer(
@@ -139,10 +141,12 @@ def _listed_consumer(
 
 
 def _move(
-    hardware: Hardware, frame: Frame, tensor: str, collectives: list[Collective]
+    hardware: Hardware, tile_node: TileNode, tensor: str, collectives: list[Collective]
 ) -> Collective | None:
     """The collective, if any, that leaves `tensor` spread otherwise across this tile's children."""
-    across = [c for c in collectives if c.tensor == tensor and frame.slot in span(hardware, c)]
+    across = [
+        c for c in collectives if c.tensor == tensor and tile_node.level_depth in span(hardware, c)
+    ]
     kinds = [collective.type for collective in across]
     if kinds in ([], ["allreduce"], ["reduction", "broadcast"], ["alltoall"]):
         return None

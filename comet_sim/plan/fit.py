@@ -3,7 +3,7 @@
 from math import prod
 
 from comet_sim.errors import InputError
-from comet_sim.plan.model import Frame, Layout
+from comet_sim.plan.model import Layout, TileNode
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Binding
 
@@ -11,7 +11,7 @@ from comet_sim.spec.mapping import Binding
 Demand = dict[str, int]
 
 
-def check_fit(hardware: Hardware, root: Frame, layouts: dict[str, Layout]) -> None:
+def check_fit(hardware: Hardware, root: TileNode, layouts: dict[str, Layout]) -> None:
     _Check(hardware, layouts).visit(root, None, None, {CHIPS, hardware.root})
 
 
@@ -34,17 +34,17 @@ class _Check:
         self.hardware = hardware
         self.layouts = layouts
         self.held: dict[str, list[tuple[str, int]]] = {}
-        self.above: list[Frame] = []
+        self.above: list[TileNode] = []
 
     def visit(
-        self, frame: Frame, own: Binding | None, parents: Binding | None, counted: set[str]
+        self, tile_node: TileNode, own: Binding | None, parents: Binding | None, counted: set[str]
     ) -> None:
         """`counted` are the levels whose demand a tile further up has stated already."""
-        demands = self._demands(frame, counted) if frame.slot < 0 else {}
-        bindings = frame.tile.bindings
-        self.above.append(frame)
-        for index, child in enumerate(frame.children):
-            if isinstance(child, Frame):
+        demands = self._demands(tile_node, counted) if tile_node.level_depth < 0 else {}
+        bindings = tile_node.tile.bindings
+        self.above.append(tile_node)
+        for index, child in enumerate(tile_node.children):
+            if isinstance(child, TileNode):
                 binding = bindings[min(index, len(bindings) - 1)] if bindings else None
                 self.visit(child, binding, own, counted | set(demands))
         self.above.pop()
@@ -56,25 +56,25 @@ class _Check:
                 new = old
             self.held[level] = new
             if _total(new) > self.hardware.memory(level).capacity_bytes:
-                raise self._refusal(frame, level, new)
+                raise self._refusal(tile_node, level, new)
 
-    def _demands(self, frame: Frame, counted: set[str]) -> dict[str, Demand]:
+    def _demands(self, tile_node: TileNode, counted: set[str]) -> dict[str, Demand]:
         demands: dict[str, Demand] = {}
-        for entry in frame.tile.entries:
+        for entry in tile_node.tile.entries:
             layout = self.layouts.get(entry.tag)
-            if entry.target in counted or layout is None or frame not in layout.path:
+            if entry.target in counted or layout is None or tile_node not in layout.path:
                 continue
             if tensor := layout.operation.tensors.get(entry.tensor):
-                extents = layout.extents(layout.path.index(frame), -1)
+                extents = layout.extents(layout.path.index(tile_node), -1)
                 size = prod(extents[dim] for dim in tensor.dims) * entry.precision_bits // 8
                 demand = demands.setdefault(entry.target, {})
                 demand[entry.tensor] = max(size, demand.get(entry.tensor, 0))
         return demands
 
-    def _refusal(self, frame: Frame, level: str, tiles: list[tuple[str, int]]) -> InputError:
+    def _refusal(self, tile_node: TileNode, level: str, tiles: list[tuple[str, int]]) -> InputError:
         need, room = _total(tiles), self.hardware.memory(level).capacity_bytes
         sizes = size_texts(need, room)
-        outer = [other.tile for other in self.above if other.slot < 0][-1:]
+        outer = [other.tile for other in self.above if other.level_depth < 0][-1:]
         constants = {
             f"{name} (now {value})": None
             for tile in outer
@@ -84,7 +84,7 @@ class _Check:
         raise_ = " or ".join(list(constants)[:3]) or "a temporal factor of the level above"
         return InputError(
             f"the tiles at {level} need {sizes[0]}, but one {level} holds {sizes[1]}",
-            frame.tile.place,
+            tile_node.tile.place,
             ", ".join(f"{name} {size_text(size)}" for name, size in tiles)
             + f". Raise {raise_} and lower a factor here to match, or use a larger {level}.",
         )

@@ -6,37 +6,41 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from comet_sim.errors import InputError, located
-from comet_sim.plan.model import Cell, Frame, Layout, Member, shared_depth
+from comet_sim.plan.model import ChildShare, Layout, Participant, TileNode, shared_depth
 from comet_sim.spec.mapping import Collective
 
-Groups = tuple[tuple[Member, ...], ...]
+Groups = tuple[tuple[Participant, ...], ...]
 
 
-class Setting(NamedTuple):
+class CollectiveScope(NamedTuple):
     """A collective in its place."""
 
     node: Collective
-    path: tuple[Frame, ...]
-    slot: int
+    path: tuple[TileNode, ...]
+    level_depth: int
     span: tuple[int, ...]
     # Of its tensor.
     dims: tuple[str, ...]
 
     def extents(self, layout: Layout) -> dict[str, int]:
-        return layout.extents(shared_depth(self.path, layout.path), self.slot)
+        return layout.extents(shared_depth(self.path, layout.path), self.level_depth)
 
-    def members(self, layout: Layout) -> list[Member]:
+    def members(self, layout: Layout) -> list[Participant]:
         extents = self.extents(layout)
         size = tuple(extents[dim] for dim in self.dims)
-        return [Member(*found, size) for found in layout.instances(self.slot, self.dims)]
+        return [
+            Participant(*found, size) for found in layout.instances(self.level_depth, self.dims)
+        ]
 
-    def outside(self, member: Member) -> tuple[int, ...]:
+    def outside(self, member: Participant) -> tuple[int, ...]:
         """The part of a position that all the members of one group share."""
-        return tuple(i for slot, i in enumerate(member.position) if slot not in self.span)
+        return tuple(
+            i for level_depth, i in enumerate(member.position) if level_depth not in self.span
+        )
 
 
 def arrange(
-    at: Setting, held: Layout, made: Layout, wanted: Layout | None, warnings: list[str]
+    at: CollectiveScope, held: Layout, made: Layout, wanted: Layout | None, warnings: list[str]
 ) -> tuple[Groups, Layout]:
     """The groups, and the layout of the result.
 
@@ -68,7 +72,7 @@ def arrange(
     return groups, _leaders(at, held, at.dims)
 
 
-def sharded_input(at: Setting, reader: Layout) -> Groups:
+def sharded_input(at: CollectiveScope, reader: Layout) -> Groups:
     """An allgather of an input: those that need the same tile each start with a slice of it."""
     node = at.node
     if node.type != "allgather" or node.dimension not in at.dims:
@@ -79,11 +83,11 @@ def sharded_input(at: Setting, reader: Layout) -> Groups:
         )
     axis = at.dims.index(node.dimension)
 
-    def shard(member: Member, rank: int, ranks: int) -> Member:
+    def shard(member: Participant, rank: int, ranks: int) -> Participant:
         base, size = list(member.base), list(member.size)
         start, end = (size[axis] * n // ranks for n in (rank, rank + 1))
         base[axis], size[axis] = base[axis] + start, end - start
-        return Member(member.position, tuple(base), tuple(size))
+        return Participant(member.position, tuple(base), tuple(size))
 
     return tuple(
         tuple(shard(member, rank, len(group)) for rank, member in enumerate(group))
@@ -91,22 +95,24 @@ def sharded_input(at: Setting, reader: Layout) -> Groups:
     )
 
 
-def _grouped(at: Setting, layout: Layout, same: tuple[str, ...]) -> Groups:
+def _grouped(at: CollectiveScope, layout: Layout, same: tuple[str, ...]) -> Groups:
     """Groups of the instances whose tiles agree in the dimensions `same`."""
     axes = [at.dims.index(dim) for dim in same]
-    groups: dict[tuple[int, ...], list[Member]] = {}
+    groups: dict[tuple[int, ...], list[Participant]] = {}
     for member in at.members(layout):
         key = (*at.outside(member), *(member.base[axis] for axis in axes))
         groups.setdefault(key, []).append(member)
     return tuple(map(tuple, groups.values()))
 
 
-def _around_holders(at: Setting, held: Layout, wanted: Layout) -> Groups:
+def _around_holders(at: CollectiveScope, held: Layout, wanted: Layout) -> Groups:
     """Each instance that wants data joins the holder whose tile its own starts in."""
-    holders: dict[tuple[int, ...], list[Member]] = {}
+    holders: dict[tuple[int, ...], list[Participant]] = {}
     for member in at.members(_leaders(at, held, at.dims)):
         holders.setdefault(at.outside(member), []).append(member)
-    groups: dict[Member, list[Member]] = {root: [] for found in holders.values() for root in found}
+    groups: dict[Participant, list[Participant]] = {
+        root: [] for found in holders.values() for root in found
+    }
     for member in at.members(wanted):
         roots = holders.get(at.outside(member), [])
         before = [root for root in roots if all(map(int.__le__, root.base, member.base))]
@@ -123,13 +129,17 @@ def _around_holders(at: Setting, held: Layout, wanted: Layout) -> Groups:
 
 
 def _respread(
-    at: Setting, layout: Layout, change: Callable[[tuple[Cell, ...]], tuple[Cell, ...]]
+    at: CollectiveScope,
+    layout: Layout,
+    change: Callable[[tuple[ChildShare, ...]], tuple[ChildShare, ...]],
 ) -> Layout:
-    cells = tuple(change(c) if slot in at.span else c for slot, c in enumerate(layout.cells))
+    cells = tuple(
+        change(c) if level_depth in at.span else c for level_depth, c in enumerate(layout.cells)
+    )
     return replace(layout, cells=cells)
 
 
-def _leaders(at: Setting, layout: Layout, dims: tuple[str, ...]) -> Layout:
+def _leaders(at: CollectiveScope, layout: Layout, dims: tuple[str, ...]) -> Layout:
     return _respread(at, layout, lambda cells: tuple(c for c in cells if c.leads(dims)))
 
 
@@ -137,22 +147,22 @@ def _scaled(layout: Layout, dim: str, by: Fraction) -> Layout:
     return replace(layout, scale={**layout.scale, dim: layout.scale.get(dim, Fraction(1)) * by})
 
 
-def _gathered(at: Setting, layout: Layout, others: tuple[str, ...]) -> Layout:
+def _gathered(at: CollectiveScope, layout: Layout, others: tuple[str, ...]) -> Layout:
     dim = at.node.dimension
     if dim not in at.dims:
         return layout
     shards = 1
-    for slot in at.span:
-        shards *= len({cell.offsets.get(dim, 0) for cell in layout.cells[slot]})
+    for level_depth in at.span:
+        shards *= len({cell.offsets.get(dim, 0) for cell in layout.cells[level_depth]})
     return _scaled(_leaders(at, layout, others), dim, Fraction(shards))
 
 
-def _scattered(at: Setting, layout: Layout) -> Layout:
+def _scattered(at: CollectiveScope, layout: Layout) -> Layout:
     """The instances that made parts of one sum each take a slice of it."""
     dim = at.node.dimension
     extent = whole = at.extents(layout).get(dim, 1) if dim in at.dims else 1
 
-    def slice_up(cells: tuple[Cell, ...]) -> tuple[Cell, ...]:
+    def slice_up(cells: tuple[ChildShare, ...]) -> tuple[ChildShare, ...]:
         nonlocal extent
         peers = len(cells) // sum(cell.leads(at.dims) for cell in cells)
         if extent % peers:
@@ -167,7 +177,7 @@ def _scattered(at: Setting, layout: Layout) -> Layout:
         for child, offsets in cells:
             kept = {d: offsets.get(d, 0) for d in at.dims}
             rank = ranks[tuple(kept.values())] = ranks.get(tuple(kept.values()), -1) + 1
-            sliced.append(Cell(child, {**kept, dim: kept.get(dim, 0) + rank * extent}))
+            sliced.append(ChildShare(child, {**kept, dim: kept.get(dim, 0) + rank * extent}))
         return tuple(sliced)
 
     sliced = _respread(at, layout, slice_up)

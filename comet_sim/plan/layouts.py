@@ -4,42 +4,42 @@ from math import gcd, prod
 
 from comet_sim.errors import InputError
 from comet_sim.plan.factors import Factors, block_of, collectives_of, combined, factors_at
-from comet_sim.plan.frames import leaf_paths
-from comet_sim.plan.model import Cell, Frame, Layout, Loop
-from comet_sim.plan.placement import Placement
+from comet_sim.plan.model import ChildShare, Layout, TemporalLoop, TileNode
+from comet_sim.plan.placement import Placer
+from comet_sim.plan.tree import leaf_paths
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.problem import Operation, Problem
 
 # For each dimension and factor on it, the loops that make up that factor, outermost first.
-Ranges = dict[tuple[str, int], list[Loop]]
+Ranges = dict[tuple[str, int], list[TemporalLoop]]
 
 
-def layouts(hardware: Hardware, workload: Workload, root: Frame) -> dict[str, Layout]:
-    """In the order of the mapping. Also gives each temporal frame its loops."""
+def layouts(hardware: Hardware, workload: Workload, root: TileNode) -> dict[str, Layout]:
+    """In the order of the mapping. Also gives each temporal tile node its loops."""
     problem = workload.problem
     paths = _paths(problem, root)
     collectives = collectives_of(root.tile)
     factors = {
-        frame: factors_at(hardware, problem, frame, collectives)
-        for frame in dict.fromkeys(frame for path in paths.values() for frame in path)
+        tile_node: factors_at(hardware, problem, tile_node, collectives)
+        for tile_node in dict.fromkeys(tile_node for path in paths.values() for tile_node in path)
     }
     ranges = {
-        frame: _make_loops(problem, frame, found)
-        for frame, found in factors.items()
-        if frame.slot < 0 and frame.children
+        tile_node: _make_loops(problem, tile_node, found)
+        for tile_node, found in factors.items()
+        if tile_node.level_depth < 0 and tile_node.children
     }
-    placement = Placement(hardware, workload.clusters)
+    placer = Placer(hardware, workload.clusters)
     found = {}
     for name, path in paths.items():
-        own = [factors[frame][name] for frame in path]
-        found[name] = _layout(problem.operations[name], path, own, ranges, placement)
+        own = [factors[tile_node][name] for tile_node in path]
+        found[name] = _layout(problem.operations[name], path, own, ranges, placer)
         _check_coverage(problem, found[name], workload.mapping.pad)
     return found
 
 
-def _paths(problem: Problem, root: Frame) -> dict[str, tuple[Frame, ...]]:
-    paths: dict[str, tuple[Frame, ...]] = {}
+def _paths(problem: Problem, root: TileNode) -> dict[str, tuple[TileNode, ...]]:
+    paths: dict[str, tuple[TileNode, ...]] = {}
     for path in leaf_paths(root):
         step = path[-1].tile.step
         assert step is not None
@@ -47,8 +47,8 @@ def _paths(problem: Problem, root: Frame) -> dict[str, tuple[Frame, ...]]:
             raise InputError(
                 f"the operation {step.operation} is mapped twice", step.place, "Keep one leaf."
             )
-        slots = [frame.slot for frame in path if frame.slot >= 0]
-        if slots != sorted(set(slots)):
+        level_depths = [tile_node.level_depth for tile_node in path if tile_node.level_depth >= 0]
+        if level_depths != sorted(set(level_depths)):
             raise InputError(
                 f"the spatial tiles above {step.operation} do not go down one level at a time",
                 step.place,
@@ -65,64 +65,66 @@ def _paths(problem: Problem, root: Frame) -> dict[str, tuple[Frame, ...]]:
     return paths
 
 
-def _make_loops(problem: Problem, frame: Frame, factors: dict[str, Factors]) -> Ranges:
+def _make_loops(problem: Problem, tile_node: TileNode, factors: dict[str, Factors]) -> Ranges:
     """Where operations have different factors on a dimension, they share its outer part."""
     wanted: dict[str, set[int]] = {}
     for name, strings in factors.items():
         for dim, factor in combined(strings).items():
             if dim in problem.operations[name].dims:
                 wanted.setdefault(dim, set()).add(factor)
-    order = frame.tile.permutation
+    order = tile_node.tile.permutation
     ranges: Ranges = {}
-    loops: list[Loop] = []
+    loops: list[TemporalLoop] = []
     for dim in dict.fromkeys((*(d for d in wanted if d not in order), *reversed(order))):
         left = sorted(wanted.get(dim, ()))
-        name = f"{dim} at {frame.tile.entries[0].target}"
-        shared: list[Loop] = []
+        name = f"{dim} at {tile_node.tile.entries[0].target}"
+        shared: list[TemporalLoop] = []
         while left:
             done = prod(loop.count for loop in shared)
             common = gcd(*left) // done
             count = common if common > 1 else left[0] // done
-            loops.append(Loop(dim, count, name))
+            loops.append(TemporalLoop(dim, count, name))
             if done * count == left[0]:
                 ranges[dim, left.pop(0)] = [*shared, loops[-1]]
             if common > 1:
                 shared.append(loops[-1])
-    frame.loops = tuple(loops)
+    tile_node.loops = tuple(loops)
     return ranges
 
 
 def _layout(
     operation: Operation,
-    path: tuple[Frame, ...],
+    path: tuple[TileNode, ...],
     factors: list[Factors],
-    ranges: dict[Frame, Ranges],
-    placement: Placement,
+    ranges: dict[TileNode, Ranges],
+    placer: Placer,
 ) -> Layout:
     leaf = path[-1].tile
     assert leaf.step is not None
     levels = {entry.target for entry in leaf.entries} | {leaf.entries[0].child}
-    depth = max(map(placement.hardware.depth, levels))
-    cells: list[tuple[Cell, ...]] = [(Cell(0, {}),)] * (depth + 1)
-    if placement.clusters and depth:
-        cells[1] = (Cell(placement.clusters[0], {}),)
+    depth = max(map(placer.hardware.depth, levels))
+    cells: list[tuple[ChildShare, ...]] = [(ChildShare(0, {}),)] * (depth + 1)
+    if placer.clusters and depth:
+        cells[1] = (ChildShare(placer.clusters[0], {}),)
     block = block_of(leaf.step, operation)
     extents = dict(block)
-    strides: dict[Loop, int] = {}
-    repeats: set[Loop] = set()
-    for frame, strings in zip(reversed(path), reversed(factors), strict=True):
+    strides: dict[TemporalLoop, int] = {}
+    repeats: set[TemporalLoop] = set()
+    for tile_node, strings in zip(reversed(path), reversed(factors), strict=True):
         total = combined(strings)
-        if frame.slot >= 0:
-            cells[frame.slot] = tuple(
-                Cell(child, {dim: index * extents.get(dim, 1) for dim, index in share.items()})
-                for child, share in placement.seats(frame, operation.name, strings, levels)
+        if tile_node.level_depth >= 0:
+            cells[tile_node.level_depth] = tuple(
+                ChildShare(
+                    child, {dim: index * extents.get(dim, 1) for dim, index in share.items()}
+                )
+                for child, share in placer.assign(tile_node, operation.name, strings, levels)
             )
         for dim, factor in total.items():
             if dim not in extents:
-                repeats.update(loop for loop in frame.loops if loop.dim == dim)
+                repeats.update(loop for loop in tile_node.loops if loop.dim == dim)
                 continue
             stride = extents[dim]
-            for loop in reversed(ranges[frame][dim, factor] if frame in ranges else []):
+            for loop in reversed(ranges[tile_node][dim, factor] if tile_node in ranges else []):
                 strides[loop] = stride
                 stride *= loop.count
             extents[dim] *= factor
@@ -138,8 +140,8 @@ def _check_coverage(problem: Problem, layout: Layout, pad: tuple[str, ...]) -> N
         factors = [found[dim] for found in layout.factors if dim in found]
         constants = {
             f"{name} (now {value})": None
-            for frame in layout.path
-            for name, value in frame.tile.constants.get(dim, {}).items()
+            for tile_node in layout.path
+            for name, value in tile_node.tile.constants.get(dim, {}).items()
         }
         remedy = f"Make their product {size}"
         if constants:

@@ -1,4 +1,4 @@
-"""The parts of a plan. `build.plan` fills in its sites and buffers pass by pass."""
+"""The parts of a plan. `build.plan` fills in its statements and buffers pass by pass."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Kind = Literal["compute", "fill", "drain", "readback", "collective"]
 
 
 @dataclass(eq=False)
-class Loop:
+class TemporalLoop:
     """One temporal factor above 1."""
 
     dim: str
@@ -27,22 +27,22 @@ class Loop:
     name: str
     # A causal mask ends the loop after 1 + (offset + the sum of index x stride) // divisor
     # iterations, but never before the first: (offset, ((outer loop, stride), ...), divisor).
-    bound: tuple[int, tuple[tuple[Loop, int], ...], int] | None = None
+    bound: tuple[int, tuple[tuple[TemporalLoop, int], ...], int] | None = None
 
 
 @dataclass(eq=False)
-class Frame:
+class TileNode:
     """A tile of the tree that is simulated, which may differ a little from the one written."""
 
     tile: Tile
-    children: list[Frame | Collective]
+    children: list[TileNode | Collective]
     # The slot that a spatial tile spreads over, and -1 for a temporal one.
-    slot: int = -1
+    level_depth: int = -1
     # Outermost first. A leaf's own loops are inside its task, and not listed.
-    loops: tuple[Loop, ...] = ()
+    loops: tuple[TemporalLoop, ...] = ()
 
 
-class Cell(NamedTuple):
+class ChildShare(NamedTuple):
     """One child of a spatial tile, and where its share of the work starts in each dimension."""
 
     child: int
@@ -59,34 +59,40 @@ class Layout:
 
     operation: Operation
     # From the root down to the leaf, with the operation's factors at each.
-    path: tuple[Frame, ...]
+    path: tuple[TileNode, ...]
     factors: tuple[Extents, ...]
     # What one iteration of the leaf covers.
     block: Extents
     # By slot.
-    cells: tuple[tuple[Cell, ...], ...]
+    cells: tuple[tuple[ChildShare, ...], ...]
     # The loops that the operation ranges over, with their strides in elements.
-    strides: Mapping[Loop, int]
+    strides: Mapping[TemporalLoop, int]
     # The loops on other dimensions in whose every iteration the mapping lists it.
-    repeats: frozenset[Loop] = frozenset()
+    repeats: frozenset[TemporalLoop] = frozenset()
     # How much a gather has grown a tile, or a scatter shrunk it.
     scale: Mapping[str, Fraction] = field(default_factory=dict)
 
-    def extents(self, frames: int, slot: int) -> dict[str, int]:
-        """The tile of an instance at `slot`, in one iteration of the first `frames` of the path."""
+    def extents(self, outer_nodes: int, level_depth: int) -> dict[str, int]:
+        """The tile of an instance at `level_depth`, in one iteration of the first `outer_nodes` of
+        the path.
+        """
         extents = dict(self.block)
-        for frame, factors in zip(self.path[frames:], self.factors[frames:], strict=True):
-            if not 0 <= frame.slot <= slot:
+        for tile_node, factors in zip(
+            self.path[outer_nodes:], self.factors[outer_nodes:], strict=True
+        ):
+            if not 0 <= tile_node.level_depth <= level_depth:
                 for dim in extents:
                     extents[dim] *= factors.get(dim, 1)
         for dim, scale in self.scale.items():
             extents[dim] = int(extents[dim] * scale)
         return extents
 
-    def instances(self, slot: int, dims: tuple[str, ...]) -> list[tuple[Position, tuple[int, ...]]]:
-        """Each position down to `slot` that takes part, with its offsets in `dims`."""
+    def instances(
+        self, level_depth: int, dims: tuple[str, ...]
+    ) -> list[tuple[Position, tuple[int, ...]]]:
+        """Each position down to `level_depth` that takes part, with its offsets in `dims`."""
         found: list[tuple[Position, tuple[int, ...]]] = [((), (0,) * len(dims))]
-        for cells in self.cells[: slot + 1]:
+        for cells in self.cells[: level_depth + 1]:
             steps = [(c.child, tuple(c.offsets.get(dim, 0) for dim in dims)) for c in cells]
             found = [
                 ((*position, child), tuple(map(int.__add__, base, offsets)))
@@ -96,7 +102,7 @@ class Layout:
         return found
 
 
-class Member(NamedTuple):
+class Participant(NamedTuple):
     """A participant of a collective, with the tile or shard that is its own."""
 
     position: Position
@@ -105,24 +111,24 @@ class Member(NamedTuple):
 
 
 @dataclass(eq=False)
-class Buffer:
+class TileBuffer:
     """Room for one tensor in every instance of a level."""
 
     tensor: str
     dims: tuple[str, ...]
     level: str
     # In the order in which they run.
-    sites: list[Site] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
     # It holds a new tile in each iteration of these.
-    loops: tuple[Loop, ...] = ()
+    loops: tuple[TemporalLoop, ...] = ()
     slot_bits: int = 0
     slots: int = 1
     # Earlier buffers whose space it takes over.
-    reuses: list[Buffer] = field(default_factory=list)
+    reuses: list[TileBuffer] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Site:
+class Statement:
     """A place in the loop nest where tasks of one kind run.
 
     It runs in every iteration of `loops`, but only in the first of those in `first` and the last
@@ -130,32 +136,32 @@ class Site:
     """
 
     kind: Kind
-    # A compute site's leaf, a transfer's spatial tile, or the collective.
+    # A compute statement's leaf, a transfer's spatial tile, or the collective.
     node: Tile | Collective
-    # The frames above it, each with the index of the child that it is under.
-    path: tuple[tuple[Frame, int], ...]
+    # The tile nodes above it, each with the index of the child that it is under.
+    path: tuple[tuple[TileNode, int], ...]
     # That of the operation that it runs, feeds, or carries the result of.
     layout: Layout
     # The slot of its instances: the unit's, the child's of a transfer, the participants'.
-    slot: int
+    level_depth: int
     # What one task covers.
     extents: Extents
-    reads: tuple[Buffer, ...]
-    writes: Buffer
+    reads: tuple[TileBuffer, ...]
+    writes: TileBuffer
     # Of a transfer: its index in `node.entries`.
     entry: int = -1
     # Of a collective: those that run it together, each with its root first.
-    groups: tuple[tuple[Member, ...], ...] = ()
-    loops: tuple[Loop, ...] = ()
-    first: tuple[Loop, ...] = ()
-    last: tuple[Loop, ...] = ()
+    groups: tuple[tuple[Participant, ...], ...] = ()
+    loops: tuple[TemporalLoop, ...] = ()
+    first: tuple[TemporalLoop, ...] = ()
+    last: tuple[TemporalLoop, ...] = ()
     # Of a readback: the loops that bring a partial sum round again.
-    revisits: tuple[Loop, ...] = ()
-    # Sites of one lane run one after another on each instance.
+    revisits: tuple[TemporalLoop, ...] = ()
+    # Statements of one lane run one after another on each instance.
     lane: int = -1
 
     @property
-    def buffers(self) -> tuple[Buffer, ...]:
+    def buffers(self) -> tuple[TileBuffer, ...]:
         return tuple(dict.fromkeys((*self.reads, self.writes)))
 
     def precision_bits(self, tensor: str) -> int:
@@ -171,7 +177,7 @@ class Site:
         elements = prod(self.extents[dim] for dim in self.writes.dims)
         return elements * self.precision_bits(self.writes.tensor)
 
-    def runs(self, also_first: tuple[Loop, ...] = ()) -> int:
+    def runs(self, also_first: tuple[TemporalLoop, ...] = ()) -> int:
         """Its tasks on one instance; with `also_first`, those in the first iteration of these."""
         fixed = {*self.first, *also_first}
         free = [loop for loop in self.loops if loop not in fixed and loop not in self.last]
@@ -191,25 +197,31 @@ class Site:
 @dataclass(frozen=True)
 class Plan:
     # In the order in which one processor would run them.
-    sites: tuple[Site, ...]
-    buffers: tuple[Buffer, ...]
+    statements: tuple[Statement, ...]
+    buffers: tuple[TileBuffer, ...]
     warnings: tuple[str, ...]
 
     @staticmethod
-    def warm_loops(buffer: Buffer, layout: Layout, position: Position) -> tuple[Loop, ...]:
+    def warm_loops(
+        buffer: TileBuffer, layout: Layout, position: Position
+    ) -> tuple[TemporalLoop, ...]:
         """Past the first iteration of any of these, the buffer already holds a partial sum."""
         loops = [
             lp for lp in layout.strides if lp.dim not in buffer.dims and lp not in buffer.loops
         ]
-        back = buffer.sites[0]
+        back = buffer.statements[0]
         if back.kind == "readback" and back.writes is buffer:
             loops += Plan.readback_loops(back, layout, position)
         return tuple(loops)
 
     @staticmethod
-    def readback_loops(back: Site, layout: Layout, position: Position) -> tuple[Loop, ...]:
+    def readback_loops(
+        back: Statement, layout: Layout, position: Position
+    ) -> tuple[TemporalLoop, ...]:
         """Past the first iteration of any of these, a readback has something to bring."""
-        cell = next(c for c in layout.cells[back.slot] if c.child == position[back.slot])
+        cell = next(
+            c for c in layout.cells[back.level_depth] if c.child == position[back.level_depth]
+        )
         if not cell.leads(back.writes.dims):
             return ()
         above = Plan.warm_loops(back.reads[0], layout, position)

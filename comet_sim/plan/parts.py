@@ -2,19 +2,19 @@
 
 from math import prod
 
-from comet_sim.plan.model import Loop, Plan, Position, Site
+from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 
 
-def combining(site: Site) -> str:
-    """How parts of the result of a site's operation are joined, and "" if it has none."""
-    operation, step = site.layout.operation, site.layout.path[-1].tile.step
+def combining(stmt: Statement) -> str:
+    """How parts of the result of a statement's operation are joined, and "" if it has none."""
+    operation, step = stmt.layout.operation, stmt.layout.path[-1].tile.step
     assert step is not None
     if not operation.reduced_dims:
         return ""
     return "max" if step.type.endswith("rowmax") else "add"
 
 
-def fresh_loops(drain: Site, child: Position) -> tuple[Loop, ...] | None:
+def fresh_loops(drain: Statement, child: Position) -> tuple[TemporalLoop, ...] | None:
     """In the first iteration of all these loops, a child's tile needs no joining in the parent.
 
     None means that it always does: another child brings the first part. No loops mean that it never
@@ -23,15 +23,17 @@ def fresh_loops(drain: Site, child: Position) -> tuple[Loop, ...] | None:
     layout = drain.layout
     if not combining(drain):
         return ()
-    cell = next(cell for cell in layout.cells[drain.slot] if cell.child == child[drain.slot])
+    cell = next(
+        cell for cell in layout.cells[drain.level_depth] if cell.child == child[drain.level_depth]
+    )
     if not cell.leads(drain.writes.dims):
         return None
-    back = drain.reads[0].sites[0]
+    back = drain.reads[0].statements[0]
     if back.kind == "readback" and back.writes is drain.reads[0]:
         return ()
     warm = Plan.warm_loops(drain.writes, layout, child)
     return tuple(loop for loop in warm if loop in drain.loops and loop not in drain.last)
 
 
-def tile_elements(drain: Site) -> int:
+def tile_elements(drain: Statement) -> int:
     return prod(drain.extents[dim] for dim in drain.writes.dims)

@@ -5,14 +5,14 @@ from math import prod
 
 from comet_sim.errors import InputError
 from comet_sim.plan.factors import Factors, combined
-from comet_sim.plan.model import Frame
+from comet_sim.plan.model import TileNode
 from comet_sim.spec.hardware import CHIPS, Hardware
 
 # Each child in use, with its index in each dimension that is spread.
-Seats = list[tuple[int, dict[str, int]]]
+Assignments = list[tuple[int, dict[str, int]]]
 
 
-class Placement:
+class Placer:
     """Seats the tiles of one workload.
 
     The same factors always get the same seats, so that a result left in a buffer is where the
@@ -22,41 +22,45 @@ class Placement:
     def __init__(self, hardware: Hardware, clusters: tuple[int, ...]) -> None:
         self.hardware = hardware
         self.clusters = clusters
-        self.known: dict[tuple[int, frozenset[tuple[str, int]]], Seats] = {}
+        self.known: dict[tuple[int, frozenset[tuple[str, int]]], Assignments] = {}
 
-    def seats(self, frame: Frame, operation: str, factors: Factors, levels: set[str]) -> Seats:
+    def assign(
+        self, tile_node: TileNode, operation: str, factors: Factors, levels: set[str]
+    ) -> Assignments:
         """`levels` are those that the operation uses; each must have enough instances."""
         total = combined(factors)
-        self._check(frame, operation, total, levels)
-        key = (frame.slot, frozenset(total.items()))
+        self._check(tile_node, operation, total, levels)
+        key = (tile_node.level_depth, frozenset(total.items()))
         if key not in self.known:
-            self.known[key] = self._arrange(frame, factors)
+            self.known[key] = self._arrange(tile_node, factors)
         return self.known[key]
 
-    def _check(self, frame: Frame, operation: str, total: dict[str, int], levels: set[str]) -> None:
+    def _check(
+        self, tile_node: TileNode, operation: str, total: dict[str, int], levels: set[str]
+    ) -> None:
         fanouts = self.hardware.fanouts
         room, level = min(
-            (fanouts[level][frame.slot], level)
-            for level in levels | {entry.child for entry in frame.tile.entries[:1]}
-            if self.hardware.depth(level) >= frame.slot
+            (fanouts[level][tile_node.level_depth], level)
+            for level in levels | {entry.child for entry in tile_node.tile.entries[:1]}
+            if self.hardware.depth(level) >= tile_node.level_depth
         )
-        while self.hardware.depth(level) > frame.slot:
+        while self.hardware.depth(level) > tile_node.level_depth:
             level = self.hardware.levels[level].parent or level
         where = f"each {self.hardware.levels[level].parent} has {room} {level}"
-        if frame.slot == 0:
+        if tile_node.level_depth == 0:
             where = f"the machine has {room} {CHIPS}"
-        elif frame.slot == 1 and self.clusters:
+        elif tile_node.level_depth == 1 and self.clusters:
             room, where = len(self.clusters), f"the workload has {len(self.clusters)} {level}"
         if prod(total.values()) > room:
             spread = " x ".join(f"{dim}={factor}" for dim, factor in total.items())
             raise InputError(
                 f"{operation} is spread over {prod(total.values())} instances ({spread}), "
                 f"but {where}",
-                frame.tile.place,
+                tile_node.tile.place,
                 "Lower these spatial factors and raise the temporal ones, or use a larger mesh.",
             )
 
-    def _arrange(self, frame: Frame, factors: Factors) -> Seats:
+    def _arrange(self, tile_node: TileNode, factors: Factors) -> Assignments:
         """A block of the mesh where the X and Y factors fit it; otherwise the first children."""
         axes = [(dim, factor) for string in factors for dim, factor in sorted(string.items())]
         shares = []
@@ -66,9 +70,9 @@ class Placement:
             for (dim, factor), index in zip(reversed(axes), indices, strict=True):
                 share[dim] = share.get(dim, 0) * factor + index
             shares.append(share)
-        if frame.slot == 1 and self.clusters:
+        if tile_node.level_depth == 1 and self.clusters:
             return list(zip(self.clusters, shares, strict=False))
-        link = self.hardware.uplink(frame.tile.entries[0].child)
+        link = self.hardware.uplink(tile_node.tile.entries[0].child)
         width = prod(factors[0].values())
         if link and not link.count and width <= link.mesh_x and len(shares) <= width * link.mesh_y:
             return [(i // width * link.mesh_x + i % width, s) for i, s in enumerate(shares)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from comet_sim.errors import InputError, Place
 from comet_sim.plan.build import plan
 from comet_sim.plan.fit import size_texts
-from comet_sim.plan.model import Frame, Loop, Site, shared_depth
+from comet_sim.plan.model import Statement, TemporalLoop, TileNode, shared_depth
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
@@ -30,50 +30,52 @@ def root_need(hardware: Hardware, workload: Workload) -> int:
 
 
 def held_tensors(hardware: Hardware, workload: Workload) -> dict[str, Held]:
-    """Steps count the sites of the workload's plan. Tensors that stay on the chip are left out."""
-    sites = plan(hardware, workload).sites
-    users: dict[str, list[Site]] = {}
-    # The first and last step of each site, loop and tile.
+    """Steps count the statements of the workload's plan. Tensors that stay on the chip are left
+    out.
+    """
+    statements = plan(hardware, workload).statements
+    users: dict[str, list[Statement]] = {}
+    # The first and last step of each statement, loop and tile.
     spans: dict[object, tuple[int, int]] = {}
-    for step, site in enumerate(sites):
-        for key in (site, *site.loops, *(frame for frame, _ in site.path)):
+    for step, stmt in enumerate(statements):
+        for key in (stmt, *stmt.loops, *(tile_node for tile_node, _ in stmt.path)):
             spans[key] = (spans.get(key, (step, step))[0], step)
-        for buffer in site.buffers:
+        for buffer in stmt.buffers:
             if buffer.level == hardware.root:
-                users.setdefault(buffer.tensor, []).append(site)
+                users.setdefault(buffer.tensor, []).append(stmt)
     problem, held = workload.problem, {}
     made = {operation.output for operation in problem.operations.values()}
     for tensor, using in users.items():
         is_input, is_output = tensor not in made, tensor in problem.outputs
         # A result that is made and used in the same iteration of a loop is held a tile at a time.
-        depth = min(shared_depth(using[0].loops, site.loops) for site in using)
+        depth = min(shared_depth(using[0].loops, stmt.loops) for stmt in using)
         depth = 0 if is_input or is_output else depth
-        elements = max(_elements(workload, site, tensor, depth) for site in using)
-        for site in using if is_input else ():
-            if isinstance(site.node, Collective) and site.node.type == "allgather":
+        elements = max(_elements(workload, stmt, tensor, depth) for stmt in using)
+        for stmt in using if is_input else ():
+            if isinstance(stmt.node, Collective) and stmt.node.type == "allgather":
                 # Each chip keeps its own shard, and the others pass through.
-                elements = -(-elements // len(site.groups[0]))
-        bits = min(site.precision_bits(tensor) for site in using)
-        steps = [step for site in using for step in spans[_scope(site, depth)]]
+                elements = -(-elements // len(stmt.groups[0]))
+        bits = min(stmt.precision_bits(tensor) for stmt in using)
+        steps = [step for stmt in using for step in spans[_scope(stmt, depth)]]
         first, last = -inf if is_input else min(steps), inf if is_output else max(steps)
         held[tensor] = Held(-(-elements * bits // 8), first, last)
     return held
 
 
-def _scope(site: Site, depth: int) -> Loop | Frame | Site:
-    """What a site needs its tensor throughout: its loops, or else the tile that moves it."""
-    if site.loops[depth:]:
-        return site.loops[depth]
-    return site.path[-1][0] if site.entry >= 0 else site
+def _scope(stmt: Statement, depth: int) -> TemporalLoop | TileNode | Statement:
+    """What a statement needs its tensor throughout: its loops, or else the tile that moves it."""
+    if stmt.loops[depth:]:
+        return stmt.loops[depth]
+    return stmt.path[-1][0] if stmt.entry >= 0 else stmt
 
 
-def _elements(workload: Workload, site: Site, tensor: str, depth: int) -> int:
-    """How much of a tensor one chip has, in one iteration of the site's first `depth` loops."""
-    layout = site.layout
+def _elements(workload: Workload, stmt: Statement, tensor: str, depth: int) -> int:
+    """The elements of a tensor on one chip, in one iteration of the first `depth` loops."""
+    layout = stmt.layout
     seen = layout.operation.tensors.get(tensor)
-    dims = seen.dims if seen else site.writes.dims
+    dims = seen.dims if seen else stmt.writes.dims
     parts = {dim: len({cell.offsets.get(dim, 0) for cell in layout.cells[0]}) for dim in dims}
-    for loop in site.loops[:depth]:
+    for loop in stmt.loops[:depth]:
         if loop.dim in parts and loop in layout.strides:
             parts[loop.dim] *= loop.count
     return prod(-(-workload.problem.sizes[dim] // parts[dim]) for dim in dims)

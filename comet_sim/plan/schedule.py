@@ -1,6 +1,6 @@
-"""In which loops each site runs, and in what order.
+"""In which loops each statement runs, and in what order.
 
-A site leaves the innermost loops that change nothing for it: a fill is then made once before
+A statement leaves the innermost loops that change nothing for it: a fill is then made once before
 them, and a drain once after. In such loops further out it runs in every iteration, or only in
 the first or the last.
 """
@@ -8,148 +8,162 @@ the first or the last.
 from collections.abc import Callable
 from itertools import groupby
 
-from comet_sim.plan.model import Buffer, Loop, Site
+from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer
 
 
-def schedule(sites: list[Site]) -> list[Site]:
+def schedule(statements: list[Statement]) -> list[Statement]:
     """Sets `loops`, `first`, `last` and `revisits`, and drops the readbacks that are not needed."""
-    around = {site: tuple(loop for frame, _ in site.path for loop in frame.loops) for site in sites}
-    before = _dependencies(sites)
-    owned = _owned_loops(sites, around)
-    depth = {
-        site: max((i + 1 for i, loop in enumerate(around[site]) if loop in owned[site]), default=0)
-        for site in sites
+    around = {
+        stmt: tuple(loop for tile_node, _ in stmt.path for loop in tile_node.loops)
+        for stmt in statements
     }
-    loops = {loop: i for site in sites for i, loop in enumerate(around[site])}
-    under = {loop: [site for site in sites if loop in around[site]] for loop in loops}
+    before = _dependencies(statements)
+    owned = _owned_loops(statements, around)
+    depth = {
+        stmt: max((i + 1 for i, loop in enumerate(around[stmt]) if loop in owned[stmt]), default=0)
+        for stmt in statements
+    }
+    loops = {loop: i for stmt in statements for i, loop in enumerate(around[stmt])}
+    under = {loop: [stmt for stmt in statements if loop in around[stmt]] for loop in loops}
     for loop in sorted(loops, key=loops.__getitem__, reverse=True):
-        # What lies between two sites of a loop cannot leave it.
-        inside = {site for site in under[loop] if depth[site] > loops[loop]}
-        for site in _later(inside, under[loop], before) & _earlier(inside, under[loop], before):
-            depth[site] = max(depth[site], loops[loop] + 1)
-    for site in sites:
-        site.loops = around[site][: depth[site]]
+        # What lies between two statements of a loop cannot leave it.
+        inside = {stmt for stmt in under[loop] if depth[stmt] > loops[loop]}
+        for stmt in _later(inside, under[loop], before) & _earlier(inside, under[loop], before):
+            depth[stmt] = max(depth[stmt], loops[loop] + 1)
+    for stmt in statements:
+        stmt.loops = around[stmt][: depth[stmt]]
     for loop, members in under.items():
         _choose_iterations(loop, members, {s for s in members if loop in owned[s]}, before)
-    kept = [site for site in sites if site.kind != "readback" or _revisited(site, sites)]
+    kept = [stmt for stmt in statements if stmt.kind != "readback" or _revisited(stmt, statements)]
     for loop in sorted(loops, key=loops.__getitem__, reverse=True):
         kept = _peeled(loop, kept, around, before)
     return _in_order(kept, 0, around, before)
 
 
-def _dependencies(sites: list[Site]) -> dict[Site, set[Site]]:
-    """The earlier sites that share a buffer with each, one of the two writing it."""
-    users: dict[Buffer, list[Site]] = {}
-    before: dict[Site, set[Site]] = {}
-    for site in sites:
-        before[site] = {
+def _dependencies(statements: list[Statement]) -> dict[Statement, set[Statement]]:
+    """The earlier statements that share a buffer with each, one of the two writing it."""
+    users: dict[TileBuffer, list[Statement]] = {}
+    before: dict[Statement, set[Statement]] = {}
+    for stmt in statements:
+        before[stmt] = {
             other
-            for buffer in site.buffers
+            for buffer in stmt.buffers
             for other in users.get(buffer, ())
-            if buffer in (site.writes, other.writes)
+            if buffer in (stmt.writes, other.writes)
         }
-        for buffer in site.buffers:
-            users.setdefault(buffer, []).append(site)
+        for buffer in stmt.buffers:
+            users.setdefault(buffer, []).append(stmt)
     return before
 
 
-def _owned_loops(sites: list[Site], around: dict[Site, tuple[Loop, ...]]) -> dict[Site, set[Loop]]:
-    """The loops in whose every iteration a site has something new to do."""
-    owned: dict[Site, set[Loop]] = {}
-    carried: dict[Buffer, str] = {}
-    for site in reversed(sites):
-        owned[site] = set(site.layout.strides)
-        if site.kind != "compute":
-            owned[site] = {loop for loop in owned[site] if loop.dim in site.writes.dims}
+def _owned_loops(
+    statements: list[Statement], around: dict[Statement, tuple[TemporalLoop, ...]]
+) -> dict[Statement, set[TemporalLoop]]:
+    """The loops in whose every iteration a statement has something new to do."""
+    owned: dict[Statement, set[TemporalLoop]] = {}
+    carried: dict[TileBuffer, str] = {}
+    for stmt in reversed(statements):
+        owned[stmt] = set(stmt.layout.strides)
+        if stmt.kind != "compute":
+            owned[stmt] = {loop for loop in owned[stmt] if loop.dim in stmt.writes.dims}
             continue
-        if carry := site.layout.operation.carry:
-            carried[site.writes] = carry.over
-        over = {carried[buffer] for buffer in site.buffers if buffer in carried}
-        owned[site].update(loop for loop in around[site] if loop.dim in over)
+        if carry := stmt.layout.operation.carry:
+            carried[stmt.writes] = carry.over
+        over = {carried[buffer] for buffer in stmt.buffers if buffer in carried}
+        owned[stmt].update(loop for loop in around[stmt] if loop.dim in over)
     return owned
 
 
-def _later(start: set[Site], sites: list[Site], before: dict[Site, set[Site]]) -> set[Site]:
+def _later(
+    start: set[Statement], statements: list[Statement], before: dict[Statement, set[Statement]]
+) -> set[Statement]:
     found = set(start)
-    for site in sites:
-        if before[site] & found:
-            found.add(site)
+    for stmt in statements:
+        if before[stmt] & found:
+            found.add(stmt)
     return found
 
 
-def _earlier(start: set[Site], sites: list[Site], before: dict[Site, set[Site]]) -> set[Site]:
+def _earlier(
+    start: set[Statement], statements: list[Statement], before: dict[Statement, set[Statement]]
+) -> set[Statement]:
     found = set(start)
-    for site in reversed(sites):
-        if site in found:
-            found |= before[site]
+    for stmt in reversed(statements):
+        if stmt in found:
+            found |= before[stmt]
     return found
 
 
 def _choose_iterations(
-    loop: Loop, sites: list[Site], owners: set[Site], before: dict[Site, set[Site]]
+    loop: TemporalLoop,
+    statements: list[Statement],
+    owners: set[Statement],
+    before: dict[Statement, set[Statement]],
 ) -> None:
-    changing = _later(owners, sites, before)
-    needed = _earlier(owners, sites, before)
-    others = [site for site in sites if loop in site.loops and site not in owners]
-    computes = {site.layout.operation.name: site for site in sites if site.kind == "compute"}
-    for site in (site for site in others if site.kind == "compute"):
-        if site in changing and site not in needed:
-            site.last += (loop,)
-        elif site not in changing and not (site in needed and loop in site.layout.repeats):
-            site.first += (loop,)
-    for site in (site for site in others if site.kind != "compute"):
-        compute = computes.get(site.layout.operation.name)
+    changing = _later(owners, statements, before)
+    needed = _earlier(owners, statements, before)
+    others = [stmt for stmt in statements if loop in stmt.loops and stmt not in owners]
+    computes = {stmt.layout.operation.name: stmt for stmt in statements if stmt.kind == "compute"}
+    for stmt in (stmt for stmt in others if stmt.kind == "compute"):
+        if stmt in changing and stmt not in needed:
+            stmt.last += (loop,)
+        elif stmt not in changing and not (stmt in needed and loop in stmt.layout.repeats):
+            stmt.first += (loop,)
+    for stmt in (stmt for stmt in others if stmt.kind != "compute"):
+        compute = computes.get(stmt.layout.operation.name)
         # An input that has been gathered stays gathered.
-        gathers_input = site.kind == "collective" and not before[site]
+        gathers_input = stmt.kind == "collective" and not before[stmt]
         if gathers_input or (compute and loop in compute.first):
-            site.first += (loop,)
+            stmt.first += (loop,)
         elif compute and (loop in compute.last or loop not in compute.loops):
-            site.last += (loop,)
-    for site in reversed(others):
+            stmt.last += (loop,)
+    for stmt in reversed(others):
         # A partial sum that stays in its buffer needs one collective, when it is complete.
-        readers = [s for s in sites if site in before[s] and loop in s.loops and loop not in s.last]
-        if site.kind == "collective" and site in changing and not readers:
-            site.last = tuple(dict.fromkeys((*site.last, loop)))
+        readers = [
+            s for s in statements if stmt in before[s] and loop in s.loops and loop not in s.last
+        ]
+        if stmt.kind == "collective" and stmt in changing and not readers:
+            stmt.last = tuple(dict.fromkeys((*stmt.last, loop)))
 
 
 def _peeled(
-    loop: Loop,
-    sites: list[Site],
-    around: dict[Site, tuple[Loop, ...]],
-    before: dict[Site, set[Site]],
-) -> list[Site]:
+    loop: TemporalLoop,
+    statements: list[Statement],
+    around: dict[Statement, tuple[TemporalLoop, ...]],
+    before: dict[Statement, set[Statement]],
+) -> list[Statement]:
     """Moves what runs only in the first iteration before the loop, and in the last after it."""
-    under = [site for site in sites if loop in around[site]]
-    inside = {site for site in under if loop in site.loops}
+    under = [stmt for stmt in statements if loop in around[stmt]]
+    inside = {stmt for stmt in under if loop in stmt.loops}
 
-    def movable(chosen: set[Site], spread: Callable[..., set[Site]]) -> set[Site]:
-        """Those that take no site of the loop with them, and share no inner loop with one."""
+    def movable(chosen: set[Statement], spread: Callable[..., set[Statement]]) -> set[Statement]:
+        """Those that take no statement of the loop with them, and share no inner loop with one."""
         while True:
             staying = inside - chosen
-            inner = {lp for site in staying for lp in site.loops[site.loops.index(loop) + 1 :]}
+            inner = {lp for stmt in staying for lp in stmt.loops[stmt.loops.index(loop) + 1 :]}
             stuck = {
-                site
-                for site in chosen
-                if inner.intersection(site.loops) or spread({site}, under, before) & staying
+                stmt
+                for stmt in chosen
+                if inner.intersection(stmt.loops) or spread({stmt}, under, before) & staying
             }
             if not stuck:
                 return spread(chosen, under, before).intersection(under)
             chosen -= stuck
 
-    head = movable({site for site in inside if loop in site.first}, _earlier)
-    tail = movable({site for site in inside if loop in site.last}, _later) - head
-    for site in head | tail:
-        around[site], site.loops, site.first, site.last = (
+    head = movable({stmt for stmt in inside if loop in stmt.first}, _earlier)
+    tail = movable({stmt for stmt in inside if loop in stmt.last}, _later) - head
+    for stmt in head | tail:
+        around[stmt], stmt.loops, stmt.first, stmt.last = (
             tuple(other for other in loops if other is not loop)
-            for loops in (around[site], site.loops, site.first, site.last)
+            for loops in (around[stmt], stmt.loops, stmt.first, stmt.last)
         )
-    moved = iter(sorted(under, key=lambda site: (site in tail) - (site in head)))
-    return [next(moved) if site in under else site for site in sites]
+    moved = iter(sorted(under, key=lambda stmt: (stmt in tail) - (stmt in head)))
+    return [next(moved) if stmt in under else stmt for stmt in statements]
 
 
-def _revisited(readback: Site, sites: list[Site]) -> bool:
+def _revisited(readback: Statement, statements: list[Statement]) -> bool:
     """Whether the drain of this tile is ever followed by another of the same tile."""
-    drain = next(s for s in sites if s.kind == "drain" and s.reads == (readback.writes,))
+    drain = next(s for s in statements if s.kind == "drain" and s.reads == (readback.writes,))
     readback.revisits = tuple(
         loop
         for loop in readback.loops
@@ -159,20 +173,20 @@ def _revisited(readback: Site, sites: list[Site]) -> bool:
 
 
 def _in_order(
-    sites: list[Site],
+    statements: list[Statement],
     depth: int,
-    around: dict[Site, tuple[Loop, ...]],
-    before: dict[Site, set[Site]],
-) -> list[Site]:
-    ordered: list[Site] = []
-    for loop, run in groupby(sites, key=lambda site: around[site][depth : depth + 1]):
+    around: dict[Statement, tuple[TemporalLoop, ...]],
+    before: dict[Statement, set[Statement]],
+) -> list[Statement]:
+    ordered: list[Statement] = []
+    for loop, run in groupby(statements, key=lambda stmt: around[stmt][depth : depth + 1]):
         members = list(run)
         if not loop:
             ordered += members
             continue
-        inside = [site for site in members if len(site.loops) > depth]
+        inside = [stmt for stmt in members if len(stmt.loops) > depth]
         late = _later(set(inside), members, before)
-        ordered += [site for site in members if site not in late]
+        ordered += [stmt for stmt in members if stmt not in late]
         ordered += _in_order(inside, depth + 1, around, before)
-        ordered += [site for site in members if site in late and len(site.loops) <= depth]
+        ordered += [stmt for stmt in members if stmt in late and len(stmt.loops) <= depth]
     return ordered

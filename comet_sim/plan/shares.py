@@ -74,8 +74,8 @@ def _claims(hardware: Hardware, workload: Workload) -> tuple[dict[str, _Claim], 
         here = [buffer for buffer in planned.buffers if buffer.level == level]
         side_by_side = -(-sum(buffer.slots * buffer.slot_bits for buffer in here) // 8)
         most = min(side_by_side, room.memory(level).capacity_bytes)
-        claims[level] = _Claim(min(least_bytes(here, planned.sites), most), most)
-    spreads = (cells for site in planned.sites for cells in site.layout.cells[1:2])
+        claims[level] = _Claim(min(least_bytes(here, planned.statements), most), most)
+    spreads = (cells for stmt in planned.statements for cells in stmt.layout.cells[1:2])
     return claims, frozenset(cell.child for cells in spreads for cell in cells)
 
 

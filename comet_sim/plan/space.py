@@ -7,102 +7,110 @@ from math import prod
 
 from comet_sim.errors import InputError
 from comet_sim.plan.fit import size_text
-from comet_sim.plan.model import Buffer, Loop, Site, shared_depth
+from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer, shared_depth
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
 
 
 def allocate(
-    hardware: Hardware, mapping: Tile, sites: list[Site], warnings: list[str]
-) -> tuple[Buffer, ...]:
-    buffers = measure(hardware, sites)
-    order = {site: index for index, site in enumerate(sites)}
+    hardware: Hardware, mapping: Tile, statements: list[Statement], warnings: list[str]
+) -> tuple[TileBuffer, ...]:
+    buffers = measure(hardware, statements)
+    order = {stmt: index for index, stmt in enumerate(statements)}
     for level in dict.fromkeys(b.level for b in buffers if b.level != hardware.root):
         here = [buffer for buffer in buffers if buffer.level == level]
         _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping, warnings)
     return buffers
 
 
-def measure(hardware: Hardware, sites: list[Site]) -> tuple[Buffer, ...]:
-    """The buffers of these sites, each with its `sites`, `loops` and `slot_bits` set anew."""
-    buffers = tuple(dict.fromkeys(buffer for site in sites for buffer in site.buffers))
+def measure(hardware: Hardware, statements: list[Statement]) -> tuple[TileBuffer, ...]:
+    """The buffers of these statements, each with its `statements`, `loops` and `slot_bits` set
+    anew.
+    """
+    buffers = tuple(dict.fromkeys(buffer for stmt in statements for buffer in stmt.buffers))
     for buffer in buffers:
-        buffer.sites = []
-    for site in sites:
-        for buffer in site.buffers:
-            buffer.sites.append(site)
+        buffer.statements = []
+    for stmt in statements:
+        for buffer in stmt.buffers:
+            buffer.statements.append(stmt)
     on_chip = [buffer for buffer in buffers if buffer.level != hardware.root]
     for buffer in on_chip:
         buffer.loops = _lifetime(buffer)
-        slot = hardware.depth(buffer.level)
+        level_depth = hardware.depth(buffer.level)
         # A tile is kept as it was written, and converted on its way out.
         writer = next(
-            site for site in buffer.sites if site.writes is buffer and site.kind != "readback"
+            stmt for stmt in buffer.statements if stmt.writes is buffer and stmt.kind != "readback"
         )
         precision_bits = writer.precision_bits(buffer.tensor)
-        buffer.slot_bits = precision_bits * max(_elements(buffer, s, slot) for s in buffer.sites)
+        buffer.slot_bits = precision_bits * max(
+            _elements(buffer, s, level_depth) for s in buffer.statements
+        )
     return buffers
 
 
-def _lifetime(buffer: Buffer) -> tuple[Loop, ...]:
-    first = buffer.sites[0]
-    depth = min(shared_depth(first.loops, site.loops) for site in buffer.sites)
+def _lifetime(buffer: TileBuffer) -> tuple[TemporalLoop, ...]:
+    first = buffer.statements[0]
+    depth = min(shared_depth(first.loops, stmt.loops) for stmt in buffer.statements)
     for index, loop in enumerate(first.loops[:depth]):
         if _outlives(buffer, loop):
             return first.loops[:index]
     return first.loops[:depth]
 
 
-def _outlives(buffer: Buffer, loop: Loop) -> bool:
+def _outlives(buffer: TileBuffer, loop: TemporalLoop) -> bool:
     """Whether what one iteration of the loop leaves in the buffer matters to a later one."""
-    sites = buffer.sites
-    writer = next(site for site in sites if site.writes is buffer)
+    statements = buffer.statements
+    writer = next(stmt for stmt in statements if stmt.writes is buffer)
     operation = writer.layout.operation
     made_here = operation.output == buffer.tensor and writer.kind != "fill"
     if made_here and operation.carry and operation.carry.over == loop.dim:
         return True
     if made_here and loop in writer.layout.strides and loop.dim not in buffer.dims:
-        spilled = any(site.kind == "drain" and buffer in site.reads for site in sites)
-        return not spilled and not any(_updates_state(site, loop) for site in sites)
-    return len({(loop in site.first, loop in site.last) for site in sites}) > 1
+        spilled = any(stmt.kind == "drain" and buffer in stmt.reads for stmt in statements)
+        return not spilled and not any(_updates_state(stmt, loop) for stmt in statements)
+    return len({(loop in stmt.first, loop in stmt.last) for stmt in statements}) > 1
 
 
-def _updates_state(site: Site, loop: Loop) -> bool:
+def _updates_state(stmt: Statement, loop: TemporalLoop) -> bool:
     """Such an operation takes each iteration's part of a reduction, and not the running total."""
-    carry = site.layout.operation.carry
-    return site.kind == "compute" and carry is not None and carry.over == loop.dim
+    carry = stmt.layout.operation.carry
+    return stmt.kind == "compute" and carry is not None and carry.over == loop.dim
 
 
-def _elements(buffer: Buffer, site: Site, slot: int) -> int:
-    """How much of the tensor a site touches in one instance while the buffer holds one tile."""
-    elements = prod(site.extents[dim] for dim in buffer.dims)
-    for loop in site.loops[len(buffer.loops) :]:
-        if loop.dim in buffer.dims and loop in site.layout.strides:
+def _elements(buffer: TileBuffer, stmt: Statement, level_depth: int) -> int:
+    """The elements that a statement touches in one instance while the buffer holds one tile."""
+    elements = prod(stmt.extents[dim] for dim in buffer.dims)
+    for loop in stmt.loops[len(buffer.loops) :]:
+        if loop.dim in buffer.dims and loop in stmt.layout.strides:
             elements *= loop.count
-    for cells in site.layout.cells[slot + 1 : site.slot + 1]:
+    for cells in stmt.layout.cells[level_depth + 1 : stmt.level_depth + 1]:
         elements *= sum(cell.leads(buffer.dims) for cell in cells)
     return elements
 
 
-def least_bytes(buffers: list[Buffer], sites: Sequence[Site]) -> int:
+def least_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> int:
     """The least room in which the buffers of one level run: one slot each, and space shared."""
-    order = {site: index for index, site in enumerate(sites)}
+    order = {stmt: index for index, stmt in enumerate(statements)}
     single = [replace(buffer, slots=1) for buffer in buffers]
     at = _addresses(single, lambda early, late: _may_share(early, late, order, tight=True))
     return -(-max(end for _, end in at.values()) // 8)
 
 
-def _may_share(early: Buffer, late: Buffer, order: dict[Site, int], tight: bool) -> bool:
-    if order[early.sites[-1]] >= order[late.sites[0]]:
+def _may_share(
+    early: TileBuffer, late: TileBuffer, order: dict[Statement, int], tight: bool
+) -> bool:
+    if order[early.statements[-1]] >= order[late.statements[0]]:
         return False
     deepest = min(len(early.loops), len(late.loops)) if tight else 0
-    return all(shared_depth(a.loops, b.loops) <= deepest for a in early.sites for b in late.sites)
+    return all(
+        shared_depth(a.loops, b.loops) <= deepest for a in early.statements for b in late.statements
+    )
 
 
 def _place(
-    buffers: list[Buffer],
+    buffers: list[TileBuffer],
     room_bits: int,
-    order: dict[Site, int],
+    order: dict[Statement, int],
     mapping: Tile,
     warnings: list[str],
 ) -> None:
@@ -111,10 +119,10 @@ def _place(
     tight = False
 
     @cache
-    def apart(early: Buffer, late: Buffer, tight: bool) -> bool:
+    def apart(early: TileBuffer, late: TileBuffer, tight: bool) -> bool:
         return _may_share(early, late, order, tight)
 
-    def may_share(early: Buffer, late: Buffer) -> bool:
+    def may_share(early: TileBuffer, late: TileBuffer) -> bool:
         return apart(early, late, tight)
 
     def height() -> int:
@@ -134,7 +142,7 @@ def _place(
         remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
         raise InputError(cause, mapping.place, remedy)
     single = []
-    overlapping = [b for b in buffers if b.loops and len({site.lane for site in b.sites}) > 1]
+    overlapping = [b for b in buffers if b.loops and len({stmt.lane for stmt in b.statements}) > 1]
     for buffer in sorted(overlapping, key=lambda buffer: buffer.slot_bits):
         buffer.slots = 2
         if height() > room_bits:
@@ -154,10 +162,10 @@ def _place(
 
 
 def _addresses(
-    buffers: list[Buffer], may_share: Callable[[Buffer, Buffer], bool]
-) -> dict[Buffer, tuple[int, int]]:
+    buffers: list[TileBuffer], may_share: Callable[[TileBuffer, TileBuffer], bool]
+) -> dict[TileBuffer, tuple[int, int]]:
     """First fit, in the order of first use."""
-    placed: dict[Buffer, tuple[int, int]] = {}
+    placed: dict[TileBuffer, tuple[int, int]] = {}
     for buffer in buffers:
         size, start = buffer.slots * buffer.slot_bits, 0
         for low, high in sorted(at for other, at in placed.items() if not may_share(other, buffer)):

@@ -15,7 +15,7 @@ from comet_sim.lowering.collectives.lower import Request, algorithms_for, lower_
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.layout import joining
 from comet_sim.plan.build import plan
-from comet_sim.plan.model import Member
+from comet_sim.plan.model import Participant
 from comet_sim.program.data import Piece, Region, Store
 from comet_sim.program.instructions import Compute, Label, Transfer
 from comet_sim.program.program import Draft
@@ -132,8 +132,8 @@ def test_short_recorded_cases_agree_with_the_simulator():
     own = [c for c in comet_cases().values() if c["mapping"].startswith("own/mappings")]
     for case in filter(is_regular, own[::6]):
         job, name = load_case(case), case["id"]
-        sites = plan(job.hardware, job.workloads[0]).sites
-        if sum(s.runs() * len(s.layout.instances(s.slot, ())) for s in sites) < 1500:
+        statements = plan(job.hardware, job.workloads[0]).statements
+        if sum(s.runs() * len(s.layout.instances(s.level_depth, ())) for s in statements) < 1500:
             assert_agrees_with_the_simulator(job, name)
             families.add(case["family"])
     assert len(families) >= 8
@@ -163,7 +163,7 @@ def test_every_algorithm_moves_what_its_formula_says(kind, torus, cores, size, s
     machine = MACHINES[torus]
     sharded = kind in ("gather", "scatter", "allgather", "reducescatter")
     members = [
-        Member((0, *divmod(core, 9)), (rank % shards * size * sharded,), (size,))
+        Participant((0, *divmod(core, 9)), (rank % shards * size * sharded,), (size,))
         for rank, core in enumerate(cores)
     ]
     memories = tuple(machine.at("OB", member.position) for member in members)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
-from comet_sim.analytic.comet.entries import Figures, Loop
-from comet_sim.analytic.comet.group import Charge, group_cost
+from comet_sim.analytic.comet.entries import EntryLoop, Figures
+from comet_sim.analytic.comet.group import StreamCharge, group_cost
 from comet_sim.analytic.comet.transfer import stream_of
 from comet_sim.spec.mapping import Entry
 
@@ -34,11 +34,11 @@ def by_the_book(entries, n, window, shared, contiguous):
         edge = n - reuse if written else 0
         ramps[written] += times[edge]
         busy[written] += sum(times.values())
-        slots = {
+        windows = {
             j + (1 if written else -1): t for j, (i, t) in enumerate(times.items()) if i != edge
         }
         for j in range(int(written), n // period):
-            covered, cycles = range(j * reuse, min(n, (j + 1) * reuse)), slots.get(j, 0)
+            covered, cycles = range(j * reuse, min(n, (j + 1) * reuse)), windows.get(j, 0)
             room = max(0, window * reuse - shared - sum(load[written][m] for m in covered)) // reuse
             for m in covered:
                 stall[written][m] += max(0, cycles // reuse - room) + cycles * exposed
@@ -61,12 +61,12 @@ def test_runs_give_the_stalls_of_whole_arrays(entries, turns, window, shared, co
     ragged = n > 1 and any(entry[4] for entry in entries)
     charges = []
     for written, size, period, exposed, unlisted in entries:
-        loop = Loop(n, period, 1 if unlisted else n)
+        loop = EntryLoop(n, period, 1 if unlisted else n)
         figures = Figures(
             Entry("T", "op", "GB", "OB", 8, ()), ("T", "op"), size * 1024, written, 4, 4, loop
         )
         stream = stream_of(HARDWARE[contiguous], figures, n, ragged)
-        charges.append(Charge(stream, window, shared, exposed))
+        charges.append(StreamCharge(stream, window, shared, exposed))
     group = group_cost(charges, n * window, n, {"GB": 0, "OB": 1})
     stalls, ramps, busy = by_the_book(entries, n, window, shared, contiguous)
     assert [group.stalls.at(m) for m in range(n)] == stalls

@@ -13,7 +13,7 @@ from comet_sim.spec.hardware import Connection, Hardware, MemoryType
 from comet_sim.spec.mapping import Collective
 
 
-class Exchange(NamedTuple):
+class ExchangeCost(NamedTuple):
     parties: int
     memory_cycles: int
     crossing: Crossing
@@ -101,7 +101,9 @@ _FORMULAS = {
 }
 
 
-def collective_cost(hardware: Hardware, node: Collective, elements: tuple[int, int]) -> Exchange:
+def collective_cost(
+    hardware: Hardware, node: Collective, elements: tuple[int, int]
+) -> ExchangeCost:
     """`elements` are those that go in and those that come out."""
     link, memory = hardware.uplink(node.level), hardware.memory(node.level)
     if link is None or not link.link_transfers:
@@ -135,4 +137,4 @@ def collective_cost(hardware: Hardware, node: Collective, elements: tuple[int, i
     crossing = network_cost(
         link, node.type, sources, elements[0], node.precision_bits, node.reduction_op
     )
-    return Exchange(sources, cycles, crossing, float(read), float(written))
+    return ExchangeCost(sources, cycles, crossing, float(read), float(written))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from comet_sim.analytic.comet.collective import Exchange
+from comet_sim.analytic.comet.collective import ExchangeCost
 from comet_sim.analytic.comet.entries import Figures
-from comet_sim.analytic.comet.group import Group, Port
+from comet_sim.analytic.comet.group import Port, StreamGroup
 from comet_sim.analytic.comet.primitive import Primitive
-from comet_sim.analytic.comet.transfer import Stream
+from comet_sim.analytic.comet.transfer import TileStream
 from comet_sim.spec.mapping import Collective, Tile
 
 
@@ -20,7 +20,7 @@ class TileCost(NamedTuple):
     # n
     iterations: int
     figures: Sequence[Figures]
-    groups: Sequence[Group]
+    groups: Sequence[StreamGroup]
     children: Sequence[Cost] = ()
     # Of a leaf.
     primitive: Primitive | None = None
@@ -31,7 +31,7 @@ class TileCost(NamedTuple):
         return self.primitive is not None or not self.node.temporal
 
     @property
-    def streams(self) -> list[Stream]:
+    def streams(self) -> list[TileStream]:
         """The charged entries, in the order of charging."""
         return [stream for group in self.groups for stream in group.streams]
 
@@ -42,7 +42,7 @@ class TileCost(NamedTuple):
 class CollectiveCost(NamedTuple):
     node: Collective
     cycles: int
-    exchange: Exchange
+    exchange: ExchangeCost
 
     def busy(self, port: Port) -> int:
         return self.cycles if port[0] == self.node.level else 0

@@ -11,7 +11,7 @@ from comet_sim.spec.mapping import Entry, Tile
 from comet_sim.spec.problem import Problem
 
 
-class Loop(NamedTuple):
+class EntryLoop(NamedTuple):
     """The loop that an entry's transfers run in."""
 
     # L
@@ -32,7 +32,7 @@ class Loop(NamedTuple):
         return max(1, self.nominal * self.period // self.length)
 
 
-_ONCE = Loop(1, 1, 1)
+_ONCE = EntryLoop(1, 1, 1)
 
 
 class Figures(NamedTuple):
@@ -44,7 +44,7 @@ class Figures(NamedTuple):
     # s and u: the children that are served, and the distinct tiles among them.
     served: int
     distinct: int
-    loop: Loop
+    loop: EntryLoop
 
     @property
     def bits(self) -> int:
@@ -78,20 +78,20 @@ def _is_write(problem: Problem, entry: Entry) -> bool:
     return tensor is None or tensor.written
 
 
-def _own_loop(innermost_first: tuple[str, ...], shape: Shape) -> Loop:
+def _own_loop(innermost_first: tuple[str, ...], shape: Shape) -> EntryLoop:
     length = prod(shape.factors.values())
     period = 1
     for dim in innermost_first:
         factor = shape.factors.get(dim, 1)
         if factor > 1 and dim in shape.dims:
-            return Loop(length, period, length)
+            return EntryLoop(length, period, length)
         period *= factor
-    return Loop(length, length, length)
+    return EntryLoop(length, length, length)
 
 
 def _inherited_loop(
     tile: Tile, entry: Entry, parent: Figures | None, earlier: Sequence[Figures]
-) -> Loop:
+) -> EntryLoop:
     if parent and parent.entry.target == entry.target:
         return parent.loop
     lender = oddities.lender_of_loop(parent, earlier)

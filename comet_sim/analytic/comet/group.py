@@ -8,16 +8,16 @@ from typing import NamedTuple
 from comet_sim.analytic.comet import oddities
 from comet_sim.analytic.comet.extents import Key
 from comet_sim.analytic.comet.series import ZEROS, Series, Span, largest, summed
-from comet_sim.analytic.comet.transfer import Stream
+from comet_sim.analytic.comet.transfer import TileStream
 
 # (level, whether it is written)
 Port = tuple[str, bool]
 
 
-class Charge(NamedTuple):
+class StreamCharge(NamedTuple):
     """A stream as a member of a group."""
 
-    stream: Stream
+    stream: TileStream
     # w: the work of one iteration, behind which the stream can hide.
     window: int
     # Sigma: the time for which the level below keeps the same port.
@@ -25,7 +25,7 @@ class Charge(NamedTuple):
     exposed: bool = False
 
 
-class Group(NamedTuple):
+class StreamGroup(NamedTuple):
     # W
     window: int
     # The iterations that `stalls` has a value for; None if it never stalls.
@@ -35,7 +35,7 @@ class Group(NamedTuple):
     stalls: Series = ZEROS
     stall_cycles: int = 0
     busy: Mapping[Port, int] = {}
-    streams: Sequence[Stream] = ()
+    streams: Sequence[TileStream] = ()
     # The ramps that make up `up`.
     leads: Mapping[Key, int] = {}
     # The read stalls that COMET drops, for the cross-check to report.
@@ -47,20 +47,20 @@ class Group(NamedTuple):
 
 
 def group_cost(
-    charges: Sequence[Charge], window: int, iterations: int, order: Mapping[str, int]
-) -> Group:
+    charges: Sequence[StreamCharge], window: int, iterations: int, order: Mapping[str, int]
+) -> StreamGroup:
     """`order` ranks the levels."""
     if not charges:
-        return Group(window)
+        return StreamGroup(window)
     ramps: dict[Port, int] = {}
     busy: dict[Port, int] = {}
-    waiting: dict[Port, list[Charge]] = {}
+    waiting: dict[Port, list[StreamCharge]] = {}
     for charge in charges:
         stream = charge.stream
         port = stream.figures.entry.target, stream.figures.written
         ramps[port] = ramps.get(port, 0) + stream.ramp
         busy[port] = busy.get(port, 0) + stream.busy
-        if stream.slots:
+        if stream.windows:
             waiting.setdefault(port, []).append(charge)
     up = max([ramp for (_, written), ramp in ramps.items() if not written], default=0)
     down = max([ramp for (_, written), ramp in ramps.items() if written], default=0)
@@ -73,7 +73,7 @@ def group_cost(
 
     spans = {port: _port_stalls(found, iterations, order) for port, found in waiting.items()}
     if not any(spans.values()):
-        return Group(window, iterations, up, down, ZEROS, 0, busy, streams, leads)
+        return StreamGroup(window, iterations, up, down, ZEROS, 0, busy, streams, leads)
     by_port = {port: summed(found) for port, found in spans.items()}
     stalls = largest(by_port.values())
     whole = stall_cycles = stalls.total()
@@ -83,18 +83,22 @@ def group_cost(
         stalls = largest(by_port.values())
         stall_cycles = stalls.total()
     dropped = whole - stall_cycles
-    return Group(window, iterations, up, down, stalls, stall_cycles, busy, streams, leads, dropped)
+    return StreamGroup(
+        window, iterations, up, down, stalls, stall_cycles, busy, streams, leads, dropped
+    )
 
 
-def _port_stalls(charges: list[Charge], iterations: int, order: Mapping[str, int]) -> list[Span]:
+def _port_stalls(
+    charges: list[StreamCharge], iterations: int, order: Mapping[str, int]
+) -> list[Span]:
     """Each stream in turn takes what room is left in the window, and stalls for the rest."""
     loads: list[Span] = []
     stalls: list[Span] = []
     for charge in sorted(charges, key=lambda charge: order[charge.stream.figures.entry.child]):
         reuse = charge.stream.figures.loop.reuse
         load = summed(loads)
-        for slot, after, cycles in _of_equal_load(charge.stream.slots, load, reuse):
-            first, end = slot * reuse, min(iterations, after * reuse)
+        for window, after, cycles in _of_equal_load(charge.stream.windows, load, reuse):
+            first, end = window * reuse, min(iterations, after * reuse)
             if first >= end:
                 continue
             demand = cycles // reuse
@@ -110,14 +114,14 @@ def _port_stalls(charges: list[Charge], iterations: int, order: Mapping[str, int
     return stalls
 
 
-def _of_equal_load(slots: Sequence[Span], load: Series, reuse: int) -> Sequence[Span]:
-    """The same runs of slots, split so that all the slots of a run find the same load."""
+def _of_equal_load(windows: Sequence[Span], load: Series, reuse: int) -> Sequence[Span]:
+    """The same runs of windows, split so that all the windows of a run find the same load."""
     if load is ZEROS:
-        return slots
+        return windows
     cuts = sorted({cut for at in load.starts for cut in (at // reuse, -(-at // reuse))})
     return [
         (low, high, value)
-        for first, end, value in slots
+        for first, end, value in windows
         for low, high in pairwise(
             (first, *cuts[bisect_right(cuts, first) : bisect_left(cuts, end)], end)
         )

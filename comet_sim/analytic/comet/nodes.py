@@ -9,11 +9,11 @@ from comet_sim.analytic.comet.collective import collective_cost
 from comet_sim.analytic.comet.costs import CollectiveCost, Cost, TileCost
 from comet_sim.analytic.comet.entries import Figures, figures_of
 from comet_sim.analytic.comet.extents import Sizes
-from comet_sim.analytic.comet.group import Charge, Group, group_cost
+from comet_sim.analytic.comet.group import StreamCharge, StreamGroup, group_cost
 from comet_sim.analytic.comet.pipeline import pipeline_cycles
 from comet_sim.analytic.comet.primitive import primitive_cost
 from comet_sim.analytic.comet.scope import unpriced
-from comet_sim.analytic.comet.transfer import Stream, stream_of
+from comet_sim.analytic.comet.transfer import TileStream, stream_of
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Binding, Collective, Step, Tile
 from comet_sim.spec.problem import Problem
@@ -44,14 +44,14 @@ class Pricer:
             return self._leaf(tile, step)
         return _temporal(tile) if node.temporal else self._spatial(tile, binding)
 
-    def streams(self, tile: TileCost, charged: Sequence[Figures]) -> list[Stream]:
+    def streams(self, tile: TileCost, charged: Sequence[Figures]) -> list[TileStream]:
         ragged = any(entry.loop.nominal != tile.iterations for entry in tile.figures)
         return [stream_of(self.hardware, entry, tile.iterations, ragged) for entry in charged]
 
     def _leaf(self, tile: TileCost, step: Step) -> TileCost:
         primitive = primitive_cost(self.hardware, tile.node.entries[0].child, step)
         charges = [
-            Charge(stream, primitive.latency * _primitives(step, stream.figures.entry.tensor))
+            StreamCharge(stream, primitive.latency * _primitives(step, stream.figures.entry.tensor))
             for stream in self.streams(tile, tile.figures)
         ]
         window = oddities.leaf_window(tile.iterations, primitive.latency)
@@ -76,7 +76,9 @@ class Pricer:
             return tile._replace(cycles=groups[0].total)
         return tile._replace(cycles=pipeline_cycles(tile, groups))
 
-    def _group(self, tile: TileCost, members: Sequence[Cost], binding: Binding | None) -> Group:
+    def _group(
+        self, tile: TileCost, members: Sequence[Cost], binding: Binding | None
+    ) -> StreamGroup:
         window = sum([member.cycles for member in members])
         in_order = len(members) > 1 or binding == "sequential"
         below = members
@@ -90,7 +92,7 @@ class Pricer:
                 exposed = isinstance(member, CollectiveCost) or (
                     in_order and entry.tensor not in self.external
                 )
-                charges.append(Charge(stream, window, self._shared(stream, below), exposed))
+                charges.append(StreamCharge(stream, window, self._shared(stream, below), exposed))
         total = tile.iterations * window
         if charges:
             total -= _saving(tile, below, deeper=below is not members)
@@ -100,7 +102,7 @@ class Pricer:
             raise unpriced("a tile that saves more time on reuse than it takes", tile.node.place)
         return group_cost(charges, total, tile.iterations, self.order)
 
-    def _shared(self, stream: Stream, below: Sequence[Cost]) -> int:
+    def _shared(self, stream: TileStream, below: Sequence[Cost]) -> int:
         """How long the nodes below keep the child's port that this stream needs."""
         level = self.hardware.levels[stream.figures.entry.child]
         if level.is_compute or not self.hardware.memory(level.name).parent_child_ports_shared:
@@ -163,7 +165,7 @@ def _temporal(tile: TileCost) -> TileCost:
     groups = {}
     if any(isinstance(child, CollectiveCost) for child in tile.children):
         groups = {
-            child.node.number: Group(
+            child.node.number: StreamGroup(
                 n * child.cycles,
                 busy={(child.node.level, written): n * child.cycles for written in (False, True)},
             )
@@ -183,10 +185,10 @@ def _temporal(tile: TileCost) -> TileCost:
             )
         once = sum([child.cycles for child in tile.children if isinstance(child, TileCost)])
         return tile._replace(cycles=once + sum([group.window for group in groups.values()]))
-    stages: list[Group] = []
+    stages: list[StreamGroup] = []
     for child in tile.children:
         if isinstance(child, TileCost):
             stages += child.groups
         else:
-            stages.append(groups.get(child.node.number, Group(0)))
+            stages.append(groups.get(child.node.number, StreamGroup(0)))
     return tile._replace(cycles=pipeline_cycles(tile, stages))

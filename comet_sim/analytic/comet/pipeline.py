@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from comet_sim.analytic.comet.costs import TileCost
-from comet_sim.analytic.comet.group import Group, Port
+from comet_sim.analytic.comet.group import Port, StreamGroup
 from comet_sim.analytic.comet.scope import unpriced
 
 
-def pipeline_cycles(tile: TileCost, stages: Sequence[Group]) -> int:
+def pipeline_cycles(tile: TileCost, stages: Sequence[StreamGroup]) -> int:
     alone = _fill_and_drain(tile, stages)
     return alone + sum(max(0, busy - alone) for busy in _port_conflicts(tile))
 
 
-def _fill_and_drain(tile: TileCost, stages: Sequence[Group]) -> int:
+def _fill_and_drain(tile: TileCost, stages: Sequence[StreamGroup]) -> int:
     """The slowest stage's total, and the steps before it starts and after it ends."""
     if not stages:
         raise unpriced("a pipeline in which no stage moves data", tile.node.place)
     n = tile.iterations
 
-    def time(stage: Group, iteration: int) -> int:
+    def time(stage: StreamGroup, iteration: int) -> int:
         if stage.iterations is not None and iteration >= stage.iterations:
             raise unpriced(
                 "a pipeline stage that has fewer iterations than the tile around it",

@@ -15,7 +15,7 @@ from comet_sim.spec.hardware import Hardware, MemoryType
 MOST_RUNS = 200_000
 
 
-class Stream(NamedTuple):
+class TileStream(NamedTuple):
     figures: Figures
     # The two parts of a fresh transfer.
     memory_cycles: int
@@ -26,7 +26,7 @@ class Stream(NamedTuple):
     ramp: int
     busy: int
     # X: the transfer that overlaps with each step, where there is one.
-    slots: Sequence[Span]
+    windows: Sequence[Span]
 
 
 def memory_cycles(hardware: Hardware, figures: Figures, tiles: int) -> int:
@@ -62,7 +62,7 @@ def memory_cycles(hardware: Hardware, figures: Figures, tiles: int) -> int:
     return max(target_side, cycles(figures.bits, child_bw))
 
 
-def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: bool) -> Stream:
+def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: bool) -> TileStream:
     entry, written, loop = figures.entry, figures.written, figures.loop
     link = hardware.connections[entry.target, entry.child]
     kind = "gather" if written else "broadcast"
@@ -72,7 +72,7 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
     fresh = memory_cycles(hardware, figures, figures.distinct)
     if accesses == 1:
         once = fresh + crossing.cycles
-        return Stream(figures, fresh, crossing, 1, once, once, ())
+        return TileStream(figures, fresh, crossing, 1, once, once, ())
     stale = 0
     if period > 1:
         stale = memory_cycles(hardware, figures, oddities.tiles_on_stale_iteration(written))
@@ -101,9 +101,9 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
         if end > MOST_RUNS * period:
             raise unpriced(f"{end} iterations of a tile whose entries disagree about its loop")
         cuts.update(range(0, end, period), range(1, end, period))
-    slots = [
+    windows = [
         (step + shift, after + shift, time(step))
         for step, after in pairwise(sorted(cuts))
         if step != edge and after <= end
     ]
-    return Stream(figures, fresh, crossing, accesses, time(edge), busy, slots)
+    return TileStream(figures, fresh, crossing, accesses, time(edge), busy, windows)

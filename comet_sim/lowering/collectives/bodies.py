@@ -15,7 +15,7 @@ from itertools import groupby
 
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
-from comet_sim.lowering.collectives.schedule import Block, Send
+from comet_sim.lowering.collectives.schedule import ElementSet, Send
 from comet_sim.program.data import Move, Piece
 from comet_sim.program.instructions import Body, Give, Instruction, Loop, Take, Transfer
 from comet_sim.program.program import Draft
@@ -54,7 +54,7 @@ class Bodies:
         # The loop of each (step, repeats), and the last transfer of each (source, target, chunk).
         self._loops: dict[tuple[tuple[int, ...], int], int] = {}
         self._last: dict[tuple[int, int, int], Transfer] = {}
-        self._moves: dict[tuple[Block, int, int, int | None], tuple[Move, ...]] = {}
+        self._moves: dict[tuple[ElementSet, int, int, int | None], tuple[Move, ...]] = {}
 
     def of(self, chunks: Sequence[Sequence[Send]]) -> list[Body]:
         self._pipelined = len(chunks) > 1
@@ -134,7 +134,7 @@ class Bodies:
         return self._landings[number]
 
     def _copies(
-        self, block: Block, source: int, target: int, store: int | None = None
+        self, block: ElementSet, source: int, target: int, store: int | None = None
     ) -> tuple[Move, ...]:
         if self.elements.alike:
             source = target = 0
@@ -147,7 +147,7 @@ class Bodies:
             )
         return self._moves[key]
 
-    def _combines(self, block: Block, rank: int, number: int) -> list[Move]:
+    def _combines(self, block: ElementSet, rank: int, number: int) -> list[Move]:
         copies = self._copies(block, rank, rank, self._landing(number))
         return [Move(move.target, move.source, self.arithmetic.operation) for move in copies]
 

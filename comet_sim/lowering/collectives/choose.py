@@ -20,7 +20,14 @@ from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.expected import expected_cycles
 from comet_sim.lowering.collectives.request import Request
-from comet_sim.lowering.collectives.schedule import Algorithm, Detail, Seating, Send, Team, in_turn
+from comet_sim.lowering.collectives.schedule import (
+    Algorithm,
+    Detail,
+    Placement,
+    Send,
+    Team,
+    in_turn,
+)
 from comet_sim.spec.collective import ALGORITHMS, TooManyTransfersError
 
 Chunks = list[list[Send]]
@@ -54,18 +61,18 @@ class Fastest(NamedTuple):
     too_long: tuple[str, ...]
 
 
-def obstacle(name: str, elements: Elements, seating: Seating) -> str:
+def obstacle(name: str, elements: Elements, placement: Placement) -> str:
     """Why an algorithm cannot be used, or "" if it can."""
     kind = elements.request.kind
     if kind not in BY_NAME[name]:
         return f"it has no {kind}"
-    if name == "row-column" and not seating.rows:
+    if name == "row-column" and not placement.rows:
         return "the participants do not span rows and columns of a mesh or torus"
-    if name == "hierarchical" and not seating.islands:
+    if name == "hierarchical" and not placement.islands:
         return "the participants are not several to a chip or cluster, on several of those"
     if name == "in-network":
-        spreads = seating.multicasts and kind in ("broadcast", "allgather", "allreduce")
-        collects = seating.reduces and kind in ("reduction", "reducescatter", "allreduce")
+        spreads = placement.multicasts and kind in ("broadcast", "allgather", "allreduce")
+        collects = placement.reduces and kind in ("reduction", "reducescatter", "allreduce")
         if not (spreads or collects):
             key = "broadcast" if kind in ("broadcast", "allgather") else "reduction"
             return f"the network between the participants has no {key}_support"
@@ -74,8 +81,8 @@ def obstacle(name: str, elements: Elements, seating: Seating) -> str:
     return ""
 
 
-def usable(elements: Elements, seating: Seating) -> list[str]:
-    return [name for name in ALGORITHMS if not obstacle(name, elements, seating)]
+def usable(elements: Elements, placement: Placement) -> list[str]:
+    return [name for name in ALGORITHMS if not obstacle(name, elements, placement)]
 
 
 def sends_of(name: str, elements: Elements, teams: Sequence[Team], detail: Detail) -> Chunks:
@@ -103,7 +110,7 @@ def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -
     def cycles(found: list[Send]) -> float:
         return expected_cycles(found, len(teams), arithmetic)
 
-    names = usable(elements, team.seating)
+    names = usable(elements, team.placement)
     least = dict.fromkeys((name for name in _BRIEF if name in names), 0.0)
     for name in names:
         if name not in least:

@@ -6,7 +6,7 @@ from itertools import accumulate
 from math import prod
 
 from comet_sim.lowering.collectives.request import Request
-from comet_sim.lowering.collectives.schedule import Block, Seating, Team
+from comet_sim.lowering.collectives.schedule import ElementSet, Placement, Team
 from comet_sim.program.data import Piece
 
 _WHOLE_TILE = ("broadcast", "reduction", "allreduce")
@@ -40,9 +40,9 @@ class Elements:
                     self.twins.append((rank, owners[piece]))
                     sizes[rank] = 0
         self.bounds = [0, sizes[0]] if self.whole_tile else [0, *accumulate(sizes)]
-        self.row = Block([(0, self.bounds[-1])])
+        self.row = ElementSet([(0, self.bounds[-1])])
 
-    def teams(self, seating: Seating) -> list[Team]:
+    def teams(self, placement: Placement) -> list[Team]:
         """One for each chunk. Chunks share no element, so each is a collective of its own."""
         request = self.request
         count = len(request.memories)
@@ -56,16 +56,18 @@ class Elements:
             pairs = [share.split(count) for share in shares]
         chunks = min(request.chunks, row.size)
         if chunks <= 1:
-            return [Team(range(count), shares, seating, pairs)]
+            return [Team(range(count), shares, placement, pairs)]
         if self.whole_tile:
-            return [Team(range(count), chunk.split(count), seating) for chunk in row.split(chunks)]
+            return [
+                Team(range(count), chunk.split(count), placement) for chunk in row.split(chunks)
+            ]
         by_chunk = [_chunked(blocks, chunks) for blocks in pairs]
         return [
-            Team(range(count), chunk, seating, [blocks[number] for blocks in by_chunk])
+            Team(range(count), chunk, placement, [blocks[number] for blocks in by_chunk])
             for number, chunk in enumerate(_chunked(shares, chunks))
         ]
 
-    def pieces(self, block: Block, rank: int) -> Iterator[Piece]:
+    def pieces(self, block: ElementSet, rank: int) -> Iterator[Piece]:
         """Where a participant keeps a block."""
         for start, stop in block.spans:
             while start < stop:
@@ -80,5 +82,5 @@ class Elements:
                 start = reached
 
 
-def _chunked(blocks: list[Block], chunks: int) -> list[tuple[Block, ...]]:
+def _chunked(blocks: list[ElementSet], chunks: int) -> list[tuple[ElementSet, ...]]:
     return list(zip(*(block.split(chunks) for block in blocks), strict=True))

@@ -13,8 +13,8 @@ from comet_sim.lowering.collectives.choose import (
     usable,
 )
 from comet_sim.lowering.collectives.elements import Elements
+from comet_sim.lowering.collectives.placement import placement_of
 from comet_sim.lowering.collectives.request import Request
-from comet_sim.lowering.collectives.seating import seating_of
 from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Machine
 from comet_sim.program.instructions import Body, Delay, Give, Take
@@ -25,7 +25,7 @@ __all__ = ["Request", "algorithms_for", "lower_collective"]
 
 
 def algorithms_for(machine: Machine, request: Request) -> list[str]:
-    return usable(Elements(request), seating_of(machine, request.memories))
+    return usable(Elements(request), placement_of(machine, request.memories))
 
 
 def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[Body]:
@@ -41,27 +41,27 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     pick = Pick(request.label.name, "", request.label.node, request.label.group)
     # Groups that run one collective side by side run the same algorithm.
     earlier = next((p.algorithm for p in draft.picks if p._replace(algorithm="") == pick), "")
-    seating = seating_of(machine, request.memories)
+    placement = placement_of(machine, request.memories)
     bodies: list[Body] = [() for _ in request.memories]
     names = []
     for program, preferred in zip(programs, cycle(earlier.split("+"))):
         elements, arithmetic = Elements(program), Arithmetic(machine, program)
-        teams = elements.teams(seating)
+        teams = elements.teams(placement)
         name = program.algorithm
         if name == AUTO:
             name = preferred
-            if preferred not in usable(elements, seating):
+            if preferred not in usable(elements, placement):
                 name, _, too_long = fastest(elements, teams, arithmetic)
                 draft.warnings += [
                     f"{pick.name} runs as {name}: {other} might be quicker, but among "
                     f"{len(request.memories)} it takes more than {MOST_TRANSFERS:,} transfers"
                     for other in too_long
                 ]
-        elif reason := obstacle(name, elements, seating):
+        elif reason := obstacle(name, elements, placement):
             raise InputError(
                 f"{pick.name} cannot use the algorithm {name}: {reason}",
                 request.place,
-                f"Use one of: {', '.join([AUTO, *usable(elements, seating)])}.",
+                f"Use one of: {', '.join([AUTO, *usable(elements, placement)])}.",
             )
         names.append(name)
         launches = 2 if program.kind == "allreduce" else 1

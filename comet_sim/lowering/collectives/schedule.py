@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 Span = tuple[int, int]
 
 
-class Block:
+class ElementSet:
     """Some elements of the tensor, as half-open spans. Blocks compare by identity."""
 
     __slots__ = ("size", "spans")
@@ -24,7 +24,7 @@ class Block:
         self.spans = tuple(merged)
         self.size = size
 
-    def cut(self, bounds: Iterable[int]) -> list["Block"]:
+    def cut(self, bounds: Iterable[int]) -> list["ElementSet"]:
         """The blocks between successive `bounds`, which count this block's own elements."""
         blocks = []
         index = passed = 0
@@ -37,16 +37,16 @@ class Block:
                 low = reached
                 if reached == passed + stop - start:
                     index, passed = index + 1, reached
-            blocks.append(Block(spans))
+            blocks.append(ElementSet(spans))
         return blocks
 
-    def split(self, parts: int) -> list["Block"]:
+    def split(self, parts: int) -> list["ElementSet"]:
         """Into `parts` blocks that differ by one element at most, with the first never empty."""
         return self.cut(-(-self.size * part // parts) for part in range(parts + 1))
 
 
-def joined(blocks: Iterable[Block]) -> Block:
-    return Block(span for block in blocks for span in block.spans)
+def joined(blocks: Iterable[ElementSet]) -> ElementSet:
+    return ElementSet(span for block in blocks for span in block.spans)
 
 
 class Send(NamedTuple):
@@ -55,7 +55,7 @@ class Send(NamedTuple):
     step: tuple[int, ...]
     sources: tuple[int, ...]
     targets: tuple[int, ...]
-    block: Block
+    block: ElementSet
     reduces: bool = False
     # Whether the routers pass on what they have just combined, so that the source is not read.
     relayed: bool = False
@@ -77,7 +77,7 @@ class Send(NamedTuple):
 Detail = Literal["full", "looped", "outline"]
 
 
-class Seating(NamedTuple):
+class Placement(NamedTuple):
     """What an algorithm may know of where the participants sit."""
 
     # The participants by row of a mesh or torus, and by chip or cluster; the root comes first.
@@ -95,17 +95,17 @@ class Team(NamedTuple):
 
     ranks: Sequence[int]
     # In an alltoall, all that each holds at the start.
-    shares: Sequence[Block]
-    seating: Seating = Seating()
+    shares: Sequence[ElementSet]
+    placement: Placement = Placement()
     # In an alltoall, what each has for each.
-    pairs: Sequence[Sequence[Block]] = ()
+    pairs: Sequence[Sequence[ElementSet]] = ()
     detail: Detail = "full"
 
-    def part(self, ranks: Sequence[int], shares: Sequence[Block]) -> "Team":
+    def part(self, ranks: Sequence[int], shares: Sequence[ElementSet]) -> "Team":
         """Some of the participants, in a collective of their own."""
         return Team(ranks, shares, detail=self.detail)
 
-    def send(self, step: int, source: int, target: int, block: Block) -> Send:
+    def send(self, step: int, source: int, target: int, block: ElementSet) -> Send:
         """A send between two places in the team, counted round the ring."""
         count = len(self.ranks)
         return Send((step,), (self.ranks[source % count],), (self.ranks[target % count],), block)

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from comet_sim.lowering.mapping.model import Actor, Context, Hooks
-from comet_sim.plan.model import Loop
+from comet_sim.lowering.mapping.model import Actor, Hooks, LoweringContext
+from comet_sim.plan.model import TemporalLoop
 from comet_sim.program import instructions
 from comet_sim.program.instructions import (
     Body,
@@ -20,9 +20,9 @@ from comet_sim.program.instructions import (
 _BLAME = {"collective": 0, "data": 1, "space": 2}
 
 
-def nest(context: Context, actors: list[Actor], depth: int = 0) -> Body:
+def nest(context: LoweringContext, actors: list[Actor], depth: int = 0) -> Body:
     body: list[Instruction] = []
-    for loops, run in groupby(actors, key=lambda actor: actor.site.loops[depth : depth + 1]):
+    for loops, run in groupby(actors, key=lambda actor: actor.stmt.loops[depth : depth + 1]):
         if loops:
             inside = list(run)
             hooks = [actor.hooks[depth] for actor in inside if depth in actor.hooks]
@@ -35,7 +35,7 @@ def nest(context: Context, actors: list[Actor], depth: int = 0) -> Body:
     return tuple(body)
 
 
-def looped(context: Context, loop: Loop, body: Body) -> instructions.Loop:
+def looped(context: LoweringContext, loop: TemporalLoop, body: Body) -> instructions.Loop:
     bound = None
     if loop.bound:
         offset, terms, divisor = loop.bound
@@ -59,20 +59,20 @@ def _landed(hooks: list[Hooks]) -> Body:
     return (Flush(), Give(signals)) if signals else ()
 
 
-def _work(context: Context, actor: Actor, hooks: list[Hooks]) -> Body:
-    site, work = actor.site, actor.work
+def _work(context: LoweringContext, actor: Actor, hooks: list[Hooks]) -> Body:
+    stmt, work = actor.stmt, actor.work
     if isinstance(work, Transfer):
         arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}
         for memory, signal in (arrival for hook in hooks for arrival in hook.arrivals):
             arrived.get(memory, arrived[work.targets[0]]).append(signal)
         work = (*actor.joining, work._replace(arrived=tuple(map(tuple, arrived.values()))))
-    if not (actor.warm or site.first or site.last):
+    if not (actor.warm or stmt.first or stmt.last):
         return work
     instead = _landed(hooks)
     if actor.warm:
         work = (Branch(context.edge(actor.warm), instead, work),)
-    if site.first:
-        work = (Branch(context.edge(site.first), work, instead),)
-    if site.last:
-        work = (Branch(context.edge(site.last, last=True), work, instead),)
+    if stmt.first:
+        work = (Branch(context.edge(stmt.first), work, instead),)
+    if stmt.last:
+        work = (Branch(context.edge(stmt.last, last=True), work, instead),)
     return work

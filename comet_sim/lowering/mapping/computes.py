@@ -4,36 +4,36 @@ from functools import cache
 from math import prod
 
 from comet_sim.lowering.mapping.leaf import leaf_cost
-from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
+from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.units import multiplies
 from comet_sim.plan.lanes import reach
-from comet_sim.plan.model import Loop, Plan, Position, Site
+from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining
 from comet_sim.program.data import Evaluate, Region
 from comet_sim.program.instructions import Branch, Compute, Label, Stream
 from comet_sim.spec.mapping import Tile
 
 
-def compute_actors(context: Context, site: Site) -> list[Actor]:
-    machine, leaf, operation = context.machine, site.node, site.layout.operation
+def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
+    machine, leaf, operation = context.machine, stmt.node, stmt.layout.operation
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
-    level, op_type, combine = leaf.entries[0].child, leaf.step.type, combining(site)
+    level, op_type, combine = leaf.entries[0].child, leaf.step.type, combining(stmt)
     label = Label(operation.name, "compute", operation.output, leaf.number, context.group)
-    size = tuple(site.extents[dim] for dim in operation.dims)
-    steps = loop_steps(context, site, operation.dims)
+    size = tuple(stmt.extents[dim] for dim in operation.dims)
+    steps = loop_steps(context, stmt, operation.dims)
     products = prod(size) if multiplies(leaf.step) else 0
     fixed_cycles = context.timings.nodes.get(leaf.number)
-    repeats, depth = _repeats(site), reach(machine.hardware, site)
-    stores, buffers = context.store_ids, site.buffers
+    repeats, depth = _repeats(stmt), reach(machine.hardware, stmt)
+    stores, buffers = context.store_ids, stmt.buffers
 
-    cost = cache(lambda warm: leaf_cost(machine.hardware, site, warm=warm))
+    cost = cache(lambda warm: leaf_cost(machine.hardware, stmt, warm=warm))
 
     def actor(position: Position, base: tuple[int, ...], macs: int) -> Actor:
         unit = machine.at(level, position)
         memory = {buffer: machine.at(buffer.level, position) for buffer in buffers}
-        inputs = tuple((b.tensor, memory[b], stores[b]) for b in site.reads)
-        output = (memory[site.writes], stores[site.writes])
+        inputs = tuple((b.tensor, memory[b], stores[b]) for b in stmt.reads)
+        output = (memory[stmt.writes], stores[stmt.writes])
         region = Region(base, size, steps)
         effect = Evaluate(operation.name, op_type, region, inputs, output, combine)
 
@@ -52,25 +52,25 @@ def compute_actors(context: Context, site: Site) -> list[Actor]:
             return once
 
         work = task(False)
-        if combine and (warm := Plan.warm_loops(site.writes, site.layout, position)):
+        if combine and (warm := Plan.warm_loops(stmt.writes, stmt.layout, position)):
             work = Branch(context.edge(warm), (work,), (task(True),))
-        thread = (site.lane, *position[:depth])
-        return Actor(site, thread, machine.units[unit].name, tuple(memory.items()), (work,))
+        thread = (stmt.lane, *position[:depth])
+        return Actor(stmt, thread, machine.units[unit].name, tuple(memory.items()), (work,))
 
     # Where instances repeat one another's work, the products count on the first.
-    instances = site.layout.instances(site.slot, operation.dims)
+    instances = stmt.layout.instances(stmt.level_depth, operation.dims)
     first = {base: position for position, base in reversed(instances)}
     return [actor(at, base, products if first[base] == at else 0) for at, base in instances]
 
 
-def points_done(site: Site) -> int:
+def points_done(stmt: Statement) -> int:
     """The points of its operation that a leaf covers, padded and masked ones included."""
-    dims = site.layout.operation.dims
-    shares = len({base for _, base in site.layout.instances(site.slot, dims)})
-    return shares * site.runs(_repeats(site)) * prod(site.extents[dim] for dim in dims)
+    dims = stmt.layout.operation.dims
+    shares = len({base for _, base in stmt.layout.instances(stmt.level_depth, dims)})
+    return shares * stmt.runs(_repeats(stmt)) * prod(stmt.extents[dim] for dim in dims)
 
 
-def _repeats(site: Site) -> tuple[Loop, ...]:
+def _repeats(stmt: Statement) -> tuple[TemporalLoop, ...]:
     """The loops in whose every iteration the leaf does the same points again."""
-    others = {*site.layout.strides, *site.first, *site.last}
-    return tuple(loop for loop in site.loops if loop not in others)
+    others = {*stmt.layout.strides, *stmt.first, *stmt.last}
+    return tuple(loop for loop in stmt.loops if loop not in others)

@@ -1,21 +1,22 @@
-"""Which site must wait for which, because they share a buffer or a binding orders them.
+"""Which statement must wait for which, because they share a buffer or a binding orders them.
 
-Every hazard follows the order in which one processor would run the sites, so none can deadlock.
+Every hazard follows the order in which one processor would run the statements, so none can
+deadlock.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from comet_sim.plan.lanes import sequential
-from comet_sim.plan.model import Buffer, Site, shared_depth
+from comet_sim.plan.model import Statement, TileBuffer, shared_depth
 from comet_sim.program.instructions import Reason
 
 
 class Hazard(NamedTuple):
     """In each iteration at loop depth `depth`, `waiter` waits for `giver`, `lead` times back."""
 
-    giver: Site
-    waiter: Site
+    giver: Statement
+    waiter: Statement
     depth: int
     lead: int
     reason: Reason
@@ -25,12 +26,12 @@ class Hazard(NamedTuple):
     by_tile: bool = False
 
 
-def buffer_hazards(buffer: Buffer, sites: Sequence[Site]) -> list[Hazard]:
-    """Among the `sites` that use one instance of a buffer."""
-    found = [*_within_iteration(buffer, sites), *_between_iterations(buffer, sites)]
+def buffer_hazards(buffer: TileBuffer, statements: Sequence[Statement]) -> list[Hazard]:
+    """Among the `statements` that use one instance of a buffer."""
+    found = [*_within_iteration(buffer, statements), *_between_iterations(buffer, statements)]
     if buffer.loops:
         # A partial sum must have landed before it can be read back.
-        spills = buffer.sites[0].kind == "readback" and buffer.sites[0].writes is buffer
+        spills = buffer.statements[0].kind == "readback" and buffer.statements[0].writes is buffer
         found += [
             Hazard(
                 last,
@@ -40,37 +41,40 @@ def buffer_hazards(buffer: Buffer, sites: Sequence[Site]) -> list[Hazard]:
                 "space",
                 spills or last.writes is buffer,
             )
-            for last in _outermost(buffer, sites[::-1])
-            for first in _outermost(buffer, sites)
+            for last in _outermost(buffer, statements[::-1])
+            for first in _outermost(buffer, statements)
             if first is not last
         ]
     return found
 
 
 def reuse_hazards(
-    early: Buffer, early_sites: Sequence[Site], late: Buffer, late_sites: Sequence[Site]
+    early: TileBuffer,
+    early_statements: Sequence[Statement],
+    late: TileBuffer,
+    late_statements: Sequence[Statement],
 ) -> Iterator[Hazard]:
     """Between two buffers that take turns in the same space."""
-    depth = shared_depth(early_sites[-1].loops, late_sites[0].loops)
-    for last in _outermost(early, early_sites[::-1]):
-        for first in _outermost(late, late_sites):
+    depth = shared_depth(early_statements[-1].loops, late_statements[0].loops)
+    for last in _outermost(early, early_statements[::-1]):
+        for first in _outermost(late, late_statements):
             yield Hazard(last, first, depth, 0, "space", last.writes is early)
-    for last in _outermost(late, late_sites[::-1]) if depth else ():
-        for first in _outermost(early, early_sites):
+    for last in _outermost(late, late_statements[::-1]) if depth else ():
+        for first in _outermost(early, early_statements):
             yield Hazard(last, first, depth, 1, "space", last.writes is late)
 
 
-def order_hazards(sites: Sequence[Site]) -> list[Hazard]:
-    """Between the `sites` of two lanes, where sequential bindings join them."""
+def order_hazards(statements: Sequence[Statement]) -> list[Hazard]:
+    """Between the `statements` of two lanes, where sequential bindings join them."""
     pairs = [
         (a, b, shared_depth(a.loops, b.loops))
-        for index, b in enumerate(sites)
-        for a in sites[:index]
+        for index, b in enumerate(statements)
+        for a in statements[:index]
         if a.lane != b.lane and sequential(a, b)
     ]
     found = [Hazard(a, b, depth, 0, _reason(a)) for a, b, depth in pairs]
     found += [Hazard(b, a, depth, 1, _reason(b)) for a, b, depth in pairs if depth]
-    order = sites.index
+    order = statements.index
 
     def implies(one: Hazard, other: Hazard) -> bool:
         return (
@@ -84,24 +88,24 @@ def order_hazards(sites: Sequence[Site]) -> list[Hazard]:
     return [hazard for hazard in found if not any(implies(other, hazard) for other in found)]
 
 
-def _within_iteration(buffer: Buffer, sites: Sequence[Site]) -> Iterator[Hazard]:
-    for index, site in enumerate(sites):
-        earlier = _outermost(buffer, sites[:index][::-1])
-        if site.writes is not buffer:
-            earlier = [other for other in sites[:index] if other.writes is buffer][-1:]
+def _within_iteration(buffer: TileBuffer, statements: Sequence[Statement]) -> Iterator[Hazard]:
+    for index, stmt in enumerate(statements):
+        earlier = _outermost(buffer, statements[:index][::-1])
+        if stmt.writes is not buffer:
+            earlier = [other for other in statements[:index] if other.writes is buffer][-1:]
         for other in earlier:
             # The drain of a tile that was read back follows it through the child's buffer.
-            if (other.kind, site.kind) != ("readback", "drain") or other.writes is buffer:
-                yield _on_data(buffer, other, site, shared_depth(other.loops, site.loops), 0)
+            if (other.kind, stmt.kind) != ("readback", "drain") or other.writes is buffer:
+                yield _on_data(buffer, other, stmt, shared_depth(other.loops, stmt.loops), 0)
 
 
-def _between_iterations(buffer: Buffer, sites: Sequence[Site]) -> Iterator[Hazard]:
+def _between_iterations(buffer: TileBuffer, statements: Sequence[Statement]) -> Iterator[Hazard]:
     """A loop inside the life of a tile may come back to the same elements."""
     scope = len(buffer.loops)
-    depths = {lp: i + 1 for site in sites for i, lp in enumerate(site.loops) if i >= scope}
+    depths = {lp: i + 1 for stmt in statements for i, lp in enumerate(stmt.loops) if i >= scope}
     for loop, depth in depths.items():
-        inside = [s for s in sites if loop in s.loops and loop not in (*s.first, *s.last)]
-        if loop.dim in buffer.dims and all(loop in site.layout.strides for site in inside):
+        inside = [s for s in statements if loop in s.loops and loop not in (*s.first, *s.last)]
+        if loop.dim in buffer.dims and all(loop in stmt.layout.strides for stmt in inside):
             continue
         for last in _outermost(buffer, inside[::-1]):
             for first in _outermost(buffer, inside):
@@ -114,20 +118,22 @@ def _between_iterations(buffer: Buffer, sites: Sequence[Site]) -> Iterator[Hazar
                     yield _on_data(buffer, last, first, depth, 1)
 
 
-def _on_data(buffer: Buffer, giver: Site, waiter: Site, depth: int, lead: int) -> Hazard:
+def _on_data(
+    buffer: TileBuffer, giver: Statement, waiter: Statement, depth: int, lead: int
+) -> Hazard:
     wrote = giver.writes is buffer
     return Hazard(giver, waiter, depth, lead, _reason(giver) if wrote else "space", wrote, True)
 
 
-def _outermost(buffer: Buffer, sites: Sequence[Site]) -> list[Site]:
-    """The first site if it writes the buffer, and otherwise all before the first write."""
-    found: list[Site] = []
-    for site in sites:
-        if site.writes is buffer:
-            return found or [site]
-        found.append(site)
+def _outermost(buffer: TileBuffer, statements: Sequence[Statement]) -> list[Statement]:
+    """The first statement if it writes the buffer, and otherwise all before the first write."""
+    found: list[Statement] = []
+    for stmt in statements:
+        if stmt.writes is buffer:
+            return found or [stmt]
+        found.append(stmt)
     return found
 
 
-def _reason(giver: Site) -> Reason:
+def _reason(giver: Statement) -> Reason:
     return "collective" if giver.kind == "collective" else "data"

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
-from comet_sim.plan.model import Buffer, Site
+from comet_sim.plan.model import Statement, TileBuffer
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
 
 
-class Traffic(NamedTuple):
+class LeafTraffic(NamedTuple):
     """The tiles of one tensor that go one way between a buffer and the unit."""
 
-    buffer: Buffer
+    buffer: TileBuffer
     written: bool
     tile_bits: int
     tiles: int
@@ -26,12 +26,12 @@ class LeafCost(NamedTuple):
     active_cycles: float
     # What the unit's energy is priced by.
     priced_count: int
-    traffic: tuple[Traffic, ...]
+    traffic: tuple[LeafTraffic, ...]
 
 
-def leaf_cost(hardware: Hardware, site: Site, *, warm: bool) -> LeafCost:
+def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
     """`warm` means that the output buffer holds a partial result already."""
-    leaf, layout = site.node, site.layout
+    leaf, layout = stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit_level, operation = leaf.entries[0].child, layout.operation
@@ -40,18 +40,18 @@ def leaf_cost(hardware: Hardware, site: Site, *, warm: bool) -> LeafCost:
     step_cycles, count = block_cost(hardware.unit(unit_level), leaf.step, operation, layout.block)
     order = [d for d in dict.fromkeys((*leaf.permutation, *factors)) if d in factors]
 
-    def moved(buffer: Buffer, written: bool) -> Traffic:
+    def moved(buffer: TileBuffer, written: bool) -> LeafTraffic:
         tiles = steps
         for dim in order:
             if dim in buffer.dims:
                 break
             tiles //= factors[dim]
         elements = prod(layout.block[dim] for dim in buffer.dims)
-        return Traffic(buffer, written, elements * site.precision_bits(buffer.tensor), tiles)
+        return LeafTraffic(buffer, written, elements * stmt.precision_bits(buffer.tensor), tiles)
 
-    traffic = [moved(buffer, False) for buffer in dict.fromkeys(site.reads)]
-    output = moved(site.writes, True)
-    distinct = prod(factor for dim, factor in factors.items() if dim in site.writes.dims)
+    traffic = [moved(buffer, False) for buffer in dict.fromkeys(stmt.reads)]
+    output = moved(stmt.writes, True)
+    distinct = prod(factor for dim, factor in factors.items() if dim in stmt.writes.dims)
     revisits = output.tiles - (0 if warm else distinct)
     if revisits:
         traffic.append(output._replace(written=False, tiles=revisits, exposed=warm))
@@ -62,7 +62,7 @@ def leaf_cost(hardware: Hardware, site: Site, *, warm: bool) -> LeafCost:
 
 
 def _cycles(
-    hardware: Hardware, unit_level: str, traffic: list[Traffic], active_cycles: float
+    hardware: Hardware, unit_level: str, traffic: list[LeafTraffic], active_cycles: float
 ) -> float:
     # Cycles, by level and direction.
     exposed: dict[tuple[str, bool], float] = {}

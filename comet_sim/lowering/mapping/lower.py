@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from comet_sim.lowering.mapping.bodies import looped, nest
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
-from comet_sim.lowering.mapping.model import Actor, Context
+from comet_sim.lowering.mapping.model import Actor, LoweringContext
 from comet_sim.lowering.mapping.signals import Threads, Wiring
 from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
 from comet_sim.machine.model import Machine
@@ -64,20 +64,20 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
     planned = plan(machine.hardware, workload)
     lead = f"{workload.name}, in its share of the buffers: " if workload.room_bytes else ""
     draft.warnings += [lead + warning for warning in planned.warnings]
-    loops = dict.fromkeys(loop for site in planned.sites for loop in site.loops)
+    loops = dict.fromkeys(loop for stmt in planned.statements for loop in stmt.loops)
     loop_ids = {loop: draft.loop(loop.name) for loop in loops}
     store_ids = {}
     for buffer in planned.buffers:
         scope, home = tuple(map(loop_ids.__getitem__, buffer.loops)), machine.hardware.root
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
-    context = Context(draft, machine, workload.name, timings, loop_ids, store_ids)
+    context = LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids)
     actors: list[Actor] = []
-    for site in planned.sites:
-        actors += _ACTORS.get(site.kind, transfer_actors)(context, site)
-        if site.kind == "compute":
-            operation = site.layout.operation
-            useful = Fraction(workload.problem.points(operation), points_done(site))
+    for stmt in planned.statements:
+        actors += _ACTORS.get(stmt.kind, transfer_actors)(context, stmt)
+        if stmt.kind == "compute":
+            operation = stmt.layout.operation
+            useful = Fraction(workload.problem.points(operation), points_done(stmt))
             if useful < 1:
                 draft.useful[workload.name, operation.name] = useful
     by_thread: Threads = {}

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_sim.machine.model import Machine
-from comet_sim.plan.model import Buffer, Loop, Site
+from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer
 from comet_sim.program.instructions import Body, Edge, Occupy, Reason, Transfer
 from comet_sim.program.program import Draft
 from comet_sim.program.timings import Timings
 
 
-class Context(NamedTuple):
+class LoweringContext(NamedTuple):
     """One workload on its way into a draft."""
 
     draft: Draft
     machine: Machine
     group: str
     timings: Timings
-    loop_ids: dict[Loop, int]
-    store_ids: dict[Buffer, int]
+    loop_ids: dict[TemporalLoop, int]
+    store_ids: dict[TileBuffer, int]
 
-    def edge(self, loops: Iterable[Loop], *, last: bool = False) -> Edge:
+    def edge(self, loops: Iterable[TemporalLoop], *, last: bool = False) -> Edge:
         return Edge(tuple(self.loop_ids[loop] for loop in loops), last)
 
 
@@ -39,19 +39,19 @@ class Hooks:
 
 @dataclass(eq=False)
 class Actor:
-    """A site on one instance."""
+    """A statement on one instance."""
 
-    site: Site
+    stmt: Statement
     # Actors with the same key run in one thread: the lane, then the instance.
     thread: tuple[int, ...]
     name: str
     # The memory of each buffer that it touches.
-    uses: tuple[tuple[Buffer, int], ...]
+    uses: tuple[tuple[TileBuffer, int], ...]
     work: Body | Transfer
     # Of a transfer: where its tile starts.
     base: tuple[int, ...] = ()
     # Of a readback: it does nothing in the first iteration of all these at once.
-    warm: tuple[Loop, ...] = ()
+    warm: tuple[TemporalLoop, ...] = ()
     # Of a drain: what comes first, if the parent has another part of the same sum.
     joining: Body = ()
     hooks: dict[int, Hooks] = field(default_factory=dict)
@@ -63,12 +63,12 @@ class Actor:
 
 
 def loop_steps(
-    context: Context, site: Site, dims: tuple[str, ...]
+    context: LoweringContext, stmt: Statement, dims: tuple[str, ...]
 ) -> tuple[tuple[int, int, int], ...]:
-    """How a region over `dims` moves with the site's loops."""
-    strides = site.layout.strides
+    """How a region over `dims` moves with the statement's loops."""
+    strides = stmt.layout.strides
     return tuple(
         (context.loop_ids[loop], dims.index(loop.dim), strides[loop])
-        for loop in site.loops
+        for loop in stmt.loops
         if loop in strides and loop.dim in dims
     )

@@ -1,70 +1,70 @@
-"""Turns the hazards between sites into signals between their actors."""
+"""Turns the hazards between statements into signals between their actors."""
 
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 from comet_sim.lowering.mapping.hazards import Hazard, buffer_hazards, order_hazards, reuse_hazards
-from comet_sim.lowering.mapping.model import Actor, Context
+from comet_sim.lowering.mapping.model import Actor, LoweringContext
 from comet_sim.plan.lanes import sequential
-from comet_sim.plan.model import Buffer, Loop, Plan, Site
+from comet_sim.plan.model import Plan, Statement, TemporalLoop, TileBuffer
 from comet_sim.program.instructions import Give, Occupy, Take
 
-# The actors that use one instance of a buffer, by site in the order of the plan.
-Users = dict[Site, list[Actor]]
+# The actors that use one instance of a buffer, by statement in the order of the plan.
+Users = dict[Statement, list[Actor]]
 Threads = dict[tuple[int, ...], list[Actor]]
 
 
 class Relay(NamedTuple):
     """A thread that passes word from many actors to many, with one signal for each."""
 
-    loops: tuple[Loop, ...]
+    loops: tuple[TemporalLoop, ...]
     take: Take
     give: Give
 
 
 class Wiring:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: LoweringContext) -> None:
         self.draft = context.draft
         self.relays: list[Relay] = []
         self._joined: set[tuple[Actor, Actor, int, int, int]] = set()
 
     def connect_buffers(self, actors: list[Actor]) -> None:
-        users: dict[tuple[Buffer, int], Users] = {}
+        users: dict[tuple[TileBuffer, int], Users] = {}
         for actor in actors:
             for use in actor.uses:
-                users.setdefault(use, {}).setdefault(actor.site, []).append(actor)
+                users.setdefault(use, {}).setdefault(actor.stmt, []).append(actor)
         hazards = cache(buffer_hazards)
         for (buffer, memory), here in users.items():
             what = f"{buffer.tensor} in {buffer.level}"
-            sites = tuple(here)
-            for hazard in hazards(buffer, sites):
+            statements = tuple(here)
+            for hazard in hazards(buffer, statements):
                 for givers, waiters in _matched(hazard, here[hazard.giver], here[hazard.waiter]):
                     self._connect(hazard, givers, waiters, memory, what)
             for early in buffer.reuses:
                 if before := users.get((early, memory)):
                     both = before | here
-                    for hazard in reuse_hazards(early, tuple(before), buffer, sites):
+                    for hazard in reuse_hazards(early, tuple(before), buffer, statements):
                         self._connect(hazard, both[hazard.giver], both[hazard.waiter], memory, what)
             if buffer.slot_bits:
                 depth = len(buffer.loops)
-                here[sites[0]][0].at(depth).claims.append(Occupy(memory, buffer.slot_bits))
-                here[sites[-1]][0].at(depth).frees.append(Occupy(memory, -buffer.slot_bits))
+                here[statements[0]][0].at(depth).claims.append(Occupy(memory, buffer.slot_bits))
+                here[statements[-1]][0].at(depth).frees.append(Occupy(memory, -buffer.slot_bits))
 
     def connect_lanes(self, plan: Plan, threads: Threads) -> None:
         """Sequential bindings hold between an instance and those above and beneath it."""
-        working = [site for site in plan.sites if site.entry < 0]
+        working = [stmt for stmt in plan.statements if stmt.entry < 0]
         lanes = {
             (a.lane, b.lane)
             for a, b in combinations(working, 2)
             if a.lane != b.lane and sequential(a, b)
         }
         reach = {key[0]: len(key) for key in threads}
-        hazards = cache(lambda sites: order_hazards(sorted(sites, key=working.index)))
+        hazards = cache(lambda statements: order_hazards(sorted(statements, key=working.index)))
         for upper, lower in sorted({tuple(sorted(p, key=lambda n: (reach[n], n))) for p in lanes}):
             for key in (key for key in threads if key[0] == lower):
                 above = threads.get((upper, *key[1 : reach[upper]]), [])
-                actor = {actor.site: actor for actor in (*above, *threads[key])}
+                actor = {actor.stmt: actor for actor in (*above, *threads[key])}
                 for hazard in hazards(tuple(actor)):
                     givers, waiters = [actor[hazard.giver]], [actor[hazard.waiter]]
                     self._connect(hazard, givers, waiters, -1, "its turn")
@@ -115,8 +115,8 @@ def _matched(
     return [(givers, waiters)]
 
 
-def _cut(site: Site) -> object:
-    dims, strides = site.writes.dims, site.layout.strides
-    moving = [loop for loop in site.loops if loop in strides and loop.dim in dims]
+def _cut(stmt: Statement) -> object:
+    dims, strides = stmt.writes.dims, stmt.layout.strides
+    moving = [loop for loop in stmt.loops if loop in strides and loop.dim in dims]
     loops = [(dims.index(loop.dim), loop.count, strides[loop]) for loop in moving]
-    return [site.extents[dim] for dim in dims], loops
+    return [stmt.extents[dim] for dim in dims], loops

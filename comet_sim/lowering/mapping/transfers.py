@@ -1,10 +1,10 @@
 """The actors of fills, drains, readbacks and collectives."""
 
 from comet_sim.lowering.collectives.lower import Request, lower_collective
-from comet_sim.lowering.mapping.model import Actor, Context, loop_steps
+from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.plan.lanes import reach
-from comet_sim.plan.model import Loop, Plan, Position, Site
+from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.program.data import Move, Piece, Region
 from comet_sim.program.instructions import (
@@ -19,39 +19,39 @@ from comet_sim.program.instructions import (
 from comet_sim.spec.mapping import Collective
 
 
-def transfer_actors(context: Context, site: Site) -> list[Actor]:
-    machine, (source,), target = context.machine, site.reads, site.writes
+def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
+    machine, (source,), target = context.machine, stmt.reads, stmt.writes
     name = f"{target.tensor} {source.level}->{target.level}"
-    label = Label(name, site.kind, target.tensor, site.node.number, context.group)
-    size = tuple(site.extents[dim] for dim in target.dims)
-    steps, bits = loop_steps(context, site, target.dims), site.tile_bits
-    fixed_cycles = context.timings.transfers.get((site.node.number, site.entry))
+    label = Label(name, stmt.kind, target.tensor, stmt.node.number, context.group)
+    size = tuple(stmt.extents[dim] for dim in target.dims)
+    steps, bits = loop_steps(context, stmt, target.dims), stmt.tile_bits
+    fixed_cycles = context.timings.transfers.get((stmt.node.number, stmt.entry))
     # A readback may land after the first part of a new sum has.
-    joins = site.kind == "readback" or (site.kind == "drain" and _in_parts(site))
-    combine = combining(site) if joins else ""
+    joins = stmt.kind == "readback" or (stmt.kind == "drain" and _in_parts(stmt))
+    combine = combining(stmt) if joins else ""
     actors: list[Actor] = []
-    for base, positions in _flows(context, site):
-        warm: tuple[Loop, ...] = ()
-        if site.kind == "readback":
-            warm = Plan.readback_loops(site, site.layout, positions[0])
+    for base, positions in _flows(context, stmt):
+        warm: tuple[TemporalLoop, ...] = ()
+        if stmt.kind == "readback":
+            warm = Plan.readback_loops(stmt, stmt.layout, positions[0])
             if not warm:
                 continue
         origin = machine.at(source.level, positions[0])
         targets = tuple(machine.at(target.level, position) for position in positions)
         region = Region(base, size, steps)
         pieces = Piece(context.store_ids[source], region), Piece(context.store_ids[target], region)
-        moves = (Move(*pieces, combine, empties=site.kind == "readback"),)
+        moves = (Move(*pieces, combine, empties=stmt.kind == "readback"),)
         work = Transfer(label, (origin,), targets, bits, fixed_cycles=fixed_cycles, moves=moves)
         uses = ((source, origin), *((target, memory) for memory in targets))
-        child = machine.memories[origin if site.kind == "drain" else targets[0]].name
-        queue = f"{site.kind} of {target.tensor}, {child}"
-        joining = _joining(context, site, positions[0], work) if site.kind == "drain" else ()
-        thread = (site.lane, len(actors))
-        actors.append(Actor(site, thread, queue, uses, work, base, warm, joining))
+        child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
+        queue = f"{stmt.kind} of {target.tensor}, {child}"
+        joining = _joining(context, stmt, positions[0], work) if stmt.kind == "drain" else ()
+        thread = (stmt.lane, len(actors))
+        actors.append(Actor(stmt, thread, queue, uses, work, base, warm, joining))
     return actors
 
 
-def _joining(context: Context, drain: Site, child: Position, work: Transfer) -> Body:
+def _joining(context: LoweringContext, drain: Statement, child: Position, work: Transfer) -> Body:
     """A child fetches the running sum and joins its own part to it, before `work` drains that.
 
     This gives the time and the energy. The values are joined by the moves of the drain.
@@ -78,17 +78,17 @@ def _joining(context: Context, drain: Site, child: Position, work: Transfer) -> 
     return tuple(body) if fresh is None else (Branch(context.edge(fresh), (), tuple(body)),)
 
 
-def collective_actors(context: Context, site: Site) -> list[Actor]:
-    machine, node, buffer = context.machine, site.node, site.writes
+def collective_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
+    machine, node, buffer = context.machine, stmt.node, stmt.writes
     assert isinstance(node, Collective)
     label = Label(
         f"{node.type} {node.tensor}", "collective", node.tensor, node.number, context.group
     )
-    steps, depth = loop_steps(context, site, buffer.dims), reach(machine.hardware, site)
+    steps, depth = loop_steps(context, stmt, buffer.dims), reach(machine.hardware, stmt)
     store = context.store_ids[buffer]
     reduces = node.type in ("reduction", "allreduce", "reducescatter")
     actors = []
-    for members in site.groups:
+    for members in stmt.groups:
         memories = tuple(machine.at(node.level, member.position) for member in members)
         request = Request(
             label,
@@ -104,17 +104,19 @@ def collective_actors(context: Context, site: Site) -> list[Actor]:
         )
         bodies = lower_collective(context.draft, machine, request)
         for member, memory, body in zip(members, memories, bodies, strict=True):
-            thread = (site.lane, *member.position[:depth])
+            thread = (stmt.lane, *member.position[:depth])
             name = f"{label.name}, {machine.memories[memory].name}"
-            actors.append(Actor(site, thread, name, ((buffer, memory),), body))
+            actors.append(Actor(stmt, thread, name, ((buffer, memory),), body))
     return actors
 
 
-def _flows(context: Context, site: Site) -> list[tuple[tuple[int, ...], list[Position]]]:
+def _flows(
+    context: LoweringContext, stmt: Statement
+) -> list[tuple[tuple[int, ...], list[Position]]]:
     """The base of each tile that moves, with the children that it moves to or from."""
-    instances = site.layout.instances(site.slot, site.writes.dims)
-    link = context.machine.hardware.connections.get((site.reads[0].level, site.writes.level))
-    if site.kind != "fill" or link is None or not (link.broadcast_support or link.crossbar):
+    instances = stmt.layout.instances(stmt.level_depth, stmt.writes.dims)
+    link = context.machine.hardware.connections.get((stmt.reads[0].level, stmt.writes.level))
+    if stmt.kind != "fill" or link is None or not (link.broadcast_support or link.crossbar):
         return [(base, [position]) for position, base in instances]
     alike: dict[tuple[Position, tuple[int, ...]], list[Position]] = {}
     for position, base in instances:
@@ -122,9 +124,9 @@ def _flows(context: Context, site: Site) -> list[tuple[tuple[int, ...], list[Pos
     return [(base, positions) for (_, base), positions in alike.items()]
 
 
-def _in_parts(drain: Site) -> bool:
+def _in_parts(drain: Statement) -> bool:
     """Whether a tile of the result arrives from several children, or several times."""
     layout, dims = drain.layout, drain.writes.dims
-    return any(not cell.leads(dims) for cell in layout.cells[drain.slot]) or any(
+    return any(not cell.leads(dims) for cell in layout.cells[drain.level_depth]) or any(
         loop in layout.strides and loop.dim not in dims for loop in drain.loops
     )

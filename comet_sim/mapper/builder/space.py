@@ -25,8 +25,8 @@ from comet_sim.mapper.builder.text import problem_dict
 from comet_sim.mapper.builder.traffic import traffic
 from comet_sim.plan.build import plan
 from comet_sim.plan.fit import check_fit
-from comet_sim.plan.frames import frames
 from comet_sim.plan.layouts import layouts
+from comet_sim.plan.tree import tile_tree
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
@@ -153,7 +153,7 @@ class Space:
         value = from_data(mapping, "the built mapping")
         root = read_mapping(value, self.hardware, problem, Constants({}), [])
         workload = Workload(problem, root)
-        tree = frames(self.hardware, problem, root)
+        tree = tile_tree(self.hardware, problem, root)
         cut = layouts(self.hardware, workload, tree)
         try:
             check_fit(self.hardware, tree, cut)

@@ -9,7 +9,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.mapper.search.goal import Cost
 from comet_sim.plan.build import plan
-from comet_sim.plan.model import Site
+from comet_sim.plan.model import Statement
 from comet_sim.plan.parts import combining
 from comet_sim.program.time import whole_cycles
 from comet_sim.spec.hardware import Hardware
@@ -23,11 +23,13 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
     hardware = job.hardware
     cycles = lower_bound_cycles(job, machine)
     energy_pj = _static_pj(hardware, cycles)
-    for site in (site for workload in job.workloads for site in plan(hardware, workload).sites):
-        if site.kind == "compute":
-            energy_pj += _leaf_pj(hardware, site)
-        elif site.kind != "collective":
-            energy_pj += _transfer_pj(hardware, site)
+    for stmt in (
+        stmt for workload in job.workloads for stmt in plan(hardware, workload).statements
+    ):
+        if stmt.kind == "compute":
+            energy_pj += _leaf_pj(hardware, stmt)
+        elif stmt.kind != "collective":
+            energy_pj += _transfer_pj(hardware, stmt)
     return Cost(cycles, energy_pj)
 
 
@@ -125,31 +127,31 @@ def _static_pj(hardware: Hardware, cycles: float) -> float:
     return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
 
 
-def _transfer_pj(hardware: Hardware, site: Site) -> float:
-    source, target = hardware.memory(site.reads[0].level), hardware.memory(site.writes.level)
-    up = site.kind == "drain"
+def _transfer_pj(hardware: Hardware, stmt: Statement) -> float:
+    source, target = hardware.memory(stmt.reads[0].level), hardware.memory(stmt.writes.level)
+    up = stmt.kind == "drain"
     read_pj = source.child_read_energy_pj if up else source.parent_read_energy_pj
     write_pj = target.parent_write_energy_pj if up else target.child_write_energy_pj
     byte_pj = sum(
         times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
-        for children, times in flows(hardware, site)
+        for children, times in flows(hardware, stmt)
     )
     joining_pj = sum(
-        units.energy_pj(hardware.unit(each.unit), combining(site), times * each.priced_count)
-        for _, times, each in joins(hardware, site)
+        units.energy_pj(hardware.unit(each.unit), combining(stmt), times * each.priced_count)
+        for _, times, each in joins(hardware, stmt)
     )
-    return byte_pj * site.tile_bits / 8 + joining_pj
+    return byte_pj * stmt.tile_bits / 8 + joining_pj
 
 
-def _leaf_pj(hardware: Hardware, site: Site) -> float:
-    leaf, layout = site.node, site.layout
+def _leaf_pj(hardware: Hardware, stmt: Statement) -> float:
+    leaf, layout = stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit = hardware.unit(leaf.entries[0].child)
     _, count = units.block_cost(unit, leaf.step, layout.operation, layout.block)
-    steps = site.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
+    steps = stmt.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
     total_pj = 0.0
-    for _, work in works(hardware, site):
+    for _, work in works(hardware, stmt):
         total_pj += units.energy_pj(unit, leaf.step.type, steps * count)
         for (level, written), bits in work.streamed_bits.items():
             memory = hardware.memory(level)

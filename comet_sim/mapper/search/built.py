@@ -20,9 +20,9 @@ from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
 from comet_sim.mapper.builder.tuned import write_entry
 from comet_sim.mapper.search.trials import Point, at_most
-from comet_sim.plan.frames import frames
 from comet_sim.plan.layouts import layouts
 from comet_sim.plan.root import root_need
+from comet_sim.plan.tree import tile_tree
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Origin, Workload
@@ -167,7 +167,9 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
 
 def _broken(hardware: Hardware, workload: Workload, pins: Pins) -> Constraint | None:
     """Constraints speak of the matrix products, or of all operations where there is none."""
-    cut = layouts(hardware, workload, frames(hardware, workload.problem, workload.mapping)).values()
+    cut = layouts(
+        hardware, workload, tile_tree(hardware, workload.problem, workload.mapping)
+    ).values()
     matrix = [c for c in cut if (step := c.path[-1].tile.step) and step.type in MATRIX_TYPES]
     for pin in pins.values():
         for layout in matrix or cut:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from comet_sim.analytic.bound import Limit
+from comet_sim.analytic.bound import ResourceBound
 from comet_sim.analytic.comet.costs import CollectiveCost, TileCost
 from comet_sim.analytic.comet.nodes import runs_and_singles, tags_of
 from comet_sim.analytic.comet.repeats import Counted
@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     estimate: Estimate
     # What the estimate was made from.
     priced: Sequence[Counted]
-    limits: Sequence[Limit]
+    limits: Sequence[ResourceBound]
     report: Report
     steps: Sequence[Step]
     nodes: Sequence[Row]
@@ -79,7 +79,7 @@ def _below_the_bound(e: Evidence) -> Iterator[str]:
         return
 
 
-def _need(limit: Limit) -> str:
+def _need(limit: ResourceBound) -> str:
     if limit.kind == "arithmetic":
         return f"the arithmetic of {limit.name} alone takes"
     if limit.kind == "unit":

@@ -18,8 +18,12 @@ def load(case):
 
 
 def leaves(job):
-    sites = plan(job.hardware, job.workloads[0]).sites
-    return sum(s.runs() * len(s.layout.instances(s.slot, ())) for s in sites if s.kind == "compute")
+    statements = plan(job.hardware, job.workloads[0]).statements
+    return sum(
+        s.runs() * len(s.layout.instances(s.level_depth, ()))
+        for s in statements
+        if s.kind == "compute"
+    )
 
 
 def test_every_regular_case_is_planned_and_each_mapping_runs_soundly():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import permutations, product
 
-from comet_sim.lowering.collectives.schedule import Block, Send, Team, joined, with_mirrors
+from comet_sim.lowering.collectives.schedule import ElementSet, Send, Team, joined, with_mirrors
 
 # An outline has each participant send to this many others.
 _SAMPLES = 12
@@ -21,7 +21,7 @@ def _scatter(team: Team) -> Iterator[Send]:
     return (team.send(0, 0, target, team.shares[target]) for target in range(1, len(team.ranks)))
 
 
-def _between_all(team: Team, block: Callable[[int, int], Block]) -> Iterator[Send]:
+def _between_all(team: Team, block: Callable[[int, int], ElementSet]) -> Iterator[Send]:
     count = len(team.ranks)
     if team.detail != "outline" or count <= 2 * _SAMPLES:
         for source, target in permutations(range(count), 2):

@@ -2,8 +2,8 @@
 
 from comet_sim.lowering.collectives.algorithms import halving_doubling, tree
 from comet_sim.lowering.collectives.algorithms.row_column import ring_for
-from comet_sim.lowering.collectives.algorithms.two_phase import Table, two_phase
-from comet_sim.lowering.collectives.schedule import Seating
+from comet_sim.lowering.collectives.algorithms.two_phase import RankGrid, two_phase
+from comet_sim.lowering.collectives.schedule import Placement
 
 _WITHIN = {
     **tree.ALGORITHM,
@@ -11,8 +11,8 @@ _WITHIN = {
 }
 
 
-def _table(seating: Seating) -> Table:
-    return Table(seating.islands, _WITHIN, ring_for(seating))
+def _table(placement: Placement) -> RankGrid:
+    return RankGrid(placement.islands, _WITHIN, ring_for(placement))
 
 
 ALGORITHM = two_phase(_table)

@@ -30,12 +30,12 @@ def _reducescatter(team: Team) -> Iterator[Send]:
 
 def _allreduce(team: Team) -> Iterator[Send]:
     """A tree stands in for the half that the network cannot do."""
-    if not team.seating.reduces:
+    if not team.placement.reduces:
         return in_turn(tree.ALGORITHM["reduction"](team), _broadcast(team))
     # The second participant starts each chunk on its way up, which leaves the root free to start
     # the chunks before it on their way down.
     up = (send._replace(sources=(*team.ranks[1:], team.ranks[0])) for send in _reduction(team))
-    if not team.seating.multicasts:
+    if not team.placement.multicasts:
         return in_turn(up, tree.ALGORITHM["broadcast"](team))
     return in_turn(up, (send._replace(relayed=True) for send in _broadcast(team)))
 

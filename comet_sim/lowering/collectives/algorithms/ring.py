@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
-from comet_sim.lowering.collectives.schedule import Block, Scheme, Send, Team, joined, with_mirrors
+from comet_sim.lowering.collectives.schedule import (
+    ElementSet,
+    Scheme,
+    Send,
+    Team,
+    joined,
+    with_mirrors,
+)
 
 # For the participant at a place among so many: how far its data travels forward and backward.
 Reach = Callable[[int, int], tuple[int, int]]
@@ -17,7 +24,7 @@ _LONG_RING = 128
 
 
 def relay(
-    team: Team, origin: int, way: int, hops: int, block: Block, step: int = 0
+    team: Team, origin: int, way: int, hops: int, block: ElementSet, step: int = 0
 ) -> Iterator[Send]:
     """Hands `block` on `hops` times, a hop a step. `way` is 1 or -1."""
     for hop in range(hops):
@@ -40,14 +47,14 @@ def circulate(team: Team, way: int, hops: int) -> Iterator[Send]:
             yield from relay(team, origin, way, hops, team.shares[origin])
         return
     # Every step carries the smallest share, and the last also what the larger ones have more.
-    usual, before = Block([(0, least)]), [0, *accumulate(sizes * 2)]
+    usual, before = ElementSet([(0, least)]), [0, *accumulate(sizes * 2)]
     for place in range(count):
         first = (place - hops + 1) % count if way == 1 else place
         rest = before[first + hops] - before[first] - (hops - 1) * least
         yield team.send(0, place, place + way, usual)
         yield team.send(1, place, place + way, usual)._replace(repeats=hops - 3)
         yield team.send(hops - 2, place, place + way, usual)
-        yield team.send(hops - 1, place, place + way, Block([(0, rest)]))
+        yield team.send(hops - 1, place, place + way, ElementSet([(0, rest)]))
 
 
 def relaying(reach: Reach) -> dict[str, Scheme]:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from comet_sim.lowering.collectives.schedule import (
     MIRRORS,
     Algorithm,
-    Block,
+    ElementSet,
+    Placement,
     Scheme,
-    Seating,
     Send,
     Team,
     backward,
@@ -22,36 +22,36 @@ from comet_sim.lowering.collectives.schedule import (
 )
 
 
-class Table(NamedTuple):
+class RankGrid(NamedTuple):
     # Ranks, which are also places in the whole team.
     rows: Sequence[Sequence[int]]
     within: Algorithm
     across: Algorithm
 
 
-def two_phase(table_of: Callable[[Seating], Table]) -> Algorithm:
-    def undoing(seating: Seating) -> Table:
+def two_phase(table_of: Callable[[Placement], RankGrid]) -> Algorithm:
+    def undoing(placement: Placement) -> RankGrid:
         """The table whose mirror image collects as the two algorithms themselves do."""
-        table = table_of(seating)
+        table = table_of(placement)
         within, across = (
             {kind: backward(algorithm[mirror], reduces=False) for kind, mirror in MIRRORS.items()}
             for algorithm in (table.within, table.across)
         )
-        return Table(table.rows, within, across)
+        return RankGrid(table.rows, within, across)
 
     return with_mirrors(_schemes(undoing), **_schemes(table_of))
 
 
-def _schemes(table_of: Callable[[Seating], Table]) -> dict[str, Scheme]:
+def _schemes(table_of: Callable[[Placement], RankGrid]) -> dict[str, Scheme]:
     return {
-        "broadcast": lambda team: _broadcast(team, table_of(team.seating)),
-        "scatter": lambda team: _scatter(team, table_of(team.seating)),
-        "allgather": lambda team: _allgather(team, table_of(team.seating)),
-        "alltoall": lambda team: _alltoall(team, table_of(team.seating)),
+        "broadcast": lambda team: _broadcast(team, table_of(team.placement)),
+        "scatter": lambda team: _scatter(team, table_of(team.placement)),
+        "allgather": lambda team: _allgather(team, table_of(team.placement)),
+        "alltoall": lambda team: _alltoall(team, table_of(team.placement)),
     }
 
 
-def _broadcast(team: Team, table: Table) -> Iterator[Send]:
+def _broadcast(team: Team, table: RankGrid) -> Iterator[Send]:
     whole = [joined(team.shares)]
     return in_turn(
         table.across["broadcast"](Team([row[0] for row in table.rows], whole)),
@@ -59,7 +59,7 @@ def _broadcast(team: Team, table: Table) -> Iterator[Send]:
     )
 
 
-def _scatter(team: Team, table: Table) -> Iterator[Send]:
+def _scatter(team: Team, table: RankGrid) -> Iterator[Send]:
     rows = [team.part(row, [team.shares[rank] for rank in row]) for row in table.rows]
     leaders = team.part([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
     return in_turn(
@@ -67,7 +67,7 @@ def _scatter(team: Team, table: Table) -> Iterator[Send]:
     )
 
 
-def _allgather(team: Team, table: Table) -> Iterator[Send]:
+def _allgather(team: Team, table: RankGrid) -> Iterator[Send]:
     """Across first, while the blocks are small."""
     held = list(team.shares)
     across: list[Iterator[Send]] = []
@@ -91,11 +91,11 @@ def _allgather(team: Team, table: Table) -> Iterator[Send]:
     )
 
 
-def _alltoall(team: Team, table: Table) -> Iterator[Send]:
+def _alltoall(team: Team, table: RankGrid) -> Iterator[Send]:
     """A block moves along its row to its target's column, and then straight to its target."""
     columns = {rank: place for row in table.rows for place, rank in enumerate(row)}
     for row in table.rows:
-        along: dict[tuple[int, int], list[Block]] = {}
+        along: dict[tuple[int, int], list[ElementSet]] = {}
         for target, column in columns.items():
             corner = row[column % len(row)]
             blocks = [team.pairs[source][target] for source in row]

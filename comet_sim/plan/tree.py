@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from comet_sim.errors import InputError
-from comet_sim.plan.model import Frame
+from comet_sim.plan.model import TileNode
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Binding, Collective, Node, Step, Tile, walk
 from comet_sim.spec.problem import Problem
 
 
-def frames(hardware: Hardware, problem: Problem, tile: Tile) -> Frame:
+def tile_tree(hardware: Hardware, problem: Problem, tile: Tile) -> TileNode:
     if tile.step is not None:
-        return Frame(tile, [])
-    slot = -1
+        return TileNode(tile, [])
+    level_depth = -1
     if tile.temporal:
         tile = _with_spatial_tiles(tile)
     else:
-        slot = _slot(hardware, tile)
+        level_depth = _level_depth(hardware, tile)
         tile = _with_round_trips_apart(problem, tile)
-    children: list[Frame | Collective] = []
+    children: list[TileNode | Collective] = []
     for child in tile.children:
         if isinstance(child, Step):
             raise InputError(
@@ -27,32 +27,32 @@ def frames(hardware: Hardware, problem: Problem, tile: Tile) -> Frame:
                 child.place,
                 "Put it under a temporal tile of its own.",
             )
-        children.append(frames(hardware, problem, child) if isinstance(child, Tile) else child)
-    return Frame(tile, children, slot)
+        children.append(tile_tree(hardware, problem, child) if isinstance(child, Tile) else child)
+    return TileNode(tile, children, level_depth)
 
 
 def operations_under(node: Node) -> list[str]:
     return [step.operation for step in walk(node) if isinstance(step, Step)]
 
 
-def leaf_paths(frame: Frame) -> Iterator[tuple[Frame, ...]]:
-    if not frame.children:
-        yield (frame,)
-    for child in frame.children:
-        if isinstance(child, Frame):
+def leaf_paths(tile_node: TileNode) -> Iterator[tuple[TileNode, ...]]:
+    if not tile_node.children:
+        yield (tile_node,)
+    for child in tile_node.children:
+        if isinstance(child, TileNode):
             for path in leaf_paths(child):
-                yield (frame, *path)
+                yield (tile_node, *path)
 
 
-def _slot(hardware: Hardware, tile: Tile) -> int:
-    slots = {0 if e.target == CHIPS else hardware.depth(e.child) for e in tile.entries}
-    if len(slots) > 1:
+def _level_depth(hardware: Hardware, tile: Tile) -> int:
+    level_depths = {0 if e.target == CHIPS else hardware.depth(e.child) for e in tile.entries}
+    if len(level_depths) > 1:
         raise InputError(
             "the children of this spatial tile are at different depths of the hierarchy",
             tile.place,
             "Give each depth a spatial tile of its own.",
         )
-    return slots.pop()
+    return level_depths.pop()
 
 
 def _with_spatial_tiles(tile: Tile) -> Tile:

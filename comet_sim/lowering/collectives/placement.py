@@ -3,18 +3,18 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from comet_sim.errors import InputError
-from comet_sim.lowering.collectives.schedule import Seating
+from comet_sim.lowering.collectives.schedule import Placement
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
 
 
-def seating_of(machine: Machine, memories: Sequence[int]) -> Seating:
+def placement_of(machine: Machine, memories: Sequence[int]) -> Placement:
     found = [machine.memories[memory] for memory in memories]
     peers = [m for m, at in zip(memories, found, strict=True) if at.level == found[-1].level]
     if len(peers) < 2:
-        return Seating()
+        return Placement()
     joined = joining(machine, peers)
-    plain = Seating((), (), joined.wraps, joined.multicasts, joined.reduces)
+    plain = Placement((), (), joined.wraps, joined.multicasts, joined.reduces)
     if len(peers) < len(memories):
         return plain
     islands = _grouped(range(len(memories)), joined.coordinates)

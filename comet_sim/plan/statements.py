@@ -5,46 +5,46 @@ from math import prod
 
 from comet_sim.errors import InputError, Place, located
 from comet_sim.plan.factors import span
-from comet_sim.plan.frames import operations_under
-from comet_sim.plan.groups import Setting, arrange, sharded_input
-from comet_sim.plan.model import Buffer, Frame, Kind, Layout, Site
+from comet_sim.plan.groups import CollectiveScope, arrange, sharded_input
+from comet_sim.plan.model import Kind, Layout, Statement, TileBuffer, TileNode
+from comet_sim.plan.tree import operations_under
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Collective, Entry, walk
 from comet_sim.spec.problem import Problem
 
-Path = tuple[tuple[Frame, int], ...]
+Path = tuple[tuple[TileNode, int], ...]
 
 
 class Walk:
-    """Collects the sites in the order written. Every drain gets a readback, needed or not."""
+    """Collects the statements in the order written. Every drain gets a readback, needed or not."""
 
     def __init__(self, hardware: Hardware, problem: Problem, layouts: dict[str, Layout]) -> None:
         self.hardware = hardware
         self.problem = problem
         self.layouts = layouts
-        self.sites: list[Site] = []
+        self.statements: list[Statement] = []
         self.warnings: list[str] = []
         self.makers = {layout.operation.output: layout for layout in layouts.values()}
         # The buffer that a tensor is in, at each level.
-        self.current: dict[tuple[str, str], Buffer] = {}
+        self.current: dict[tuple[str, str], TileBuffer] = {}
         # How the result in a buffer is spread, once it is there.
-        self.held: dict[Buffer, Layout] = {}
+        self.held: dict[TileBuffer, Layout] = {}
         self.ran: set[str] = set()
 
-    def visit(self, frame: Frame, path: Path) -> None:
-        if not frame.children:
-            self._compute(frame, path)
+    def visit(self, tile_node: TileNode, path: Path) -> None:
+        if not tile_node.children:
+            self._compute(tile_node, path)
             return
-        moves = self._moves(frame)
+        moves = self._moves(tile_node)
         drains: list[int] = []
-        for index, child in enumerate(frame.children):
-            here = (*path, (frame, index))
+        for index, child in enumerate(tile_node.children):
+            here = (*path, (tile_node, index))
             if isinstance(child, Collective):
                 self._collective(child, here)
                 continue
             for name in operations_under(child.tile):
                 for at in (at for at, tag in moves.items() if tag == name):
-                    entry = frame.tile.entries[at]
+                    entry = tile_node.tile.entries[at]
                     if entry.tensor == self.layouts[name].operation.output:
                         drains.append(at)
                         self._transfer("readback", here, at, self.layouts[name])
@@ -55,13 +55,13 @@ class Walk:
         for at in drains:
             self._drain(here, at)
 
-    def check_outputs(self, scheduled: list[Site], place: Place) -> None:
+    def check_outputs(self, scheduled: list[Statement], place: Place) -> None:
         root, sizes = self.hardware.root, self.problem.sizes
         for name in self.problem.outputs:
             drains = [
-                site
-                for site in scheduled
-                if site.kind == "drain" and (site.writes.tensor, site.writes.level) == (name, root)
+                stmt
+                for stmt in scheduled
+                if stmt.kind == "drain" and (stmt.writes.tensor, stmt.writes.level) == (name, root)
             ]
             if self.current.get((name, root)) not in self.held:
                 self.warnings.append(located(f"no tile moves the output {name} to {root}", place))
@@ -71,12 +71,12 @@ class Walk:
                     text = f"only {moved:,} of the {whole:,} elements of {name} reach {root}"
                     self.warnings.append(located(f"{text}; `comet-sim verify` says why", place))
 
-    def _moves(self, frame: Frame) -> dict[int, str]:
+    def _moves(self, tile_node: TileNode) -> dict[int, str]:
         """The entries of a spatial tile that move data, each with the operation that it serves."""
         moves: dict[int, str] = {}
         seen = set()
-        tags = {node.tag for node in walk(frame.tile) if isinstance(node, Collective)}
-        for at, entry in enumerate(frame.tile.entries if frame.slot >= 0 else ()):
+        tags = {node.tag for node in walk(tile_node.tile) if isinstance(node, Collective)}
+        for at, entry in enumerate(tile_node.tile.entries if tile_node.level_depth >= 0 else ()):
             if entry.target == CHIPS or self.hardware.levels[entry.child].is_compute:
                 continue
             layout = self.layouts.get(entry.tag)
@@ -89,12 +89,16 @@ class Walk:
                     moves[at] = layout.operation.name
         return moves
 
-    def _buffer(self, tensor: str, level: str, user: Layout, *, new: bool = False) -> Buffer:
+    def _buffer(self, tensor: str, level: str, user: Layout, *, new: bool = False) -> TileBuffer:
         if new or (tensor, level) not in self.current:
-            self.current[tensor, level] = Buffer(tensor, user.operation.tensors[tensor].dims, level)
+            self.current[tensor, level] = TileBuffer(
+                tensor, user.operation.tensors[tensor].dims, level
+            )
         return self.current[tensor, level]
 
-    def _source(self, tensor: str, level: str, user: Layout, reader: str, place: Place) -> Buffer:
+    def _source(
+        self, tensor: str, level: str, user: Layout, reader: str, place: Place
+    ) -> TileBuffer:
         maker = self.makers.get(tensor)
         is_input = maker is None and level == self.hardware.root
         is_state = maker is not None and maker.operation.carry and tensor not in self.ran
@@ -114,9 +118,9 @@ class Walk:
         raise InputError(f"{reader} needs {tensor} in {level}, but it is not there", place, remedy)
 
     def _transfer(self, kind: Kind, path: Path, at: int, layout: Layout) -> None:
-        frame = path[-1][0]
-        entry: Entry = frame.tile.entries[at]
-        tensor, place = entry.tensor, frame.tile.place
+        tile_node = path[-1][0]
+        entry: Entry = tile_node.tile.entries[at]
+        tensor, place = entry.tensor, tile_node.tile.place
         if kind == "fill":
             source = self._source(tensor, entry.target, layout, layout.operation.name, place)
             self._warn_if_partial(source, layout, place)
@@ -129,21 +133,35 @@ class Walk:
         if kind == "drain":
             source, target = target, source
             self.held[target] = layout
-        inner = layout.path.index(frame) + 1 if frame in layout.path else len(path)
-        extents = layout.extents(inner, frame.slot)
-        self.sites.append(
-            Site(kind, frame.tile, path, layout, frame.slot, extents, (source,), target, at)
+        inner = layout.path.index(tile_node) + 1 if tile_node in layout.path else len(path)
+        extents = layout.extents(inner, tile_node.level_depth)
+        self.statements.append(
+            Statement(
+                kind,
+                tile_node.tile,
+                path,
+                layout,
+                tile_node.level_depth,
+                extents,
+                (source,),
+                target,
+                at,
+            )
         )
 
     def _drain(self, path: Path, at: int) -> None:
-        frame = path[-1][0]
-        entry = frame.tile.entries[at]
+        tile_node = path[-1][0]
+        entry = tile_node.tile.entries[at]
         maker, reader = self.makers[entry.tensor], f"the drain to {entry.target}"
-        layout = self.held[self._source(entry.tensor, entry.child, maker, reader, frame.tile.place)]
+        layout = self.held[
+            self._source(entry.tensor, entry.child, maker, reader, tile_node.tile.place)
+        ]
         # Of children that repeat one another's work, one writes the result.
         cells = list(layout.cells)
         dims = maker.operation.dims
-        cells[frame.slot] = tuple(cell for cell in cells[frame.slot] if cell.leads(dims))
+        cells[tile_node.level_depth] = tuple(
+            cell for cell in cells[tile_node.level_depth] if cell.leads(dims)
+        )
         self._transfer("drain", path, at, replace(layout, cells=tuple(cells)))
 
     def _drain_first(self, path: Path, drains: list[int], tensor: str) -> None:
@@ -151,8 +169,8 @@ class Walk:
             drains.remove(at)
             self._drain(path, at)
 
-    def _compute(self, frame: Frame, path: Path) -> None:
-        tile = frame.tile
+    def _compute(self, tile_node: TileNode, path: Path) -> None:
+        tile = tile_node.tile
         assert tile.step is not None
         layout = self.layouts[tile.step.operation]
         operation = layout.operation
@@ -170,9 +188,11 @@ class Walk:
         output = self._buffer(operation.output, levels[operation.output], layout)
         self.held[output] = layout
         self.ran.add(operation.output)
-        slot = self.hardware.depth(tile.entries[0].child)
-        extents = layout.extents(len(path), slot)
-        self.sites.append(Site("compute", tile, path, layout, slot, extents, reads, output))
+        level_depth = self.hardware.depth(tile.entries[0].child)
+        extents = layout.extents(len(path), level_depth)
+        self.statements.append(
+            Statement("compute", tile, path, layout, level_depth, extents, reads, output)
+        )
 
     def _collective(self, node: Collective, path: Path) -> None:
         users = [found for found in self.layouts.values() if node.tensor in found.operation.tensors]
@@ -184,8 +204,10 @@ class Walk:
         maker = self.makers.get(node.tensor)
         user = maker or (readers or users)[0]
         buffer = self._source(node.tensor, node.level, user, f"the {node.type}", node.place)
-        slot = self.hardware.depth(node.level)
-        at = Setting(node, tuple(f for f, _ in path), slot, span(self.hardware, node), buffer.dims)
+        level_depth = self.hardware.depth(node.level)
+        at = CollectiveScope(
+            node, tuple(f for f, _ in path), level_depth, span(self.hardware, node), buffer.dims
+        )
         if buffer in self.held:
             held = self.held[buffer]
             wanted = readers[0] if readers else None
@@ -193,11 +215,21 @@ class Walk:
             extents = at.extents(self.held[buffer] if "gather" in node.type else held)
         else:
             held, groups, extents = user, sharded_input(at, user), at.extents(user)
-        self.sites.append(
-            Site("collective", node, path, held, slot, extents, (buffer,), buffer, groups=groups)
+        self.statements.append(
+            Statement(
+                "collective",
+                node,
+                path,
+                held,
+                level_depth,
+                extents,
+                (buffer,),
+                buffer,
+                groups=groups,
+            )
         )
 
-    def _warn_if_partial(self, buffer: Buffer, reader: Layout, place: Place) -> None:
+    def _warn_if_partial(self, buffer: TileBuffer, reader: Layout, place: Place) -> None:
         held = self.held.get(buffer)
         if held is None or held.operation.output != buffer.tensor:
             return
@@ -205,7 +237,7 @@ class Walk:
             return
         cells = held.cells[: self.hardware.depth(buffer.level) + 1]
         for dim in held.operation.reduced_dims:
-            if any(cell.offsets.get(dim) for slot in cells for cell in slot):
+            if any(cell.offsets.get(dim) for shares in cells for cell in shares):
                 text = (
                     f"{reader.operation.name} reads {buffer.tensor} in {buffer.level}, where it is "
                     f"only a partial result: {dim} is spread over instances, and nothing has "
@@ -214,6 +246,6 @@ class Walk:
                 self.warnings.append(located(text, place))
 
 
-def _elements_moved(site: Site) -> int:
-    tiles = site.runs() * len(site.layout.instances(site.slot, ()))
-    return tiles * prod(site.extents[dim] for dim in site.writes.dims)
+def _elements_moved(stmt: Statement) -> int:
+    tiles = stmt.runs() * len(stmt.layout.instances(stmt.level_depth, ()))
+    return tiles * prod(stmt.extents[dim] for dim in stmt.writes.dims)
