@@ -1,4 +1,4 @@
-"""Predicted against measured, for each set of measurements of Tenstorrent's Wormhole."""
+"""Predicted against measured, for each set of measurements of a real chip."""
 
 from argparse import ArgumentParser
 from pathlib import Path
@@ -29,7 +29,7 @@ def print_errors(name, points):
 
 def plot(name, points):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
-    figure.suptitle(f"Wormhole, {name}")
+    figure.suptitle(f"{SETS[name].chip}, {name}")
     times, errors = figure.subplots(1, 2, sharex=True)
     for (family, members), marker in zip(by_family(points).items(), "os^Dv<", strict=False):
         measured = [point.measured_ns / 1e3 for point in members]
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--plots", type=Path, metavar="DIR", help="write accuracy-SET.png here")
     args = parser.parse_args()
     for name in args.only or SETS:
-        points = list(SETS[name]({}))
+        points = SETS[name].points()
         for point in points if args.cases else ():
             print(
                 f"{point.case:<80}{point.measured_ns:>14,.0f} ns{point.predicted_ns:>14,.0f} ns"

@@ -31,7 +31,7 @@ STEP = 0.03
 def run(name, changes):
     """One set, with the logarithm of each parameter changed by so much."""
     values = {key: FITTED[key][0] * np.exp(change) for key, change in changes.items()}
-    return list(SETS[name]({key: f"{value:.6g}" for key, value in values.items()}))
+    return SETS[name].points({key: f"{value:.6g}" for key, value in values.items()})
 
 
 def misses(points):

@@ -1,7 +1,12 @@
-"""Each set of Wormhole measurements, beside what comet-sim predicts for it."""
+"""Each set of measurements of a real chip, beside what comet-sim predicts for it.
+
+To add a set, write a function that takes rows of its CSV file and yields a `Point` for each, and
+list it in `SETS`. `tests/accuracy` then asks for a sample of it to hold.
+"""
 
 import csv
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from math import isqrt
 from statistics import median
@@ -35,18 +40,32 @@ class Point(NamedTuple):
         return self.predicted_ns / self.measured_ns - 1
 
 
-def rows_of(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+class MeasurementSet(NamedTuple):
+    chip: str
+    # The CSV file, within the reference data.
+    path: str
+    # Takes rows and `--set` values, and yields a `Point` for each row.
+    predict: Callable
+    # Whether a row of the file belongs to this set.
+    includes: Callable = lambda row: True
+
+    def rows(self):
+        lines = reference(self.path).read_text(encoding="utf-8-sig").splitlines()
+        return list(filter(self.includes, csv.DictReader(lines)))
+
+    def points(self, settings=None, sample=slice(None)):
+        """The predictions for all rows, or for the slice `sample` of them."""
+        return list(self.predict(self.rows()[sample], settings or {}))
 
 
 def time_ns(job):
     return comet_sim.simulate(job).cycles / job.hardware.frequency_ghz
 
 
-def traces(settings):
+def traces(rows, settings):
     folder = reference("wormhole-noc-traces")
     job = comet_sim.load(arch="wormhole", constants=settings)
-    for row in rows_of(folder / "index.csv"):
+    for row in rows:
         replay = read_noc_trace(folder / "traces" / f"{row['trace']}.json", job.hardware)
         predicted = time_ns(replace(job, replay=replay))
         family = "DRAM to L1" if row["family"] == "dram_to_l1" else "L1 to L1"
@@ -54,24 +73,24 @@ def traces(settings):
         yield Point(family, group, row["trace"], float(row["measured_cycles"]), predicted)
 
 
-def collectives(settings):
+def collectives(rows, settings):
     """The column `memory` goes unused: a collective between chips runs from DRAM to DRAM."""
     curves = defaultdict(list)
-    for row in rows_of(reference("wormhole-collectives") / "collectives.csv"):
+    for row in rows:
         curves[row["op"], row["topology"], row["chips"]].append(row)
-    for (op, topology, chips), rows in curves.items():
+    for (op, topology, chips), curve in curves.items():
         job = comet_sim.load(arch="wormhole", constants=settings, chips=chips, topology=topology)
-        sizes = [int(row["size_bytes"]) for row in rows]
+        sizes = [int(row["size_bytes"]) for row in curve]
         work = read_exchange(from_data({"type": op, "bytes": sizes[0]}, "").table([]), job.hardware)
         timed = time_collective(job.hardware, work, sizes, ["auto"])["rows"]
         group = f"{work.kind}, {topology} of {chips}"
-        for row, found in zip(rows, timed, strict=True):
+        for row, found in zip(curve, timed, strict=True):
             case = f"{group}, {found['bytes']} B in {row['memory']}, by {found['algorithm']}"
             yield Point(work.kind, group, case, float(row["time_us"]) * 1e3, found["time_us"] * 1e3)
 
 
-def matmuls(settings):
-    for row in rows_of(reference("wormhole-matmul") / "matmul.csv"):
+def matmuls(rows, settings):
+    for row in rows:
         given = {key: text for key, text in row.items() if key not in ("time_ns", "tflops")}
         job = comet_sim.load(
             arch="wormhole", workload="multicast-matmul", constants=settings | given
@@ -81,30 +100,31 @@ def matmuls(settings):
         yield Point(family, shape, " ".join(given.values()), float(row["time_ns"]), time_ns(job))
 
 
-def one_core(settings):
-    return _microbenchmarks(settings, several=False)
-
-
-def several_cores(settings):
-    """Leaves out the rows with more than `MOST_READS` reads."""
-    return _microbenchmarks(settings, several=True)
-
-
-def _microbenchmarks(settings, several):
+def microbenchmarks(rows, settings):
     job = comet_sim.load(arch="wormhole", constants=settings)
-    path = reference("wormhole-noc-microbench") / "noc_latencies_wormhole_subset.csv"
-    for row in rows_of(path):
-        if row["pattern"].startswith("one") != several:
-            kind = "read" if "from" in row["pattern"] else "write"
-            family = row["mechanism"].replace("_", " ") if "multi" in row["mechanism"] else kind
-            family += " in L1" if row["memory"] == "L1" else " in DRAM"
-            *kept, size, _ = row.values()
-            group = " ".join(kept)
-            replay = _program(row, kind)
-            calls = len(replay.processors) * int(row["num_transactions"])
-            if kind == "write" or calls <= MOST_READS:
-                predicted = _median_end(replace(job, replay=replay))
-                yield Point(family, group, f"{group} {size}", float(row["cycles"]), predicted)
+    for row in rows:
+        kind = _call_kind(row)
+        family = row["mechanism"].replace("_", " ") if "multi" in row["mechanism"] else kind
+        family += " in L1" if row["memory"] == "L1" else " in DRAM"
+        *kept, size, _ = row.values()
+        group = " ".join(kept)
+        replay = _program(row, kind)
+        predicted = _median_end(replace(job, replay=replay))
+        yield Point(family, group, f"{group} {size}", float(row["cycles"]), predicted)
+
+
+def _call_kind(row):
+    return "read" if "from" in row["pattern"] else "write"
+
+
+def _has_one_issuer(row):
+    return row["pattern"].startswith("one")
+
+
+def _has_several_issuers(row):
+    """Leaves out the rows with more than `MOST_READS` reads."""
+    calls = len(_placement(row)[0]) * int(row["num_transactions"])
+    return not _has_one_issuer(row) and (_call_kind(row) == "write" or calls <= MOST_READS)
 
 
 def _median_end(job):
@@ -161,10 +181,13 @@ def _placement(row):
     return [issuer] if pattern.startswith("one") else peers, peers
 
 
+_NOC_LATENCIES = "wormhole-noc-microbench/noc_latencies_wormhole_subset.csv"
 SETS = {
-    "traces": traces,
-    "collectives": collectives,
-    "matmul": matmuls,
-    "one-core": one_core,
-    "several-cores": several_cores,
+    "traces": MeasurementSet("Wormhole", "wormhole-noc-traces/index.csv", traces),
+    "collectives": MeasurementSet("Wormhole", "wormhole-collectives/collectives.csv", collectives),
+    "matmul": MeasurementSet("Wormhole", "wormhole-matmul/matmul.csv", matmuls),
+    "one-core": MeasurementSet("Wormhole", _NOC_LATENCIES, microbenchmarks, _has_one_issuer),
+    "several-cores": MeasurementSet(
+        "Wormhole", _NOC_LATENCIES, microbenchmarks, _has_several_issuers
+    ),
 }
