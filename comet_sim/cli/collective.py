@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
     from comet_sim.formats.values import Value
     from comet_sim.formats.yamlfile import from_data
     from comet_sim.studies.collective import ALL, time_collective
-    from comet_sim.views.collective import table
+    from comet_sim.views.text.collective import table
 
     # On one chip, --topology is that of the participants' network, which is not yet known.
     origin = load_origin(Namespace(**vars(args) | {"topology": None}))
@@ -88,8 +88,8 @@ def _listed(arguments: list[str] | tuple[str, ...]) -> list[str]:
 
 
 def _save(found: dict[str, Any], folder: Path) -> None:
-    from comet_sim.views.collective import plot
     from comet_sim.views.plots.canvas import rendered
+    from comet_sim.views.plots.collective import plot
 
     with replacing(folder / "collective.json") as temporary:
         temporary.write_text(json.dumps({"format": 1} | found, indent=2) + "\n", encoding="utf-8")

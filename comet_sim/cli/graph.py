@@ -10,8 +10,10 @@ from comet_sim.formats.shipped import find, shipped
 from comet_sim.frontends.grouping.groups import group
 from comet_sim.frontends.mlir.source import read_module
 from comet_sim.frontends.mlir.tosa.read import read_model, skipped
+from comet_sim.views.annotated_mlir import annotated
+from comet_sim.views.plots.graph import graph_dot
 from comet_sim.views.readable import plain
-from comet_sim.views.text.graph import annotated, graph_dot, graph_json, graph_table
+from comet_sim.views.text.graph import graph_json, graph_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from comet_sim.machine.build import build_machine
 from comet_sim.mapper.search import climb, run
 from comet_sim.mapper.search.bounds import mapping_bound, problem_bound
 from comet_sim.mapper.search.run import prepare
-from comet_sim.views.search import plot
+from comet_sim.views.plots.search import plot
 from tests.reference import comet_cases, reference
 from tests.small_jobs import built, gemm_problem, gemm_template, run_cli, written
 

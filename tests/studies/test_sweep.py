@@ -11,7 +11,6 @@ import yaml
 import comet_sim
 from comet_sim.formats import shipped
 from comet_sim.studies.sweep import points
-from comet_sim.views import sweep as views
 from comet_sim.views.plots.canvas import rendered
 from tests.small_jobs import built, gemm_problem, gemm_template, run_cli, written
 
@@ -39,7 +38,7 @@ def job():
 @pytest.fixture
 def unplotted(monkeypatch):
     """A plot takes longer than these sweeps do."""
-    monkeypatch.setattr(views, "plot", lambda *_: None)
+    monkeypatch.setattr("comet_sim.views.plots.sweep.plot", lambda *_: None)
     monkeypatch.setattr("comet_sim.views.plots.canvas.rendered", lambda *_: b"")
 
 

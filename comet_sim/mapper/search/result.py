@@ -15,7 +15,7 @@ from comet_sim.mapper.search.trials import Point, Space
 from comet_sim.run.result import Result
 from comet_sim.spec.job import Job
 from comet_sim.verify.check import Verdict
-from comet_sim.views import search as views
+from comet_sim.views.text.search import summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +45,9 @@ class SearchResult:
 
     def plot(self) -> Figure:
         """Energy against latency for every mapping simulated, with the front."""
-        return views.plot(self._figures)
+        from comet_sim.views.plots.search import plot
+
+        return plot(self._figures)
 
     def save(self, directory: str | PathLike[str]) -> list[Path]:
         """Writes the best mapping, the figures, the plot, and the report of the best run."""
@@ -72,7 +74,7 @@ class SearchResult:
         self._space.write_tuned(Path(path), self._point)
 
     def __str__(self) -> str:
-        return views.summary(self._figures, self.verdict.passed, self.verdict.scope)
+        return summary(self._figures, self.verdict.passed, self.verdict.scope)
 
     def __repr__(self) -> str:
         return f"<SearchResult: {self.best.cycles:,} cycles>"

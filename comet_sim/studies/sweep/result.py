@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from comet_sim.views import sweep as views
+from comet_sim.views.text.sweep import csv_text, summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,14 +33,16 @@ class SweepResult:
         }
 
     def to_csv(self) -> str:
-        return views.csv_text(self.rows)
+        return csv_text(self.rows)
 
     def plot(self) -> Figure:
         """Time and energy: lines over a numeric axis if there is one, and otherwise bars."""
-        return views.plot(self.axes, self.rows)
+        from comet_sim.views.plots.sweep import plot
+
+        return plot(self.axes, self.rows)
 
     def __str__(self) -> str:
-        return views.summary(self.axes, self.rows)
+        return summary(self.axes, self.rows)
 
     def __repr__(self) -> str:
         return f"<SweepResult: {len(self.rows)} points>"

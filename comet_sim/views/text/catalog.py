@@ -4,7 +4,7 @@ import textwrap
 from typing import Any
 
 from comet_sim.views.readable import plain
-from comet_sim.views.text.hardware import columns
+from comet_sim.views.text.layout import section
 
 Json = dict[str, Any]
 
@@ -43,7 +43,7 @@ def workload_text(found: Json) -> str:
         )
         for each in found.get("operations", ())
     ]
-    lines += columns(("Operation", "output", "computes", "points"), rows, names=(0, 1, 2))
+    lines += section(("Operation", "output", "computes", "points"), rows, left=(0, 1, 2))
     if found["constants"]:
         lines += ["", "Change a constant with --set NAME=VALUE."]
     return "\n".join(lines).rstrip()

@@ -8,7 +8,8 @@ from comet_sim.program.time import whole_cycles
 from comet_sim.report.compare.ranking import MEASURES, Entrant, Standing
 from comet_sim.report.compare.sides import Row, Side, Step
 from comet_sim.views import readable
-from comet_sim.views.text.estimate import extension_lines, number, paragraphs, table
+from comet_sim.views.text.estimate import extension_lines
+from comet_sim.views.text.layout import number, paragraphs, table
 
 _WIDTH = 100
 _MEASURES = {"cycles": "printed total", "root_cycles": "root cost", "simulated": "simulation"}

@@ -1,27 +1,8 @@
 """COMET's estimate as text. It imports little, so that `estimate` starts quickly."""
 
-from collections.abc import Sequence
-
 from comet_sim.analytic.comet.energy import NETWORK
 from comet_sim.analytic.estimate import Estimate
-from comet_sim.views.readable import plain
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """The first column is set to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in (header, *rows)
-    ]
-
-
-def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}"
-
-
-def paragraphs(*blocks: Sequence[str]) -> str:
-    return "\n\n".join("\n".join(map(plain, block)) for block in blocks if block)
+from comet_sim.views.text.layout import number, paragraphs, table
 
 
 def estimate_text(estimate: Estimate) -> str:
@@ -39,7 +20,7 @@ def estimate_text(estimate: Estimate) -> str:
 
 
 def comet_text(estimate: Estimate, with_network: bool) -> str:
-    """With the lines of COMET's report that scripts search for, spelt as COMET spells them."""
+    """The estimate, ending in COMET's lines of totals, spelt alike since scripts look for them."""
     energy_pj = estimate.energy_pj - (0 if with_network else estimate.noc_energy_pj)
     totals = [
         f"********* Total Cycles = {estimate.cycles}",

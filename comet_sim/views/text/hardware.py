@@ -3,7 +3,7 @@
 Rates are read from the machine that the simulator uses, not from the file.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from comet_sim.machine.build import build_machine
@@ -13,12 +13,13 @@ from comet_sim.machine.ports import port_limits
 from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.spec.hardware import Hardware, UnitType
 from comet_sim.views import readable
+from comet_sim.views.text.layout import section
 
 Json = dict[str, Any]
 
 
 def hardware_figures(hardware: Hardware) -> Json:
-    """Counts and totals are those of all the chips together."""
+    """The JSON of `show` for hardware. Counts and totals cover all the chips together."""
     levels = hardware.levels.values()
     units = {level.name: _unit(hardware, level.name) for level in levels if level.is_compute}
     memories = {
@@ -26,7 +27,7 @@ def hardware_figures(hardware: Hardware) -> Json:
     }
     peak = sum(unit["instances"] * unit["macs_per_cycle"] for unit in units.values())
     on_chip = [memory for name, memory in memories.items() if name != hardware.root]
-    # A core is what holds units: the most numerous memory that feeds one.
+    # Cores are counted as the instances of the most numerous memory that feeds a compute unit.
     feeding = [parent for parent, child in hardware.connections if child in units] or memories
     return {
         "name": hardware.name,
@@ -98,7 +99,7 @@ def _networks(machine: Machine) -> Iterator[tuple[str, Json]]:
 
 
 def hardware_text(found: Json) -> str:
-    """`found` is from `hardware_figures`."""
+    """The result of `hardware_figures` as a headline and three tables."""
     chips, peak, clock = found["chips"], found["peak_macs_per_cycle"], found["frequency_ghz"]
     size = f"{found['cores_per_chip']:,} cores"
     if chips > 1:
@@ -113,16 +114,16 @@ def hardware_text(found: Json) -> str:
         (name, f"{u['instances']:,}", f"{u['macs_per_cycle']:,.6g}", f"{u['model']} {u['shape']}")
         for name, u in found["units"].items()
     ]
-    lines += columns(("Unit", "count", "MACs/cycle", ""), units, names=(0, 3))
+    lines += section(("Unit", "count", "MACs/cycle", ""), units, left=(0, 3))
     memories = [row for item in found["memories"].items() for row in _memory_rows(*item)]
-    lines += columns(("Memory", "count", "size", "port", "B/cycle"), memories, names=(0, 3))
+    lines += section(("Memory", "count", "size", "port", "B/cycle"), memories, left=(0, 3))
     networks = [_network_row(*item) for item in found["networks"].items()]
     header = ("Network", "count", "topology", "link B/cycle", "hop cycles", "bisection B/cycle", "")
-    return "\n".join(lines + columns(header, networks, names=(0, 2, 6)))
+    return "\n".join(lines + section(header, networks, left=(0, 2, 6)))
 
 
 def _memory_rows(name: str, memory: Json) -> Iterator[tuple[str, ...]]:
-    """One row for each way in or out: `read to X` and `write from X` share it where they agree."""
+    """A row for each port. `read to X` and `write from X` share one if their rates are equal."""
     ways: dict[tuple[str, float], dict[str, int]] = {}
     for port, rate in memory["port_bytes_per_cycle"].items():
         port = port.rpartition(" port ")[0] or port
@@ -151,19 +152,3 @@ def _network_row(name: str, network: Json) -> tuple[str, ...]:
         f"{network['bisection_bytes_per_cycle']:,.6g}",
         ", ".join(ability for ability in ("multicast", "reduction") if network[ability]),
     )
-
-
-def columns(
-    header: Sequence[str], rows: Sequence[Sequence[str]], names: Sequence[int] = (0, 1)
-) -> list[str]:
-    """A table after an empty line, never cut short. Columns in `names` are set to the left."""
-    cells = [[readable.plain(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(widths[index]) if index in names else cell.rjust(widths[index])
-            for index, cell in enumerate(row)
-        ).rstrip()
-        for row in cells
-    ]
-    return ["", *lines] if rows else []

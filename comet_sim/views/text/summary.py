@@ -5,7 +5,7 @@ import textwrap
 from comet_sim.report.figures import figures
 from comet_sim.report.report import Report
 from comet_sim.views.readable import plain
-from comet_sim.views.text import tables
+from comet_sim.views.text import layout, tables
 from comet_sim.views.text.tables import Table
 
 WIDTH = 100
@@ -27,7 +27,7 @@ def summary(report: Report) -> str:
     networks = _laid_out(tables.networks(found), 4)
     slowest = _laid_out(slowed._replace(rows=slowed.rows[:_MOST_SLOWDOWNS]), _MOST_SLOWDOWNS)
     room = HEIGHT - len(lines) - len(footer) - 2
-    # The rows of a model's groups say more than these two tables, if there is no room for all.
+    # If the screen cannot hold everything, a model's groups displace these two tables.
     many_workloads = sum(group["macs"] > 0 for group in found["groups"].values()) > 2
     if not many_workloads or len(networks + slowest) + len(groups.rows) <= room:
         lines += networks + slowest
@@ -42,24 +42,11 @@ def _wrapped(lead: str, value: str) -> list[str]:
 
 
 def _laid_out(table: Table, most_lines: int) -> list[str]:
+    """A table cut to `most_lines` rows, of which the last counts any that were left out."""
     if not table.rows:
         return []
     shown = table.rows if len(table.rows) <= most_lines else table.rows[: most_lines - 1]
-    rows = [[plain(cell) for cell in row] for row in (table.header, *shown)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
-        widths[widths.index(max(widths))] -= 1
-    # A list of causes reads better cut at its end than in its middle.
-    for row in rows:
-        if len(row[-1]) > widths[-1]:
-            row[-1] = row[-1][: widths[-1] - 2] + ".."
-    lines = [""]
-    for row in rows:
-        cells = (
-            plain(cell, width).ljust(width) if index in table.names else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        lines.append("  ".join(cells).rstrip())
+    lines = ["", *layout.table(table.header, shown, table.names, WIDTH)]
     if hidden := len(table.rows) - len(shown):
         lines.append(f"... and {hidden:,} more: see --json, or report.html from --out")
     return lines

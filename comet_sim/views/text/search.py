@@ -1,17 +1,12 @@
-"""A search's findings as text, and its latency-energy front as a plot."""
-
-from __future__ import annotations
+"""A search's findings as text."""
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from comet_sim.views import readable
-from comet_sim.views.text.estimate import paragraphs, table
+from comet_sim.views.text.layout import paragraphs, table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_OBJECTIVES = {"latency": "latency", "energy": "energy", "edp": "latency x energy"}
+OBJECTIVE_NAMES = {"latency": "latency", "energy": "energy", "edp": "latency x energy"}
 _ENDINGS = {
     "exhausted": "That was the whole space, so this is its best.",
     "converged": "It stopped when further rounds gained nothing.",
@@ -27,7 +22,7 @@ _MOST_ROWS = 10
 
 
 def summary(found: dict[str, Any], passed: bool, scope: str) -> str:
-    chosen, objective = found["chosen"], _OBJECTIVES[found["objective"]]
+    chosen, objective = found["chosen"], OBJECTIVE_NAMES[found["objective"]]
     caps = [readable.energy(cap) for cap in [found["max_energy_pj"]] if cap]
     caps += [readable.power(cap) for cap in [found["max_power_mw"]] if cap]
     bound = (
@@ -86,41 +81,3 @@ def _front(front: list[dict[str, Any]]) -> list[str]:
         for index in shown
     ]
     return table(("Latency-energy front", "cycles", "energy (pJ)", "power"), rows)
-
-
-def plot(found: dict[str, Any]) -> Figure:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
-
-    figure = Figure(figsize=(8, 4.6), layout="constrained")
-    axes = figure.subplots()
-    cycles, energy_pj = zip(*found["points"], strict=True)
-    # Far-off mappings would squeeze the front into a corner.
-    across, up = _range(found, "cycles"), _range(found, "energy_pj")
-    beyond = sum(x > across[1] or y > up[1] for x, y in found["points"])
-    label = "simulated" + f"\n({beyond} off the chart)" * (beyond > 0)
-    axes.scatter(cycles, energy_pj, s=14, color="#aab2bf", label=label)
-    cycles, energy_pj = zip(*((p["cycles"], p["energy_pj"]) for p in found["front"]), strict=True)
-    axes.step(cycles, energy_pj, "o-", where="post", color="C0", markersize=4, label="front")
-    marks = (("chosen", "best", "*", "C1"), ("comet_pick", "COMET's pick", "s", "C4"))
-    for key, label, marker, colour in marks:
-        if point := found[key]:
-            at = point["cycles"], point["energy_pj"]
-            axes.plot(*at, marker, markersize=14, fillstyle="none", color=colour, label=label)
-    axes.axvline(found["lower_bound_cycles"], color="black", lw=0.8, ls=":", label="lower bound")
-    axes.axhline(found["lower_bound_energy_pj"], color="black", lw=0.8, ls=":")
-    axes.set(xlabel="latency (cycles)", ylabel="energy")
-    axes.set_title(f"Search for least {_OBJECTIVES[found['objective']]}")
-    axes.set(xlim=across, ylim=up)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.yaxis.set_major_formatter(lambda pj, _: EngFormatter("J").format_data(pj * 1e-12))
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper", frameon=False)
-    return figure
-
-
-def _range(found: dict[str, Any], key: str) -> tuple[float, float]:
-    least = found[f"lower_bound_{key}"]
-    most = max(1, *(point[key] for point in (*found["front"], found["comet_pick"]) if point))
-    margin = max(most - least, 0.05 * most)
-    return max(0, least - 0.1 * margin), most + 0.6 * margin

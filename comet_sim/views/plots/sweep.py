@@ -1,66 +1,22 @@
-"""A sweep's rows as CSV, as text and as a plot."""
+"""A sweep's time and energy: lines along a numeric axis if it has one, and otherwise bars."""
 
-from __future__ import annotations
-
-import csv
-import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from comet_sim.views import readable
-from comet_sim.views.text.estimate import paragraphs, table
+from comet_sim.views.text.sweep import Row, point_name
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-Row = dict[str, Any]
-
-_MOST_ROWS = 40
 _MOST_SERIES = 20
 _MOST_GROUPS = 30
 _PANELS = {"time_us": ("time", "s", 1e-6), "energy_pj": ("energy", "J", 1e-12)}
 
 
-def csv_text(rows: Sequence[Row]) -> str:
-    buffer = io.StringIO()
-    lines = [*map(list, rows[:1]), *(list(row.values()) for row in rows)]
-    csv.writer(buffer).writerows([_inert(cell) for cell in line] for line in lines)
-    return buffer.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads it."""
-    if not isinstance(cell, str):
-        return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + readable.plain(cell)
-
-
-def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
-    cells = []
-    for row in rows[:_MOST_ROWS]:
-        figures = ["failed", "", "", ""]
-        if row["status"] == "ok":
-            figures = [f"{row['cycles']:,}", readable.duration(row["time_us"])]
-            figures += [readable.energy(row["energy_pj"]), readable.power(row["power_mw"])]
-        cells.append([*(readable.plain(str(row[axis]), 30) for axis in axes), *figures])
-    lines = table((*axes, "cycles", "time", "energy", "power"), cells)
-    if len(rows) > _MOST_ROWS:
-        lines.append(f"... and {len(rows) - _MOST_ROWS:,} more")
-    failed = [f"{_name(axes, row)} failed: {row['error']}" for row in rows if row["error"]]
-    more = [f"... and {len(failed) - 5:,} more failed"] if len(failed) > 5 else []
-    return paragraphs(lines, failed[:5] + more)
-
-
-def _name(axes: Sequence[str], row: Row) -> str:
-    named = (row[a] if a in ("design", "workload", "arch") else f"{a}={row[a]}" for a in axes)
-    return readable.plain(", ".join(map(str, named)), 50)
-
-
 def plot(axes: Sequence[str], rows: Sequence[Row]) -> Figure:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     values = {axis: list(dict.fromkeys(row[axis] for row in rows)) for axis in axes}
     varied = [axis for axis in axes if len(values[axis]) > 1] or list(axes)
     numeric = [axis for axis in varied if not any(isinstance(v, str) for v in values[axis])]
@@ -82,9 +38,9 @@ def plot(axes: Sequence[str], rows: Sequence[Row]) -> Figure:
         figure.suptitle("; ".join([readable.plain(f"Sweep over {', '.join(varied)}", 70), *notes]))
         for panel, key in zip(figure.subplots(1, 2), _PANELS, strict=True):
             handles = (_lines if numeric else _bars)(panel, shown, across, key)
-            _dress(panel, across, key, [row[key] for own in shown for row in own if row[key]])
+            _label_axes(panel, across, key, [row[key] for own in shown for row in own if row[key]])
         if others:
-            names = [_name(others, own[0]) for own in shown]
+            names = [point_name(others, own[0]) for own in shown]
             figure.legend(handles, names, loc="outside right center", frameon=False, fontsize=9)
     return figure
 
@@ -119,9 +75,7 @@ def _bars(panel: Axes, series: list[list[Row]], across: str, key: str) -> list[A
     return handles
 
 
-def _dress(panel: Axes, across: str, key: str, figures: list[float]) -> None:
-    from matplotlib.ticker import EngFormatter, NullFormatter
-
+def _label_axes(panel: Axes, across: str, key: str, figures: list[float]) -> None:
     name, unit, scale = _PANELS[key]
     if figures and max(figures) > 30 * min(figures):
         panel.set_yscale("log")

@@ -1,46 +1,18 @@
-"""A collective's times as a table, and as a plot across algorithms."""
+"""A collective's time and bus bandwidth against its size, with a curve for each algorithm."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from matplotlib.figure import Figure
 
 from comet_sim.spec.collective import ALGORITHMS, AUTO
 from comet_sim.views import readable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from comet_sim.views.text.collective import title
 
 # Algorithms often tie, so each has a hollow marker of its own as well as a colour.
 _MARKERS = "osD^v<>phX"
 
 
-def title(found: dict[str, Any]) -> str:
-    line = f"{found['collective']} among {found['participants']} x {found['level']}"
-    line += f" on {found['hardware']}"
-    if found["groups"] > 1:
-        line += f", {found['groups']} groups at once"
-    if found["chunks"] > 1:
-        line += f", in {found['chunks']} chunks"
-    return readable.plain(line)
-
-
-def table(found: dict[str, Any]) -> str:
-    names = [row["algorithm"] + " (auto)" * (row["requested"] == AUTO) for row in found["rows"]]
-    width = max([25, *map(len, names)])
-    columns = "{:>10}  {:<" + str(width) + "}  {:>15}  {:>13}  {:>11}  {:>11}"
-    header = columns.format("size", "algorithm", "cycles", "time (us)", "algbw GB/s", "busbw GB/s")
-    lines = [title(found), "", header]
-    for row, name in zip(found["rows"], names, strict=True):
-        figures = (f"{row[key]:,.3f}" for key in ("time_us", "algorithm_gb_per_s", "bus_gb_per_s"))
-        lines.append(
-            columns.format(readable.size(row["bytes"]), name, f"{row['cycles']:,}", *figures)
-        )
-    return "\n".join(lines)
-
-
 def plot(found: dict[str, Any]) -> Figure:
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     figure.suptitle(title(found), parse_math=False)
     curves: dict[str, list[dict[str, Any]]] = {}

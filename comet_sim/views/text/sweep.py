@@ -1,0 +1,48 @@
+"""A sweep's rows as CSV and as a table."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from comet_sim.views import readable
+from comet_sim.views.text.layout import paragraphs, table
+
+Row = dict[str, Any]
+
+_MOST_ROWS = 40
+
+
+def csv_text(rows: Sequence[Row]) -> str:
+    buffer = io.StringIO()
+    lines = [*map(list, rows[:1]), *(list(row.values()) for row in rows)]
+    csv.writer(buffer).writerows([_inert(cell) for cell in line] for line in lines)
+    return buffer.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """The cell, after an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + readable.plain(cell)
+
+
+def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
+    cells = []
+    for row in rows[:_MOST_ROWS]:
+        figures = ["failed", "", "", ""]
+        if row["status"] == "ok":
+            figures = [f"{row['cycles']:,}", readable.duration(row["time_us"])]
+            figures += [readable.energy(row["energy_pj"]), readable.power(row["power_mw"])]
+        cells.append([*(readable.plain(str(row[axis]), 30) for axis in axes), *figures])
+    lines = table((*axes, "cycles", "time", "energy", "power"), cells)
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"... and {len(rows) - _MOST_ROWS:,} more")
+    failed = [f"{point_name(axes, row)} failed: {row['error']}" for row in rows if row["error"]]
+    more = [f"... and {len(failed) - 5:,} more failed"] if len(failed) > 5 else []
+    return paragraphs(lines, failed[:5] + more)
+
+
+def point_name(axes: Sequence[str], row: Row) -> str:
+    named = (row[a] if a in ("design", "workload", "arch") else f"{a}={row[a]}" for a in axes)
+    return readable.plain(", ".join(map(str, named)), 50)
