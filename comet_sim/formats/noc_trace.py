@@ -35,14 +35,14 @@ def read_noc_trace(path: str | os.PathLike[str], hardware: Hardware) -> NocTrace
     events = [_Event(item, number, file) for number, item in enumerate(_items(file), 1)]
     chip = _Chip(hardware, Place(file))
     origin = min(event.timestamp for event in events)
-    threads: dict[tuple[Peer, str], _Thread] = {}
+    threads: dict[tuple[Peer, str], _ProcessorCalls] = {}
     for event in events:
         if event.timestamp - origin > MAX_CYCLES:
             raise event.error(f"comes more than {MAX_CYCLES:.0e} cycles after the first")
         # The profiler's notes of its own work belong to no processor.
         if name := event.text("proc"):
             key = chip.core(event), name.upper()
-            threads.setdefault(key, _Thread(origin)).add(event, chip)
+            threads.setdefault(key, _ProcessorCalls(origin)).add(event, chip)
         elif "type" in event.fields:
             raise event.error("has a type but an empty proc")
     devices = {str(e.fields[key]) for e in events for key in e.fields if key.endswith("device_id")}
@@ -165,7 +165,7 @@ class _Chip:
 
 
 @dataclass
-class _Thread:
+class _ProcessorCalls:
     # The timestamp of the latest event.
     now: int
     calls: list[Call] = field(default_factory=list)

@@ -131,7 +131,7 @@ def _unique(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
 
 
 @dataclass
-class _Open:
+class _OpenCollection:
     """A list or a map whose end has not been read yet."""
 
     is_map: bool
@@ -150,7 +150,7 @@ class _Composer:
     def __init__(self, file: str) -> None:
         self.file = file
         self.nodes = 0
-        self.stack = [_Open(False, Place(file, 1), "the file", None, 0)]
+        self.stack = [_OpenCollection(False, Place(file, 1), "the file", None, 0)]
         # For each anchor, its value, its count of nodes and its height.
         self.anchors: dict[str, tuple[Value, int, int]] = {}
 
@@ -163,7 +163,7 @@ class _Composer:
                 is_map = isinstance(event, yaml.MappingStartEvent)
                 place, name = self._slot(event)
                 check_limits(self.nodes, len(self.stack), place)
-                self.stack.append(_Open(is_map, place, name, event.anchor, self.nodes))
+                self.stack.append(_OpenCollection(is_map, place, name, event.anchor, self.nodes))
             elif isinstance(event, yaml.CollectionEndEvent):
                 self._close(self.stack.pop())
             elif isinstance(event, yaml.AliasEvent):
@@ -194,7 +194,7 @@ class _Composer:
         value, nodes, height = self.anchors[event.anchor]
         self._add(Value(value.content, place, name), None, nodes, height)
 
-    def _close(self, ended: _Open) -> None:
+    def _close(self, ended: _OpenCollection) -> None:
         content: Content = tuple(ended.items)
         if ended.is_map:
             content = _unique((value.name, value) for value in ended.items[1::2])

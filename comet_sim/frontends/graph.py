@@ -11,7 +11,7 @@ from comet_sim.errors import InputError, Place
 # is not followed (a slice, a join, the patches of a convolution).
 StepKind = Literal["contraction", "map", "reduction", "alias", "reshape", "layout"]
 
-# The attributes that hold an operation's `Counts`, in order.
+# The attributes that hold an operation's `OpCounts`, in order.
 COUNT_NAMES = (
     "numArithmeticOpsEstimative",
     "numMemoryOpsEstimative",
@@ -39,16 +39,16 @@ class Value(NamedTuple):
         return -(-self.elements * self.bits // 8)
 
 
-class Access(NamedTuple):
+class TensorAccess(NamedTuple):
     value: Value
     # The loop that runs along each axis; None on an axis of one element.
     loops: tuple[int | None, ...] = ()
 
 
-class Step(NamedTuple):
+class GraphStep(NamedTuple):
     kind: StepKind
-    output: Access
-    inputs: tuple[Access, ...]
+    output: TensorAccess
+    inputs: tuple[TensorAccess, ...]
     # The extent of each loop.
     sizes: tuple[int, ...] = ()
     # As an operation's `computes`, with {0}, {1}, ... for the inputs.
@@ -59,7 +59,7 @@ class Step(NamedTuple):
         return self.kind in ("contraction", "map", "reduction")
 
 
-class Counts(NamedTuple):
+class OpCounts(NamedTuple):
     """Of an operation lowered to loop nests: totals, then the sums over one pass of each body."""
 
     arithmetic: int = 0
@@ -69,14 +69,14 @@ class Counts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     """One operation of the file."""
 
     name: str
     operands: tuple[Value, ...]
     results: tuple[Value, ...]
-    steps: tuple[Step, ...]
-    counts: Counts
+    steps: tuple[GraphStep, ...]
+    counts: OpCounts
     place: Place
     # Where its attribute dictionary is in the file's text; empty, where one may go.
     dictionary: tuple[int, int]
@@ -94,7 +94,7 @@ class Graph:
     function: str
     arguments: tuple[Value, ...]
     # In an order in which they can run, with the bodies of called functions in place.
-    nodes: tuple[Node, ...]
+    nodes: tuple[GraphNode, ...]
     place: Place
     # The names by which `--set` gives the dynamic extents that were not given.
     unsized: tuple[str, ...] = ()

@@ -28,10 +28,10 @@ from comet_sim.program.instructions import (
     Wait,
 )
 from comet_sim.program.program import Program, flatten
-from comet_sim.verify.values import Array, Block, Indices, Parcel, Tile, Values
+from comet_sim.verify.values import Array, Block, Indices, Parcel, Values, ValueTile
 
 # Does one operation, given the loop indices and the tile for each (memory, store).
-Evaluator = Callable[[Evaluate, Indices, Callable[[int, int], Tile]], None]
+Evaluator = Callable[[Evaluate, Indices, Callable[[int, int], ValueTile]], None]
 # What a thread waits for: the signals that may free it, and words for a deadlock.
 _Blocked = tuple[tuple[int, ...], str]
 
@@ -90,7 +90,7 @@ def _ends(instruction: Compute | Transfer) -> tuple[tuple[int, ...], tuple[int, 
 
 
 class _Flight(NamedTuple):
-    parcels: list[tuple[Tile, Parcel]]
+    parcels: list[tuple[ValueTile, Parcel]]
     signals: tuple[int, ...]
 
 
@@ -210,7 +210,7 @@ class _Thread:
             yield from self._body(loop.body)
         self.indices.pop(loop.id, None)
 
-    def _tile(self, memory: int, store: int) -> Tile:
+    def _tile(self, memory: int, store: int) -> ValueTile:
         """Also forgets the tiles of iterations that every thread has left behind."""
         values, reached = self.run.values, self.run.reached[memory, store]
         tile = values.tile(memory, store, self.indices)
@@ -220,7 +220,7 @@ class _Thread:
             del tiles[first]
         return tile
 
-    def _send(self, instruction: Compute | Transfer, move: Move) -> list[tuple[Tile, Parcel]]:
+    def _send(self, instruction: Compute | Transfer, move: Move) -> list[tuple[ValueTile, Parcel]]:
         sources, targets = _ends(instruction)
         parcels = [
             self.run.values.send(move, self._tile(source, move.source.store), self.indices)

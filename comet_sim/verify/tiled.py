@@ -13,7 +13,7 @@ from comet_sim.spec.job import Job
 from comet_sim.verify.arithmetic import Rule, apply
 from comet_sim.verify.interpreter import execute
 from comet_sim.verify.untiled import Subject, subject_of
-from comet_sim.verify.values import Array, Block, Box, Indices, Tile, Values, box_of
+from comet_sim.verify.values import Array, Block, Box, Indices, Values, ValueTile, box_of
 
 # Sees each operand that is read: the reader, the tensor, where, and its values.
 Watcher = Callable[[Rule, str, Mapping[str, slice], Block], None]
@@ -69,7 +69,7 @@ def _evaluate(
     watchers: Mapping[str, Watcher],
     effect: Evaluate,
     indices: Indices,
-    tile: Callable[[int, int], Tile],
+    tile: Callable[[int, int], ValueTile],
 ) -> None:
     workload = program.stores[effect.output[1]].workload
     subject = subjects[workload]

@@ -50,7 +50,7 @@ class Block(NamedTuple):
         return Block(self.values[index], self.filled[index])
 
 
-class Tile:
+class ValueTile:
     """The contents of one store in one memory, in a box that grows to hold what is touched."""
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class Tile:
 
 
 class Parcel(NamedTuple):
-    """Elements on their way: the arguments of `Tile.write`."""
+    """Elements on their way: the arguments of `ValueTile.write`."""
 
     box: Box
     block: Block
@@ -108,16 +108,16 @@ class Values:
         self.axes = axes
         # What a store starts with, in whichever memory it is looked for.
         self.inputs = inputs or {}
-        self.tiles: dict[tuple[int, int], dict[tuple[int, ...], Tile]] = {}
+        self.tiles: dict[tuple[int, int], dict[tuple[int, ...], ValueTile]] = {}
 
     def iteration(self, store: int, indices: Indices) -> tuple[int, ...]:
         return tuple(indices.get(loop, 0) for loop in self.stores[store].loops)
 
-    def tile(self, memory: int, store: int, indices: Indices) -> Tile:
+    def tile(self, memory: int, store: int, indices: Indices) -> ValueTile:
         tiles = self.tiles.setdefault((memory, store), {})
         iteration = self.iteration(store, indices)
         if iteration not in tiles:
-            tiles[iteration] = Tile()
+            tiles[iteration] = ValueTile()
             if store in self.inputs:
                 tiles[iteration].write(self.whole(store), Block.full(self.inputs[store]))
         return tiles[iteration]
@@ -133,7 +133,7 @@ class Values:
             if index == store and tiles
         }
 
-    def send(self, move: Move, source: Tile, indices: Indices) -> Parcel:
+    def send(self, move: Move, source: ValueTile, indices: Indices) -> Parcel:
         """Reads what a move carries."""
         from_axes, to_axes = self.axes[move.source.store], self.axes[move.target.store]
         from_box = box_of(move.source.region, from_axes, indices)

@@ -24,10 +24,10 @@ def find_attribute(text: str, file: str) -> Value:
             Place(file),
             "Hardware in MLIR is a #ttcore.system_desc<...> or #tt.system_desc<...> attribute.",
         )
-    return _Parser(text, file, start.end()).group("<", "the system descriptor", 1)
+    return _DescriptorParser(text, file, start.end()).group("<", "the system descriptor", 1)
 
 
-class _Parser:
+class _DescriptorParser:
     def __init__(self, text: str, file: str, start: int) -> None:
         self.text, self.file = text, file
         self.tokens = _TOKEN.finditer(text, start)

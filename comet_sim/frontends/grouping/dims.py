@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from comet_sim.frontends.graph import Access, Step, Value
+from comet_sim.frontends.graph import GraphStep, TensorAccess, Value
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class Operand(NamedTuple):
 class Nest(NamedTuple):
     """A step over shared factors."""
 
-    step: Step
+    step: GraphStep
     inputs: tuple[Operand, ...]
     output: Operand
 
@@ -43,14 +43,14 @@ class Nest(NamedTuple):
         return self.loops - frozenset(self.output.factors)
 
 
-def source(value: Value, views: Mapping[str, Step]) -> Value:
+def source(value: Value, views: Mapping[str, GraphStep]) -> Value:
     """The value that holds the elements of `value`. `views` has the aliases and reshapes."""
     while value.name in views:
         value = views[value.name].inputs[0].value
     return value
 
 
-def align(steps: Sequence[Step], views: Mapping[str, Step]) -> list[Nest] | None:
+def align(steps: Sequence[GraphStep], views: Mapping[str, GraphStep]) -> list[Nest] | None:
     """The steps over common factors, or None where a layout between them allows none."""
     written: dict[str, list[Factor]] = {}
     # Inputs that several steps read, such as the x of a norm, tie those steps together too.
@@ -83,7 +83,7 @@ def align(steps: Sequence[Step], views: Mapping[str, Step]) -> list[Nest] | None
 
 
 def _traced(
-    value: Value, factors: list[Factor], views: Mapping[str, Step]
+    value: Value, factors: list[Factor], views: Mapping[str, GraphStep]
 ) -> tuple[Value, list[Factor]]:
     """The furthest value that `value` can be followed back to, and the factors of that."""
     while view := views.get(value.name):
@@ -111,7 +111,7 @@ def _unify(first: Sequence[Factor], second: Sequence[Factor]) -> bool:
     return not a and not b
 
 
-def _along(access: Access, loops: Sequence[Factor]) -> list[Factor]:
+def _along(access: TensorAccess, loops: Sequence[Factor]) -> list[Factor]:
     return [loops[loop] for loop in access.loops if loop is not None]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_sim.errors import Place
-from comet_sim.frontends.graph import Access, Graph, Step, Value
+from comet_sim.frontends.graph import Graph, GraphStep, TensorAccess, Value
 from comet_sim.frontends.grouping.dims import Nest, align, source
 from comet_sim.frontends.grouping.fusion import fusable, kind_of
 
@@ -32,11 +32,11 @@ class _Work(NamedTuple):
     # Its place among all steps.
     number: int
     node: int
-    step: Step
+    step: GraphStep
 
 
 @dataclass(eq=False)
-class _Open:
+class _GrowingGroup:
     """A group that may still grow."""
 
     works: list[_Work]
@@ -87,16 +87,16 @@ class _Grouping:
         self.fuse = fuse
         self.works: list[_Work] = []
         # All of these are by the name of a value.
-        self.views: dict[str, Step] = {}
+        self.views: dict[str, GraphStep] = {}
         self.view_nodes: dict[str, int] = {}
-        self.makers: dict[str, _Open] = {}
+        self.makers: dict[str, _GrowingGroup] = {}
         # For a value that is pieced together, the computed values that it is made of.
         self.pieces: dict[str, set[str]] = {}
         self.readers: defaultdict[str, set[int]] = defaultdict(set)
         # Those that are read from memory whatever is fused.
         self.stored: set[str] = set()
 
-    def add(self, node: int, step: Step) -> None:
+    def add(self, node: int, step: GraphStep) -> None:
         name = step.output.value.name
         if step.kind in ("alias", "reshape"):
             self.views[name] = step
@@ -124,13 +124,13 @@ class _Grouping:
         self.stored.add(held)
         moved = held in self.pieces or any(view.kind == "alias" for view in self._views_to(value))
         if moved and held not in self.makers and not self.pieces.get(held) and value.shape:
-            whole = Access(value, tuple(range(len(value.shape))))
+            whole = TensorAccess(value, tuple(range(len(value.shape))))
             copy = whole._replace(value=value._replace(name=f"{value.name}/{node}"))
-            self.add(node, Step("map", copy, (whole,), value.shape, "{0}"))
+            self.add(node, GraphStep("map", copy, (whole,), value.shape, "{0}"))
 
-    def in_order(self) -> list[_Open]:
+    def in_order(self) -> list[_GrowingGroup]:
         """Each group after those that it reads, and otherwise in the order of the file."""
-        done: dict[_Open, None] = {}
+        done: dict[_GrowingGroup, None] = {}
         rest = [self.makers[work.step.output.value.name] for work in reversed(self.works)]
         while rest:
             waiting = [found for found in self._needed(rest[-1]) if found not in done]
@@ -140,7 +140,7 @@ class _Grouping:
                 done[rest.pop()] = None
         return list(done)
 
-    def close(self, found: _Open, graph: Graph, taken: Counter[str]) -> Group:
+    def close(self, found: _GrowingGroup, graph: Graph, taken: Counter[str]) -> Group:
         own = {work.number for work in found.works}
         written = [work.step.output.value.name for work in found.works]
         # A value that nothing reads is a result too.
@@ -169,7 +169,7 @@ class _Grouping:
             nodes[0].place,
         )
 
-    def _candidates(self, work: _Work, direct: set[str]) -> Iterator[list[_Open]]:
+    def _candidates(self, work: _Work, direct: set[str]) -> Iterator[list[_GrowingGroup]]:
         """The sets of groups to try to join, best first. The last is none, which always works."""
         makers = [
             found
@@ -183,8 +183,8 @@ class _Grouping:
         yield []
 
     def _joined(
-        self, members: Sequence[_Open], work: _Work, direct: set[str], pieced: set[str]
-    ) -> _Open | None:
+        self, members: Sequence[_GrowingGroup], work: _Work, direct: set[str], pieced: set[str]
+    ) -> _GrowingGroup | None:
         outside = {name for name in direct if self.makers[name] not in members} | pieced
         works = sorted([work, *(w for found in members for w in found.works)])
         nests = align([w.step for w in works], self.views)
@@ -193,9 +193,9 @@ class _Grouping:
         needs = outside.union(*(found.needs for found in members))
         if members and self._leads_to(needs if len(members) > 1 else outside, members):
             return None
-        return _Open(works, nests, needs)
+        return _GrowingGroup(works, nests, needs)
 
-    def _leads_to(self, names: set[str], members: Sequence[_Open]) -> bool:
+    def _leads_to(self, names: set[str], members: Sequence[_GrowingGroup]) -> bool:
         """Whether one of these values depends on a member, which would then wait for itself."""
         seen = {self.makers[name] for name in names}
         rest = list(seen)
@@ -207,14 +207,14 @@ class _Grouping:
             rest += fresh
         return False
 
-    def _needed(self, found: _Open) -> set[_Open]:
+    def _needed(self, found: _GrowingGroup) -> set[_GrowingGroup]:
         return {self.makers[name] for name in found.needs}
 
-    def _views_to(self, value: Value) -> Iterator[Step]:
+    def _views_to(self, value: Value) -> Iterator[GraphStep]:
         while view := self.views.get(value.name):
             yield view
             value = view.inputs[0].value
 
 
-def _multiplies(found: _Open) -> bool:
+def _multiplies(found: _GrowingGroup) -> bool:
     return found.works[0].step.kind == "contraction"

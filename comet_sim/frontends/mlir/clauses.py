@@ -8,14 +8,14 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from comet_sim.errors import Place
-from comet_sim.frontends.mlir.statements import Region, Statement, Type, Use
+from comet_sim.frontends.mlir.statements import MlirRegion, MlirStatement, Type, Use
 
 # Names that MLIR lets a file write without their dialect.
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _PUNCTUATION = (",", ":", "=", "->")
 
 
-class Item(NamedTuple):
+class SyntaxItem(NamedTuple):
     """An atom, bracket or region, and where it starts."""
 
     value: object
@@ -25,18 +25,22 @@ class Item(NamedTuple):
 @dataclass(frozen=True)
 class Bracket:
     opening: str
-    items: list[Item]
+    items: list[SyntaxItem]
     end: int
 
 
 def assemble(
-    written_name: str, results: tuple[str, ...], items: list[Item], place: Place, name_end: int
-) -> Statement:
+    written_name: str,
+    results: tuple[str, ...],
+    items: list[SyntaxItem],
+    place: Place,
+    name_end: int,
+) -> MlirStatement:
     generic = written_name.startswith('"')
     name = _SHORT_NAMES.get(written_name, written_name.strip('"'))
     items = _without_locations(items)
     attributes, literals = _clauses(items, generic)
-    regions = [item.value for item in _flat(items) if isinstance(item.value, Region)]
+    regions = [item.value for item in _flat(items) if isinstance(item.value, MlirRegion)]
     bound = () if generic or not regions else bindings(items)
     if bound and not regions[0].arguments:
         regions[0] = regions[0]._replace(arguments=bound)
@@ -45,7 +49,7 @@ def assemble(
     operands = tuple(use for use in uses if use not in names)
     values = [item.value for item in items]
     declares = name.endswith(".func") and "->" in values and not generic
-    return Statement(
+    return MlirStatement(
         name,
         results,
         operands,
@@ -60,10 +64,10 @@ def assemble(
     )
 
 
-def bindings(items: Sequence[Item]) -> tuple[tuple[str, Type | None], ...]:
+def bindings(items: Sequence[SyntaxItem]) -> tuple[tuple[str, Type | None], ...]:
     """The arguments that a header gives its region: `%i = ...`, `(%a = ...)` and `(%a: T)`."""
     found: list[tuple[str, Type | None]] = []
-    for before, item in pairwise([Item(None, 0), *items]):
+    for before, item in pairwise([SyntaxItem(None, 0), *items]):
         if isinstance(before.value, Use) and item.value == "=":
             found.append((before.value.name, None))
         elif _opens(item.value, "(") and before.value not in ("ins", "outs"):
@@ -77,7 +81,7 @@ def bindings(items: Sequence[Item]) -> tuple[tuple[str, Type | None], ...]:
     return tuple(found)
 
 
-def value_of(items: Sequence[Item]) -> object:
+def value_of(items: Sequence[SyntaxItem]) -> object:
     """What an attribute's items say, without the type that may follow."""
     value = items[0].value if items else None
     if isinstance(value, Bracket):
@@ -87,7 +91,7 @@ def value_of(items: Sequence[Item]) -> object:
     return value.strip('"') if isinstance(value, str) else value
 
 
-def _clauses(items: list[Item], generic: bool) -> tuple[dict[str, object], list[object]]:
+def _clauses(items: list[SyntaxItem], generic: bool) -> tuple[dict[str, object], list[object]]:
     attributes: dict[str, object] = {}
     literals: list[object] = []
     rest = [item.value for item in reversed(items)]
@@ -95,12 +99,12 @@ def _clauses(items: list[Item], generic: bool) -> tuple[dict[str, object], list[
         value = rest.pop()
         is_word = isinstance(value, str) and value.isidentifier()
         if is_word and rest and _opens(rest[-1], "("):
-            inner = value_of([Item(rest.pop(), 0)])
+            inner = value_of([SyntaxItem(rest.pop(), 0)])
             assert isinstance(inner, tuple)
             single = len(inner) == 1 and not isinstance(inner[0], Use)
             attributes[str(value)] = inner[0] if single else inner
         elif is_word and len(rest) > 1 and rest[-1] == "=":
-            attributes[str(value)] = value_of([Item(rest[-2], 0)])
+            attributes[str(value)] = value_of([SyntaxItem(rest[-2], 0)])
             del rest[-2:]
         elif isinstance(value, Bracket) and value.opening in "{<":
             for inner in [value] if value.opening == "{" else [i.value for i in value.items]:
@@ -112,12 +116,12 @@ def _clauses(items: list[Item], generic: bool) -> tuple[dict[str, object], list[
             # PTO puts its clauses inside the list of operands.
             assert isinstance(value, Bracket)
             attributes |= _clauses(value.items, generic)[0]
-        elif not (isinstance(value, Use | Type | Region) or generic or value in _PUNCTUATION):
-            literals.append(value_of([Item(value, 0)]))
+        elif not (isinstance(value, Use | Type | MlirRegion) or generic or value in _PUNCTUATION):
+            literals.append(value_of([SyntaxItem(value, 0)]))
     return attributes, literals
 
 
-def _result_types(items: list[Item], count: int) -> list[Type]:
+def _result_types(items: list[SyntaxItem], count: int) -> list[Type]:
     if not count:
         return []
     values = [item.value for item in items]
@@ -131,7 +135,7 @@ def _result_types(items: list[Item], count: int) -> list[Type]:
 
 
 def _operand_types(
-    name: str, items: list[Item], operands: tuple[str, ...]
+    name: str, items: list[SyntaxItem], operands: tuple[str, ...]
 ) -> tuple[tuple[str, Type], ...]:
     """From `: (T, U) -> V`, `: T to U`, `ins(%a, %b : T, U)` and a return's `: T, U`."""
 
@@ -154,7 +158,7 @@ def _operand_types(
     return tuple(found)
 
 
-def _dictionary(name: str, items: list[Item], name_end: int) -> tuple[int, int]:
+def _dictionary(name: str, items: list[SyntaxItem], name_end: int) -> tuple[int, int]:
     # In these two, a leading pair of braces holds an operation.
     own = items[1:] if name in ("linalg.map", "linalg.reduce") else items
     for item in own:
@@ -179,7 +183,7 @@ def _entries(dictionary: Bracket) -> dict[str, object]:
     }
 
 
-def _without_locations(items: list[Item]) -> list[Item]:
+def _without_locations(items: list[SyntaxItem]) -> list[SyntaxItem]:
     dropped = {
         k + offset
         for k, (word, bracket) in enumerate(pairwise(items))
@@ -189,17 +193,17 @@ def _without_locations(items: list[Item]) -> list[Item]:
     return [item for k, item in enumerate(items) if k not in dropped]
 
 
-def _before_types(items: list[Item]) -> list[Item]:
+def _before_types(items: list[SyntaxItem]) -> list[SyntaxItem]:
     """The operands of `%a, %b : T, U`. Each entry of `1 : i32, 2 : i32` has its own type."""
     values = [item.value for item in items]
     return items[: values.index(":")] if ":" in values and isinstance(values[0], Use) else items
 
 
-def _types(items: Sequence[Item]) -> list[Type]:
+def _types(items: Sequence[SyntaxItem]) -> list[Type]:
     return [item.value for item in _flat(items) if isinstance(item.value, Type)]
 
 
-def _flat(items: Sequence[Item]) -> Iterator[Item]:
+def _flat(items: Sequence[SyntaxItem]) -> Iterator[SyntaxItem]:
     """Items, with those inside round and square brackets in place of the brackets."""
     for item in items:
         if isinstance(item.value, Bracket) and item.value.opening in "([":
@@ -208,7 +212,7 @@ def _flat(items: Sequence[Item]) -> Iterator[Item]:
             yield item
 
 
-def _parts(items: Sequence[Item]) -> list[list[Item]]:
+def _parts(items: Sequence[SyntaxItem]) -> list[list[SyntaxItem]]:
     return [list(part) for comma, part in groupby(items, lambda i: i.value == ",") if not comma]
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 
-from comet_sim.frontends.mlir.statements import Statement
+from comet_sim.frontends.mlir.statements import MlirStatement
 
 
 def _quotient(a: int, b: int) -> int:
@@ -50,7 +50,7 @@ def wrapped(number: int, bits: int) -> int:
     return (number + half) % (2 * half) - half
 
 
-def evaluate(statement: Statement, operands: Sequence[int], operand_bits: int) -> int:
+def evaluate(statement: MlirStatement, operands: Sequence[int], operand_bits: int) -> int:
     """The result of one of `INTEGER_OPERATIONS`."""
     name = statement.name.removeprefix("arith.")
     if len(operands) != _ARITY[name] or not statement.result_types:
@@ -72,7 +72,7 @@ def evaluate(statement: Statement, operands: Sequence[int], operand_bits: int) -
     return wrapped(result, statement.result_types[0].bits)
 
 
-def _predicate(statement: Statement) -> str:
+def _predicate(statement: MlirStatement) -> str:
     given = statement.attributes.get("predicate", next(iter(statement.literals), None))
     for number, name in enumerate(_PREDICATES):
         if given in (number, name):

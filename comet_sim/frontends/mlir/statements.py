@@ -49,15 +49,15 @@ class IndexMap:
     at: Callable[[Sequence[int]], Sequence[int]] | None = field(default=None, compare=False)
 
 
-class Region(NamedTuple):
+class MlirRegion(NamedTuple):
     arguments: tuple[tuple[str, Type | None], ...]
-    statements: tuple[Statement, ...]
+    statements: tuple[MlirStatement, ...]
     # Whether it has several blocks, which only branches can reach.
     branches: bool = False
 
 
 @dataclass(frozen=True)
-class Statement:
+class MlirStatement:
     """One operation."""
 
     name: str
@@ -69,7 +69,7 @@ class Statement:
     # What stands bare after the name: keywords, symbols, numbers, constants and lists.
     literals: tuple[object, ...]
     result_types: tuple[Type, ...]
-    regions: tuple[Region, ...]
+    regions: tuple[MlirRegion, ...]
     place: Place
     # Where its attribute dictionary is in the text; empty, where one may go.
     dictionary: tuple[int, int]
@@ -95,7 +95,7 @@ class Statement:
 
 class Function(NamedTuple):
     name: str
-    body: Region
+    body: MlirRegion
     place: Place
     returns: tuple[Type, ...] = ()
 
@@ -107,7 +107,7 @@ class Module(NamedTuple):
     place: Place
 
 
-def walk(statements: tuple[Statement, ...]) -> Iterator[Statement]:
+def walk(statements: tuple[MlirStatement, ...]) -> Iterator[MlirStatement]:
     """Statements and all that is nested in them, in file order."""
     for statement in statements:
         yield statement

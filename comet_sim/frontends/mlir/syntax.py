@@ -13,8 +13,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from comet_sim.errors import InputError, Place
 from comet_sim.frontends.mlir.atoms import AtomParser
-from comet_sim.frontends.mlir.clauses import Bracket, Item, assemble, bindings, value_of
-from comet_sim.frontends.mlir.statements import Region, Statement
+from comet_sim.frontends.mlir.clauses import Bracket, SyntaxItem, assemble, bindings, value_of
+from comet_sim.frontends.mlir.statements import MlirRegion, MlirStatement
 
 MAX_NESTING = 64
 MAX_RESULTS = 10_000
@@ -35,16 +35,16 @@ _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
 _ENDS = (Kind.EOF, Kind.R_BRACE, Kind.CARET_IDENT, Kind.FILE_METADATA_BEGIN)
 
 
-def parse(text: str, file: str) -> tuple[Statement, ...]:
+def parse(text: str, file: str) -> tuple[MlirStatement, ...]:
     """The operations at the top of a file."""
     try:
-        return _Parser(text, file).top()
+        return _OperationParser(text, file).top()
     except ParseError as error:
         line = text.count("\n", 0, error.span.start) + 1
         raise InputError(f"this is not MLIR: {error.msg[:200]}", Place(file, line)) from None
 
 
-class _Parser(AtomParser):
+class _OperationParser(AtomParser):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
         self.file = file
@@ -52,7 +52,7 @@ class _Parser(AtomParser):
         # The last position whose line is known, and that line.
         self.counted = (0, 1)
 
-    def top(self) -> tuple[Statement, ...]:
+    def top(self) -> tuple[MlirStatement, ...]:
         statements = []
         try:
             while self._current_token.kind != Kind.EOF:
@@ -84,7 +84,7 @@ class _Parser(AtomParser):
             # xdsl meets it only as the encoding of a type, which does not matter here.
             self.attribute_aliases[name] = UnitAttr()
 
-    def _statement(self) -> Statement:
+    def _statement(self) -> MlirStatement:
         found = _OPERATION.match(self.text, self.pos)
         if found is None:
             self.raise_error(f"an operation should start at {self._current_token.text[:40]!r}")
@@ -99,9 +99,9 @@ class _Parser(AtomParser):
         self._resume_from(found.end())
         return assemble(found[2], tuple(results), self._items(), place, found.end())
 
-    def _items(self) -> list[Item]:
+    def _items(self) -> list[SyntaxItem]:
         """All up to the next operation."""
-        items: list[Item] = []
+        items: list[SyntaxItem] = []
         while not (
             self._current_token.kind in _ENDS
             or _OPERATION.match(self.text, self.pos)
@@ -112,17 +112,17 @@ class _Parser(AtomParser):
             items.append(self._item())
         return items
 
-    def _item(self) -> Item:
+    def _item(self) -> SyntaxItem:
         start = self.pos
         if self._current_token.text not in _CLOSERS:
-            return Item(self.atom(), start)
+            return SyntaxItem(self.atom(), start)
         self.depth += 1
         if self.depth > MAX_NESTING:
             self.raise_error(f"brackets are nested more than {MAX_NESTING} deep")
         is_region = self.text[start] == "{" and not _DICTIONARY.match(self.text, start)
         value = self._region() if is_region else self._bracket()
         self.depth -= 1
-        return Item(value, start)
+        return SyntaxItem(value, start)
 
     def _bracket(self) -> Bracket:
         opening = self._consume_token()
@@ -133,9 +133,9 @@ class _Parser(AtomParser):
             items.append(self._item())
         return Bracket(opening.text, items, self._consume_token().span.end)
 
-    def _region(self) -> Region:
+    def _region(self) -> MlirRegion:
         opening = self._consume_token()
-        header: list[Item] = []
+        header: list[SyntaxItem] = []
         statements = []
         branches = False
         while self._parse_optional_token(Kind.R_BRACE) is None:
@@ -148,4 +148,4 @@ class _Parser(AtomParser):
                 self._items()
             else:
                 header = self._items()
-        return Region(bindings(header), tuple(statements), branches)
+        return MlirRegion(bindings(header), tuple(statements), branches)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from comet_sim.frontends.graph import COUNT_NAMES, Graph, Node
+from comet_sim.frontends.graph import COUNT_NAMES, Graph, GraphNode
 from comet_sim.views.readable import plain
 from comet_sim.views.text.graph import Groups, group_by_node, type_text
 
@@ -33,7 +33,7 @@ def graph_dot(graph: Graph, groups: Groups) -> str:
     return "\n".join(["digraph G {", *(f"  {line}" for line in lines), "}", ""])
 
 
-def _node(number: int, node: Node) -> str:
+def _node(number: int, node: GraphNode) -> str:
     label = _quoted(node.name, *map(type_text, node.results))
     counts = ", ".join(f"{name}: {n}" for name, n in zip(COUNT_NAMES, node.counts, strict=True))
     faint = "" if node.operands else ", shape = plaintext, fontsize = 10, fontcolor = gray40"

@@ -6,7 +6,7 @@ from comet_sim.report.figures import figures
 from comet_sim.report.report import Report
 from comet_sim.views.readable import plain
 from comet_sim.views.text import layout, tables
-from comet_sim.views.text.tables import Table
+from comet_sim.views.text.tables import FigureTable
 
 WIDTH = 100
 HEIGHT = 36
@@ -41,7 +41,7 @@ def _wrapped(lead: str, value: str) -> list[str]:
     )
 
 
-def _laid_out(table: Table, most_lines: int) -> list[str]:
+def _laid_out(table: FigureTable, most_lines: int) -> list[str]:
     """A table cut to `most_lines` rows, of which the last counts any that were left out."""
     if not table.rows:
         return []

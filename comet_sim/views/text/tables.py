@@ -11,7 +11,7 @@ from comet_sim.views import readable
 from comet_sim.views.readable import percent
 
 
-class Table(NamedTuple):
+class FigureTable(NamedTuple):
     title: str
     header: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
@@ -71,7 +71,7 @@ def defaults(found: Json) -> str:
     return ", ".join(dict.fromkeys(found["energy_defaults"].values()))
 
 
-def units(report: Report, found: Json) -> Table:
+def units(report: Report, found: Json) -> FigureTable:
     rows = []
     for level, indices in members(unit.level for unit in report.setting.units).items():
         if used := int((report.usage.unit_share[indices] > 0).sum()):
@@ -79,10 +79,10 @@ def units(report: Report, found: Json) -> Table:
             shares = (percent(part / max(found["cycles"], 1)) for part in split)
             rows.append((level, f"{used}/{len(indices)}", *shares, _energy(found, level)))
     header = ("Unit", "used", "busy", "wait: data", "collective", "space", "idle", "energy")
-    return Table("Compute units", header, rows)
+    return FigureTable("Compute units", header, rows)
 
 
-def memories(found: Json) -> Table:
+def memories(found: Json) -> FigureTable:
     rows = []
     for level, traffic in found["traffic_bytes"].items():
         if any(traffic.values()):
@@ -96,10 +96,10 @@ def memories(found: Json) -> Table:
             moved = readable.size(traffic["read"]), readable.size(traffic["write"])
             rows.append((level, *moved, peak, busiest, _energy(found, level)))
     header = ("Memory", "read", "written", "peak use", "busiest port", "energy")
-    return Table("Memories", header, rows)
+    return FigureTable("Memories", header, rows)
 
 
-def networks(found: Json) -> Table:
+def networks(found: Json) -> FigureTable:
     rows = []
     for family in found["energy_by_network"]:
         links = {name: link for name, link in found["links"].items() if link["group"] == family}
@@ -107,12 +107,12 @@ def networks(found: Json) -> Table:
         moved = readable.size(sum(link["bytes"] for link in links.values()))
         busy = percent(links[name]["utilization"])
         rows.append((family, moved, name, busy, _energy(found, links_of(family))))
-    return Table(
+    return FigureTable(
         "Networks", ("Network", "bytes x hops", "busiest link", "busy", "energy"), rows, (0, 2)
     )
 
 
-def groups(found: Json) -> Table:
+def groups(found: Json) -> FigureTable:
     header = ("Name", "start", "end", "cycles", "MACs", "energy")
     rows = [
         (
@@ -125,10 +125,10 @@ def groups(found: Json) -> Table:
         )
         for name, group in found["groups"].items()
     ]
-    return Table("Workloads and traffic", header, rows)
+    return FigureTable("Workloads and traffic", header, rows)
 
 
-def slowdowns(found: Json) -> Table:
+def slowdowns(found: Json) -> FigureTable:
     rows = [
         (
             slow["name"],
@@ -139,7 +139,9 @@ def slowdowns(found: Json) -> Table:
         for slow in found["slowdowns"]
         if slow["slowdown"] >= 1.005
     ]
-    return Table("Who slowed down whom", ("Slowed", "by", "at", "shared with"), rows, (0, 2, 3))
+    return FigureTable(
+        "Who slowed down whom", ("Slowed", "by", "at", "shared with"), rows, (0, 2, 3)
+    )
 
 
 def _cause(cause: Json, victim: str) -> str:

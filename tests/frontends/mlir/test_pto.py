@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import comet_sim
 from comet_sim.errors import InputError, Place
 from comet_sim.frontends.mlir.integers import evaluate
-from comet_sim.frontends.mlir.statements import Statement, Type
+from comet_sim.frontends.mlir.statements import MlirStatement, Type
 from comet_sim.spec.kernel import Assign, Repeat
 from tests.frontends.mlir.snippets import Kernel, saved
 from tests.lowering.test_kernel import GROUP, MEMBERS, TLOAD, collective, copying
@@ -109,7 +109,7 @@ def test_integers_behave_as_numpy_bytes_do(a, b):
     for text, function in NUMPY.items():
         name, *words = text.split()
         result = (Type("scalar", (), "i8", 8),)
-        statement = Statement(
+        statement = MlirStatement(
             f"arith.{name}", (), (), {}, tuple(words), result, (), Place(), (0, 0)
         )
         expected = function(np.int64(a), np.int64(b)).astype(np.int64).astype(np.int8)

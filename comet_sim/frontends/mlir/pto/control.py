@@ -17,7 +17,7 @@ from comet_sim.frontends.mlir.pto.values import (
     Unknown,
     Value,
 )
-from comet_sim.frontends.mlir.statements import INDEX_BITS, Region, Statement, walk
+from comet_sim.frontends.mlir.statements import INDEX_BITS, MlirRegion, MlirStatement, walk
 from comet_sim.spec.kernel import Actions, Await, Repeat
 
 MAX_DEPTH = 64
@@ -32,7 +32,9 @@ _SECTIONS = re.compile(r"pto\.section\.\w+|pto\.vecscope|scf\.execute_region")
 _DECISIVE = {"scf.for": 3, "scf.if": 1, "scf.while": 0, "arith.select": 1}
 
 
-def run(rank: Rank, region: Region, arguments: Sequence[Value], by: Statement) -> Sequence[Value]:
+def run(
+    rank: Rank, region: MlirRegion, arguments: Sequence[Value], by: MlirStatement
+) -> Sequence[Value]:
     """Interprets a region of the operation `by`, and gives what it yields."""
     if len(arguments) != len(region.arguments):
         raise by.error(f"gives {len(arguments)} values to a body of {len(region.arguments)}")
@@ -54,7 +56,7 @@ def run(rank: Rank, region: Region, arguments: Sequence[Value], by: Statement) -
     return yielded
 
 
-def _decided(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _decided(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     """Interprets an operation once for each way in which earlier tests may have turned out."""
     for name in statement.operands[: _DECISIVE.get(statement.name)]:
         if isinstance(choice := rank.values.get(name), Undecided):
@@ -65,12 +67,12 @@ def _decided(rank: Rank, statement: Statement) -> Sequence[Value]:
     return _HANDLERS.get(statement.name, _other)(rank, statement)
 
 
-def _supposing(rank: Rank, statement: Statement, name: str, option: Known) -> Sequence[Value]:
+def _supposing(rank: Rank, statement: MlirStatement, name: str, option: Known) -> Sequence[Value]:
     rank.values[name] = option
     return _decided(rank, statement)
 
 
-def _other(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _other(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     if orders := ordering.handler(statement.name):
         return orders(rank, statement)
     if _SECTIONS.fullmatch(statement.name):
@@ -83,20 +85,20 @@ def _other(rank: Rank, statement: Statement) -> Sequence[Value]:
     return [Unknown(f"{statement.name}, which was skipped")] * len(statement.results)
 
 
-def _regions(statement: Statement, least: int) -> tuple[Region, ...]:
+def _regions(statement: MlirStatement, least: int) -> tuple[MlirRegion, ...]:
     if len(statement.regions) < least:
         raise statement.error("lacks its body")
     return statement.regions
 
 
-def _if(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _if(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     taken = 0 if rank.integer(statement, operands(statement, 1)[0]) else 1
     for region in _regions(statement, 1)[taken : taken + 1]:
         return run(rank, region, (), statement)
     return ()
 
 
-def _for(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _for(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     start, stop, step = (rank.integer(statement, name) for name in operands(statement, 3)[:3])
     if step < 1:
         cause = f"has a step of {step}, so it would never end"
@@ -127,7 +129,7 @@ def _for(rank: Rank, statement: Statement) -> Sequence[Value]:
     return carried
 
 
-def _while(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _while(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     head, body, *_ = _regions(statement, 2)
     carried: Sequence[Value] = [rank.value(statement, name) for name in statement.operands]
     while True:
@@ -142,20 +144,22 @@ def _while(rank: Rank, statement: Statement) -> Sequence[Value]:
             rank.spend(MAX_STEPS, statement)
 
 
-def _head(rank: Rank, head: Region, carried: Sequence[Value], by: Statement) -> Sequence[Value]:
+def _head(
+    rank: Rank, head: MlirRegion, carried: Sequence[Value], by: MlirStatement
+) -> Sequence[Value]:
     yielded = run(rank, head, carried, by)
     if not yielded:
         raise by.error("lacks its scf.condition")
     return yielded
 
 
-def _truth(statement: Statement, value: Value) -> bool:
+def _truth(statement: MlirStatement, value: Value) -> bool:
     if isinstance(value, Unknown):
         raise statement.error(f"has a condition that depends on {value.what}", value.remedy)
     return value != FALSE
 
 
-def _polling(rank: Rank, statement: Statement, first: Sequence[Value]) -> Sequence[Value]:
+def _polling(rank: Rank, statement: MlirStatement, first: Sequence[Value]) -> Sequence[Value]:
     """A loop that ends by a test is left to run time, with what it carries held in cells."""
     head, body, *_ = statement.regions
     state = [Undecided(rank.cell(), options_of([value])) for value in first]
@@ -197,7 +201,7 @@ def _polling(rank: Rank, statement: Statement, first: Sequence[Value]) -> Sequen
     return [Undecided(cell, options_of(seen)) for cell, seen in zip(outputs, final, strict=True)]
 
 
-def _call(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _call(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     name, launch = statement.symbol("callee"), rank.launch
     if name.startswith(REMOTE_OFFSET):
         peer = rank.integer(statement, operands(statement, 2)[1])

@@ -13,14 +13,14 @@ from comet_sim.frontends.mlir.pto.stores import Stores
 from comet_sim.frontends.mlir.pto.values import (
     Integer,
     Pointer,
-    Tile,
+    PtoTile,
     Unknown,
     Value,
     View,
     bits_of,
 )
 from comet_sim.frontends.mlir.source import whole_number
-from comet_sim.frontends.mlir.statements import Statement
+from comet_sim.frontends.mlir.statements import MlirStatement
 from comet_sim.spec.kernel import Assign, Move, Pipe, Work
 
 # The entry of a communication context with the caller's rank, and above it the number of ranks.
@@ -45,10 +45,10 @@ _VECTOR_TYPES = {
 }
 
 
-def _tile_move(rank: Rank, statement: Statement, stored: bool) -> Sequence[Value]:
+def _tile_move(rank: Rank, statement: MlirStatement, stored: bool) -> Sequence[Value]:
     names = operands(statement, 2)
     tile_name, view_name = (names[0], names[-1]) if stored else (names[-1], names[0])
-    tile, view = rank.get(statement, tile_name, Tile), buffer(rank, statement, view_name, False)
+    tile, view = rank.get(statement, tile_name, PtoTile), buffer(rank, statement, view_name, False)
     rank.tile_uses.append((statement, [tile], ()) if stored else (statement, (), [tile]))
     rank.keeps_tiles = True
     bits = min(view.elements, prod(tile.valid)) * bits_of(view.pointer.element)
@@ -67,7 +67,9 @@ def _tile_move(rank: Rank, statement: Statement, stored: bool) -> Sequence[Value
     return ()
 
 
-def _write(rank: Rank, statement: Statement, view: View, number: int | None, pipe: Pipe) -> None:
+def _write(
+    rank: Rank, statement: MlirStatement, view: View, number: int | None, pipe: Pipe
+) -> None:
     """Kernels clear their signals with plain stores, so a known number is followed."""
     small = view.elements <= MAX_SIGNAL_ELEMENTS and isinstance(view.pointer.offset, int)
     if number is not None and small and view.pointer.element == "i32":
@@ -77,12 +79,12 @@ def _write(rank: Rank, statement: Statement, view: View, number: int | None, pip
         note_written(rank, view)
 
 
-def _element(rank: Rank, statement: Statement, names: Sequence[str]) -> Pointer:
+def _element(rank: Rank, statement: MlirStatement, names: Sequence[str]) -> Pointer:
     pointer = rank.get(statement, names[0], Pointer)
     return moved(rank, statement, pointer, names[1], 1) if len(names) > 1 else pointer
 
 
-def _load_scalar(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _load_scalar(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     pointer, launch = _element(rank, statement, operands(statement, 1)), rank.launch
     name, bits = pointer.buffer.pointer, bits_of(pointer.element)
     rank.actions.append(Move("load_scalar", pointer.buffer, bits, False))
@@ -96,7 +98,7 @@ def _load_scalar(rank: Rank, statement: Statement) -> Sequence[Value]:
     return [Unknown(f"data loaded from {name}", remedy)]
 
 
-def _store_scalar(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _store_scalar(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     names = operands(statement, 3)
     # Pretty syntax has the value first, and generic syntax last.
     first = isinstance(rank.value(statement, names[0]), Pointer)
@@ -108,10 +110,10 @@ def _store_scalar(rank: Rank, statement: Statement) -> Sequence[Value]:
     return ()
 
 
-def _vector(rank: Rank, statement: Statement, type_: str) -> Sequence[Value]:
+def _vector(rank: Rank, statement: MlirStatement, type_: str) -> Sequence[Value]:
     *names, written = operands(statement, 2)
     given = [rank.value(statement, name) for name in names]
-    tiles = [*(x for x in given if isinstance(x, Tile)), rank.get(statement, written, Tile)]
+    tiles = [*(x for x in given if isinstance(x, PtoTile)), rank.get(statement, written, PtoTile)]
     rank.tile_uses.append((statement, tiles[:-1], tiles[-1:]))
     rank.keeps_tiles = True
     *read, written_bits = (prod(tile.valid) * bits_of(tile.element) for tile in tiles)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from comet_sim.frontends.mlir.pto.rank import Handler, Rank
 from comet_sim.frontends.mlir.pto.values import Value
-from comet_sim.frontends.mlir.statements import Statement
+from comet_sim.frontends.mlir.statements import MlirStatement
 from comet_sim.spec.kernel import Barrier, Flag, Pipe
 
 _PIPES: dict[str, Pipe] = {"S": "scalar", "MTE2": "load", "MTE3": "store", "V": "vector"}
@@ -21,7 +21,7 @@ def handler(name: str) -> Handler | None:
     return None
 
 
-def _flag(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _flag(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     given = statement.attributes
     text = str([statement.literals, *(given.get(k) for k in ("src_pipe", "dst_pipe", "event_id"))])
     pipes, events = re.findall(r"PIPE_(\w+)", text), re.findall(r"EVENT_ID(\d{1,9})", text)
@@ -37,7 +37,7 @@ def _flag(rank: Rank, statement: Statement) -> Sequence[Value]:
     return ()
 
 
-def _barrier(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _barrier(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     """A barrier within one pipe changes nothing, since a pipe works in order."""
     named = re.findall(r"PIPE_(\w+)", str([statement.literals, statement.attributes]))
     if "ALL" in named or not (named or statement.name == "pto.barrier_sync"):
@@ -46,6 +46,6 @@ def _barrier(rank: Rank, statement: Statement) -> Sequence[Value]:
     return ()
 
 
-def _nothing(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _nothing(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     """Caches are not simulated, and events between operations restate the order of their data."""
     return ()

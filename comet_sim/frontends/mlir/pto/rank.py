@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from comet_sim.errors import located
 from comet_sim.frontends.mlir.pto.stores import Stores
-from comet_sim.frontends.mlir.pto.values import Integer, Known, Tile, Undecided, Unknown, Value
-from comet_sim.frontends.mlir.statements import Module, Statement
+from comet_sim.frontends.mlir.pto.values import Integer, Known, PtoTile, Undecided, Unknown, Value
+from comet_sim.frontends.mlir.statements import MlirStatement, Module
 from comet_sim.spec.kernel import Action, Area, Assign, Buffer, Cell, Condition, If
 
 Kind = TypeVar("Kind")
@@ -34,10 +34,10 @@ class Launch:
     # How many bytes of each buffer are used.
     used_bytes: dict[Buffer, int] = field(default_factory=dict)
     # What is waited on or tested, and the elements that data operations write.
-    watched: dict[Cell, Statement] = field(default_factory=dict)
+    watched: dict[Cell, MlirStatement] = field(default_factory=dict)
     overwritten: set[tuple[Buffer, int, int]] = field(default_factory=set)
 
-    def warn(self, statement: Statement, text: str) -> None:
+    def warn(self, statement: MlirStatement, text: str) -> None:
         self.warnings[located(f"{statement.name} {text}", statement.place)] = None
 
 
@@ -51,7 +51,7 @@ class Rank:
         self.filled: dict[Area, int] = {}
         self.stores: dict[Buffer, Stores] = {}
         # Each operation on tiles, with those that it reads and those that it writes.
-        self.tile_uses: list[tuple[Statement, Sequence[Tile], Sequence[Tile]]] = []
+        self.tile_uses: list[tuple[MlirStatement, Sequence[PtoTile], Sequence[PtoTile]]] = []
         # Whether it loads, stores or computes tiles itself, and so keeps them between operations.
         self.keeps_tiles = False
         self.steps = 0
@@ -59,27 +59,28 @@ class Rank:
         self._codes: dict[Known, int] = {}
         self._cells = count()
 
-    def spend(self, steps: int, statement: Statement) -> None:
+    def spend(self, steps: int, statement: MlirStatement) -> None:
         self.steps += steps
         if self.steps > MAX_STEPS:
             cause = f"takes rank {self.number} past the limit of {MAX_STEPS:,} operations"
             raise statement.error(cause, "Does a loop never end? If it does, run fewer iterations.")
 
-    def value(self, statement: Statement, name: str) -> Value:
+    def value(self, statement: MlirStatement, name: str) -> Value:
         if name not in self.values:
             raise statement.error(f"uses {name}, which is not defined")
         return self.values[name]
 
-    def get(self, statement: Statement, name: str, kind: type[Kind]) -> Kind:
+    def get(self, statement: MlirStatement, name: str, kind: type[Kind]) -> Kind:
         """The value of an operand, which has to be of that kind."""
         found = self.value(statement, name)
         if isinstance(found, kind):
             return found
         if isinstance(found, Unknown):
             raise statement.error(f"needs {name}, which depends on {found.what}", found.remedy)
-        raise statement.error(f"needs {name} to be of kind {kind.__name__.lower()}")
+        name_of_kind = kind.__name__.removeprefix("Pto").lower()
+        raise statement.error(f"needs {name} to be of kind {name_of_kind}")
 
-    def integer(self, statement: Statement, name: str) -> int:
+    def integer(self, statement: MlirStatement, name: str) -> int:
         return self.get(statement, name, Integer).number
 
     def recorded(self, work: Callable[[], Kind]) -> tuple[list[Action], Kind]:
@@ -140,4 +141,4 @@ def options_of(values: Sequence[Value]) -> tuple[Known, ...]:
 
 
 # Interprets one operation whose operands are decided, and gives its results.
-Handler = Callable[[Rank, Statement], Sequence[Value]]
+Handler = Callable[[Rank, MlirStatement], Sequence[Value]]

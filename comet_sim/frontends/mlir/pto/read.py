@@ -14,7 +14,7 @@ from comet_sim.frontends.mlir.pto.room import peak_tile_bits, spilled_buffers
 from comet_sim.frontends.mlir.pto.scalars import FLOAT
 from comet_sim.frontends.mlir.pto.values import Integer, Pointer, Unknown, Value, View, space_of
 from comet_sim.frontends.mlir.source import named_function, read_module, unused, whole_number
-from comet_sim.frontends.mlir.statements import Function, Module, Statement, Type, walk
+from comet_sim.frontends.mlir.statements import Function, MlirStatement, Module, Type, walk
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.kernel import Buffer, Kernel, Ranks
 
@@ -49,7 +49,7 @@ def read_kernel(
     types = {name[1:]: type_ or Type("scalar") for name, type_ in entry.body.arguments}
     homes = _homes(entry, types, binds, launch.ranks)
     rank_name = _rank_name(entry, types, rank_arg, launch)
-    header = Statement(f"@{entry.name}", (), (), {}, (), (), (), entry.place, (0, 0))
+    header = MlirStatement(f"@{entry.name}", (), (), {}, (), (), (), entry.place, (0, 0))
     ranks, tile_bits = [], []
     for number in range(launch.ranks):
         rank = Rank(launch, number)

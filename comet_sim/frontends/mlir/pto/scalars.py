@@ -9,7 +9,7 @@ from comet_sim.frontends.mlir.pto.rank import Handler, Rank
 from comet_sim.frontends.mlir.pto.values import (
     Integer,
     Pointer,
-    Tile,
+    PtoTile,
     Unknown,
     Value,
     View,
@@ -18,20 +18,22 @@ from comet_sim.frontends.mlir.pto.values import (
     shaped,
     space_of,
 )
-from comet_sim.frontends.mlir.statements import INDEX_BITS, Statement, Use
+from comet_sim.frontends.mlir.statements import INDEX_BITS, MlirStatement, Use
 from comet_sim.spec.kernel import Area
 
 MAX_AXES = 5
 FLOAT = Unknown("floating-point data")
 
 
-def operands(statement: Statement, least: int) -> tuple[str, ...]:
+def operands(statement: MlirStatement, least: int) -> tuple[str, ...]:
     if len(statement.operands) < least:
         raise statement.error(f"needs {least} operands, and has {len(statement.operands)}")
     return statement.operands
 
 
-def moved(rank: Rank, statement: Statement, pointer: Pointer, name: str, stride: int) -> Pointer:
+def moved(
+    rank: Rank, statement: MlirStatement, pointer: Pointer, name: str, stride: int
+) -> Pointer:
     """A pointer, that many strides on. The distance to a peer's buffer leads to that peer."""
     step = rank.value(statement, name)
     if isinstance(step, Unknown):
@@ -44,7 +46,7 @@ def moved(rank: Rank, statement: Statement, pointer: Pointer, name: str, stride:
     return replace(pointer, offset=pointer.offset + step.number * stride)
 
 
-def _constant(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _constant(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     number = statement.attributes.get("value", next(iter(statement.literals), None))
     type_ = statement.result_types[0] if statement.result_types else None
     if not isinstance(number, int) or (type_ and "f" in type_.element):
@@ -53,7 +55,7 @@ def _constant(rank: Rank, statement: Statement) -> Sequence[Value]:
     return [Integer(wrapped(number, bits), bits)]
 
 
-def _arithmetic(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _arithmetic(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     given = [rank.value(statement, name) for name in operands(statement, 1)]
     if unknown := [value for value in given if isinstance(value, Unknown)]:
         return unknown[:1]
@@ -64,19 +66,19 @@ def _arithmetic(rank: Rank, statement: Statement) -> Sequence[Value]:
     return [Integer(number, bits, next(peers, None))]
 
 
-def _select(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _select(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     condition, *choices = operands(statement, 3)
     if isinstance(unknown := rank.value(statement, condition), Unknown):
         return [unknown]
     return [rank.value(statement, choices[0 if rank.integer(statement, condition) else 1])]
 
 
-def _addptr(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _addptr(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     pointer, step, *_ = operands(statement, 2)
     return [moved(rank, statement, rank.get(statement, pointer, Pointer), step, 1)]
 
 
-def _lists(statement: Statement, first: str, second: str) -> tuple[tuple[str, ...], ...]:
+def _lists(statement: MlirStatement, first: str, second: str) -> tuple[tuple[str, ...], ...]:
     """Two lists of operands, which generic syntax runs together after the first operand."""
     rest = operands(statement, 3)[1:]
     lists = rest[: len(rest) // 2], rest[len(rest) // 2 :]
@@ -87,7 +89,7 @@ def _lists(statement: Statement, first: str, second: str) -> tuple[tuple[str, ..
     return lists
 
 
-def _view(statement: Statement, view: View, kind: str) -> Sequence[Value]:
+def _view(statement: MlirStatement, view: View, kind: str) -> Sequence[Value]:
     """Checks a view against the type that its operation gives it, if it gives one."""
     for type_ in statement.result_types:
         shape, element = shaped(type_.body)
@@ -100,7 +102,7 @@ def _view(statement: Statement, view: View, kind: str) -> Sequence[Value]:
     return [view]
 
 
-def _make_view(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _make_view(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     shape, strides = (
         tuple(rank.integer(statement, name) for name in names)
         for names in _lists(statement, "shape", "strides")
@@ -109,7 +111,7 @@ def _make_view(rank: Rank, statement: Statement) -> Sequence[Value]:
     return _view(statement, View(pointer, shape, strides), "pto.tensor_view")
 
 
-def _partition(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _partition(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     offsets, sizes = _lists(statement, "offsets", "sizes")
     whole = rank.get(statement, statement.operands[0], View)
     if len(offsets) != len(whole.shape):
@@ -121,7 +123,7 @@ def _partition(rank: Rank, statement: Statement) -> Sequence[Value]:
     return _view(statement, View(pointer, shape, whole.strides), "pto.partition_tensor_view")
 
 
-def _alloc_tile(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _alloc_tile(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     body = "".join(type_.body for type_ in statement.result_types)
     parts = [part.strip().partition("=") for part in body.split(",")]
     keys = {key.strip(): value.strip() for key, sign, value in parts if sign}
@@ -153,10 +155,10 @@ def _alloc_tile(rank: Rank, statement: Statement) -> Sequence[Value]:
     if isinstance(use, Use) and isinstance(address := rank.value(statement, use.name), Integer):
         size_bytes = -(-rows * columns * bits_of(keys["dtype"]) // 8)
         area = Area(space, address.number, address.number + size_bytes - 1)
-    return [Tile(space, keys["dtype"], (rows, columns), used, dynamic, area)]
+    return [PtoTile(space, keys["dtype"], (rows, columns), used, dynamic, area)]
 
 
-def _fixed(rank: Rank, statement: Statement, number: int) -> Sequence[Value]:
+def _fixed(rank: Rank, statement: MlirStatement, number: int) -> Sequence[Value]:
     return [Integer(number, INDEX_BITS)]
 
 

@@ -16,7 +16,7 @@ from comet_sim.frontends.mlir.pto.values import (
     Value,
     View,
 )
-from comet_sim.frontends.mlir.statements import Statement
+from comet_sim.frontends.mlir.statements import MlirStatement
 from comet_sim.spec.kernel import Assign, Await, Cell, Comparison, Condition, If, Move
 
 SIGNAL_BITS = 32
@@ -25,7 +25,7 @@ _COMPARISONS: dict[str, Comparison] = {name: name for name in get_args(Compariso
 _SIGNS = dict(zip(_COMPARISONS, ("==", "!=", ">", ">=", "<", "<="), strict=True))
 
 
-def cells(statement: Statement, view: View) -> tuple[Cell, ...]:
+def cells(statement: MlirStatement, view: View) -> tuple[Cell, ...]:
     first = view.pointer.offset
     if isinstance(first, Unknown):
         raise statement.error(f"has a signal whose place depends on {first.what}", first.remedy)
@@ -37,7 +37,7 @@ def cells(statement: Statement, view: View) -> tuple[Cell, ...]:
     return tuple(Cell(view.pointer.buffer, first + sum(at)) for at in product(*steps))
 
 
-def _signal(rank: Rank, statement: Statement) -> tuple[tuple[Cell, ...], int]:
+def _signal(rank: Rank, statement: MlirStatement) -> tuple[tuple[Cell, ...], int]:
     name, operand, *_ = operands(statement, 2)
     view, value = buffer(rank, statement, name), rank.get(statement, operand, Integer)
     if view.pointer.element not in ("i32", "si32") or value.bits != SIGNAL_BITS:
@@ -46,7 +46,7 @@ def _signal(rank: Rank, statement: Statement) -> tuple[tuple[Cell, ...], int]:
     return cells(statement, view), value.number
 
 
-def _condition(rank: Rank, statement: Statement) -> Condition:
+def _condition(rank: Rank, statement: MlirStatement) -> Condition:
     watched, value = _signal(rank, statement)
     pointer, home = watched[0].buffer
     if home != rank.number:
@@ -58,14 +58,14 @@ def _condition(rank: Rank, statement: Statement) -> Condition:
     return Condition(watched, _COMPARISONS[enumerated(statement, "cmp", list(_SIGNS))], value)
 
 
-def _notify(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _notify(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     (first, *_), value = _signal(rank, statement)
     adds = enumerated(statement, "notifyOp", ("set", "atomic_add")) != "set"
     rank.actions += [Move("tnotify", first.buffer, SIGNAL_BITS, True), Assign(first, value, adds)]
     return ()
 
 
-def _wait(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _wait(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     watched, comparison, value = condition = _condition(rank, statement)
     first, last = watched[0], watched[-1]
     indices = f"{first.offset}..{last.offset}" if len(watched) > 1 else first.offset
@@ -75,7 +75,7 @@ def _wait(rank: Rank, statement: Statement) -> Sequence[Value]:
     return ()
 
 
-def _test(rank: Rank, statement: Statement) -> Sequence[Value]:
+def _test(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     condition, outcome = _condition(rank, statement), rank.cell()
     # Reading the signal takes time, so that a loop of tests lets the other ranks move.
     read = Move("ttest", condition.cells[0].buffer, SIGNAL_BITS * len(condition.cells), False)

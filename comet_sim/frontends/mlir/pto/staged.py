@@ -7,14 +7,14 @@ from math import prod
 
 from comet_sim.frontends.mlir.pto.rank import Handler, Rank
 from comet_sim.frontends.mlir.pto.scalars import operands
-from comet_sim.frontends.mlir.pto.values import Tile, Value, View, bits_of
-from comet_sim.frontends.mlir.statements import Statement
+from comet_sim.frontends.mlir.pto.values import PtoTile, Value, View, bits_of
+from comet_sim.frontends.mlir.statements import MlirStatement
 from comet_sim.spec.kernel import Chunks, Copy, Reduce
 
 _COMBINES = {"sum": "add", "max": "max", "min": "max"}
 
 
-def enumerated(statement: Statement, name: str, known: Sequence[str], default: str = "") -> str:
+def enumerated(statement: MlirStatement, name: str, known: Sequence[str], default: str = "") -> str:
     """The last word of an attribute such as `#pto<wait_cmp ge>`."""
     given = str(statement.attributes.get(name, default))
     word = given.rstrip("> ").replace("<", " ").rpartition(" ")[2].lower()
@@ -24,7 +24,7 @@ def enumerated(statement: Statement, name: str, known: Sequence[str], default: s
     return word
 
 
-def buffer(rank: Rank, statement: Statement, name: str, static: bool = True) -> View:
+def buffer(rank: Rank, statement: MlirStatement, name: str, static: bool = True) -> View:
     view = rank.get(statement, name, View)
     if view.pointer.space != "gm":
         raise statement.error(f"needs {name} in global memory, but it is in {view.pointer.space}")
@@ -43,12 +43,16 @@ def note_written(rank: Rank, view: View) -> None:
 
 
 def _chunks(
-    rank: Rank, statement: Statement, data: View, names: Sequence[str], accumulates: bool = False
+    rank: Rank,
+    statement: MlirStatement,
+    data: View,
+    names: Sequence[str],
+    accumulates: bool = False,
 ) -> Chunks:
     least = 1 + accumulates
     if not least <= len(names) <= least + 1:
         raise statement.error(f"needs {least} or {least + 1} tiles, and has {len(names)}")
-    tile, *others = tiles = [rank.get(statement, name, Tile) for name in names]
+    tile, *others = tiles = [rank.get(statement, name, PtoTile) for name in names]
     if tile.space != "vec":
         raise statement.error(f"needs its tiles in vec memory, but {names[0]} is in {tile.space}")
     if tile.element != data.pointer.element:
@@ -73,7 +77,7 @@ def _chunks(
 
 
 def _blocks(
-    statement: Statement, tile: Tile, axis: int, extent: int
+    statement: MlirStatement, tile: PtoTile, axis: int, extent: int
 ) -> tuple[tuple[int, int], ...]:
     whole, rest = divmod(extent, tile.valid[axis])
     if rest and not tile.dynamic[axis]:
@@ -85,12 +89,12 @@ def _blocks(
     return tuple(run for run in ((whole, tile.valid[axis]), (1, rest)) if all(run))
 
 
-def _require_alike(statement: Statement, what: str, views: Sequence[View]) -> None:
+def _require_alike(statement: MlirStatement, what: str, views: Sequence[View]) -> None:
     if len(types := dict.fromkeys(map(str, views))) > 1:
         raise statement.error(f"needs {what} to have one type, but has {' and '.join(types)}")
 
 
-def _point_to_point(rank: Rank, statement: Statement, name: str) -> Sequence[Value]:
+def _point_to_point(rank: Rank, statement: MlirStatement, name: str) -> Sequence[Value]:
     target, source = (buffer(rank, statement, x, False) for x in operands(statement, 3)[:2])
     _require_alike(statement, "its source and destination", [source, target])
     modes = ("atomic_none", "atomic_add") if name == "tput" else ("atomic_none",)
@@ -104,10 +108,10 @@ def _point_to_point(rank: Rank, statement: Statement, name: str) -> Sequence[Val
     return ()
 
 
-def _collective(rank: Rank, statement: Statement, name: str) -> Sequence[Value]:
+def _collective(rank: Rank, statement: MlirStatement, name: str) -> Sequence[Value]:
     first, *rest = operands(statement, 2)
     own = buffer(rank, statement, first)
-    tiles = [x for x in rest if isinstance(rank.value(statement, x), Tile)]
+    tiles = [x for x in rest if isinstance(rank.value(statement, x), PtoTile)]
     members = [buffer(rank, statement, x) for x in rest[len(tiles) :]]
     root = _root(rank, statement, members)
     _require_alike(statement, "the members of its group", members)
@@ -131,7 +135,7 @@ def _collective(rank: Rank, statement: Statement, name: str) -> Sequence[Value]:
     return ()
 
 
-def _root(rank: Rank, statement: Statement, members: Sequence[View]) -> int:
+def _root(rank: Rank, statement: MlirStatement, members: Sequence[View]) -> int:
     root = statement.attributes.get("root")
     if not members:
         raise statement.error("has an empty group")

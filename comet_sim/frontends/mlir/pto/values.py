@@ -59,7 +59,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Tile:
+class PtoTile:
     space: str
     element: str
     shape: tuple[int, int]
@@ -81,7 +81,7 @@ class Undecided:
     options: tuple[Known, ...]
 
 
-Known = Integer | Unknown | Pointer | View | Tile
+Known = Integer | Unknown | Pointer | View | PtoTile
 Value = Known | Undecided
 
 TRUE, FALSE = Integer(-1, 1), Integer(0, 1)

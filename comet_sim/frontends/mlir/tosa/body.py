@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from comet_sim.frontends.graph import Access, Value
-from comet_sim.frontends.mlir.statements import Statement, float_of
+from comet_sim.frontends.graph import TensorAccess, Value
+from comet_sim.frontends.mlir.statements import MlirStatement, float_of
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.frontends.mlir.tosa.products import PRODUCT
 from comet_sim.frontends.mlir.tosa.reading import (
@@ -27,14 +27,14 @@ class Body:
         self.reading = reading
         self.sizes = sizes
         self.like = like
-        self.inputs: list[Access] = []
+        self.inputs: list[TensorAccess] = []
         # By the name of a value: its formula, and that of both factors if it is a product.
         self.terms: dict[str, str] = {}
         self.factors: dict[str, list[str]] = {}
         # For what holds a reduction so far: "sum" or "max", and the value that it takes in.
         self.running: dict[str, tuple[str, str]] = {}
 
-    def bind(self, name: str, access: Access | None) -> None:
+    def bind(self, name: str, access: TensorAccess | None) -> None:
         """An argument of the body: an element of a tensor or, with None, an accumulator."""
         self.terms[name] = self._read(access) if access else ONE
         if access is None:
@@ -44,10 +44,10 @@ class Body:
         if name not in self.terms:
             value = self.reading.value(name)
             splat = self.reading.scope.splats.get(value.name)
-            self.terms[name] = splat or self._read(Access(value))
+            self.terms[name] = splat or self._read(TensorAccess(value))
         return self.terms[name]
 
-    def run(self, statement: Statement) -> None:
+    def run(self, statement: MlirStatement) -> None:
         dialect, _, name = statement.name.partition(".")
         if statement.name == "arith.constant":
             number = statement.attributes.get("value", next(iter(statement.literals), 1))
@@ -57,7 +57,7 @@ class Body:
             table = self.reading.value(statement.operands[0])
             sources = [table, *(access.value for access in self.inputs)]
             chosen = self.reading.layout(sources, self.reading.temporary(self.sizes, table))
-            term = self._read(Access(chosen, tuple(range(len(self.sizes)))))
+            term = self._read(TensorAccess(chosen, tuple(range(len(self.sizes)))))
         elif statement.name in _ADDRESSING:
             term = ONE
         elif statement.name == "tosa.apply_scale":
@@ -68,13 +68,13 @@ class Body:
             raise NotUnderstoodError(f"with {statement.name} on line {statement.place.line}")
         self.terms |= dict.fromkeys(statement.results, term)
 
-    def over_inputs(self, formula: str) -> tuple[str, list[Access]]:
+    def over_inputs(self, formula: str) -> tuple[str, list[TensorAccess]]:
         """`formula` with only the inputs that it uses, numbered anew."""
         used = [k for k in range(len(self.inputs)) if f"{{{k}}}" in formula]
         slots = [f"{{{used.index(k)}}}" if k in used else "" for k in range(len(self.inputs))]
         return formula.format(*slots), [self.inputs[k] for k in used]
 
-    def reduction(self, name: str) -> tuple[str, list[Access]]:
+    def reduction(self, name: str) -> tuple[str, list[TensorAccess]]:
         """The formula and the inputs of the reduction that yields `name`."""
         join, taken = self.running.get(name, ("max", name))
         factors = self.factors.get(taken, [])
@@ -83,7 +83,7 @@ class Body:
             return PRODUCT, [self._stored(factor) for factor in factors]
         return self.over_inputs(f"{join}({self.term(taken)})")
 
-    def _arithmetic(self, statement: Statement, formula: str) -> str:
+    def _arithmetic(self, statement: MlirStatement, formula: str) -> str:
         terms = [enclosed(self.term(operand)) for operand in statement.operands]
         if len(terms) != arity(formula):
             raise statement.error(f"takes {arity(formula)} operands, and has {len(terms)}")
@@ -105,7 +105,7 @@ class Body:
             return term
         return self._read(self._stored(term)) if "{" in term else ONE
 
-    def _stored(self, term: str) -> Access:
+    def _stored(self, term: str) -> TensorAccess:
         """A tensor that holds a term, over the loops that the term varies with."""
         formula, inputs = self.over_inputs(term)
         if formula == "{0}":
@@ -114,16 +114,18 @@ class Body:
         sizes = [self.sizes[loop] for loop in loops]
         held = self.reading.temporary(sizes, self.like)
         narrowed = [
-            Access(value, tuple(None if k is None else loops.index(k) for k in along))
+            TensorAccess(value, tuple(None if k is None else loops.index(k) for k in along))
             for value, along in inputs
         ]
-        self.reading.step("map", Access(held, tuple(range(len(loops)))), narrowed, sizes, formula)
-        return Access(held, tuple(loops))
+        self.reading.step(
+            "map", TensorAccess(held, tuple(range(len(loops)))), narrowed, sizes, formula
+        )
+        return TensorAccess(held, tuple(loops))
 
     def _loops(self, term: str) -> set[int]:
         inputs = self.over_inputs(term)[1]
         return {loop for access in inputs for loop in access.loops if loop is not None}
 
-    def _read(self, access: Access) -> str:
+    def _read(self, access: TensorAccess) -> str:
         self.inputs.append(access)
         return f"{{{len(self.inputs) - 1}}}"

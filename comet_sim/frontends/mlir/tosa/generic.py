@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
-from comet_sim.frontends.graph import Access, StepKind, Value
-from comet_sim.frontends.mlir.statements import IndexMap, Region, Statement, walk
+from comet_sim.frontends.graph import StepKind, TensorAccess, Value
+from comet_sim.frontends.mlir.statements import IndexMap, MlirRegion, MlirStatement, walk
 from comet_sim.frontends.mlir.tosa.body import Body
 from comet_sim.frontends.mlir.tosa.products import PRODUCT
 from comet_sim.frontends.mlir.tosa.reading import (
@@ -30,7 +30,7 @@ def operands(reading: Reading) -> tuple[list[Value], list[Value]]:
 
 def accesses(
     reading: Reading, values: Sequence[Value], maps: Sequence[object]
-) -> tuple[list[Access], list[int]]:
+) -> tuple[list[TensorAccess], list[int]]:
     """How a nest reads and writes `values`, and the extents of its loops."""
     checked = [found for found in maps if isinstance(found, IndexMap)]
     if len(checked) != len(values) or len({found.loops for found in checked}) != 1:
@@ -49,8 +49,8 @@ def accesses(
 def accumulate(
     reading: Reading,
     formula: str,
-    inputs: Sequence[Access],
-    start: Access,
+    inputs: Sequence[TensorAccess],
+    start: TensorAccess,
     sizes: Sequence[int],
     index: int = 0,
 ) -> None:
@@ -60,7 +60,7 @@ def accumulate(
     adds = splat != ZERO if formula.startswith("sum") else splat is None
     sums = reading.temporary(output.shape, output) if adds else output
     kind: StepKind = "contraction" if formula == PRODUCT else "reduction"
-    reading.step(kind, Access(sums, start.loops), inputs, sizes, formula)
+    reading.step(kind, TensorAccess(sums, start.loops), inputs, sizes, formula)
     if adds:
         joined = "{0} + {1}" if formula.startswith("sum") else "max({0}, {1})"
         reading.map(joined, [sums, start.value], output)
@@ -81,18 +81,20 @@ def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequenc
             reading.require(0 <= index < extent, cause)
 
 
-def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> Access:
+def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> TensorAccess:
     paired = list(zip(value.shape, found.results, strict=True))
     loops = [loop for _, loop in paired if isinstance(loop, int)]
     if len(set(loops)) == len(loops) and all(isinstance(k, int) or n == 1 for n, k in paired):
-        return Access(value, tuple(k if isinstance(k, int) and n != 1 else None for n, k in paired))
+        return TensorAccess(
+            value, tuple(k if isinstance(k, int) and n != 1 else None for n, k in paired)
+        )
     # A window or a diagonal: each point of the loops that it uses has an element of its own.
     used = sorted({k for _, part in paired for k in ([part] if isinstance(part, int) else part)})
     spread = reading.layout([value], reading.temporary([sizes[k] for k in used], value))
-    return Access(spread, tuple(used))
+    return TensorAccess(spread, tuple(used))
 
 
-def _nest(reading: Reading, maps: Sequence[object], body: Region) -> None:
+def _nest(reading: Reading, maps: Sequence[object], body: MlirRegion) -> None:
     ins, outs = operands(reading)
     every, sizes = accesses(reading, [*ins, *outs], maps)
     *statements, last = body.statements
@@ -114,7 +116,7 @@ def _nest(reading: Reading, maps: Sequence[object], body: Region) -> None:
             accumulate(reading, *symbolic.reduction(name), out, sizes, k)
         else:
             formula, inputs = symbolic.over_inputs(symbolic.term(name))
-            output = Access(reading.result(out.value.shape, k), out.loops)
+            output = TensorAccess(reading.result(out.value.shape, k), out.loops)
             reading.step("map", output, inputs, sizes, formula)
 
 
@@ -126,7 +128,7 @@ def _is_summed(reading: Reading) -> bool:
     )
 
 
-def _body(reading: Reading) -> Region:
+def _body(reading: Reading) -> MlirRegion:
     """The region, or that which the short form `{ arith.addf }` stands for."""
     statement = reading.statement
     written = statement.regions[0].statements if statement.regions else ()
@@ -138,10 +140,10 @@ def _body(reading: Reading) -> Region:
     count = len(statement.operands) - (statement.name == "linalg.map")
     names = tuple(f"%operand{k}" for k in range(count))
     work, end = (
-        Statement(called, results, used, {}, (), (), (), statement.place, (0, 0))
+        MlirStatement(called, results, used, {}, (), (), (), statement.place, (0, 0))
         for called, results, used in ((name, ("%r",), names), ("linalg.yield", (), ("%r",)))
     )
-    return Region(tuple((name, None) for name in names), (work, end))
+    return MlirRegion(tuple((name, None) for name in names), (work, end))
 
 
 def _generic(reading: Reading) -> None:

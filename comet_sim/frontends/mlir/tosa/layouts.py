@@ -5,7 +5,7 @@ from functools import partial
 from itertools import zip_longest
 from math import prod
 
-from comet_sim.frontends.graph import Access, Value
+from comet_sim.frontends.graph import TensorAccess, Value
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, spelled
 
 # None for an extent that is not known.
@@ -26,8 +26,8 @@ def transpose(reading: Reading, value: Value, order: Sequence[int]) -> None:
         raise reading.statement.error(f"cannot put the axes of {spelled(value)} in order {order}")
     output = reading.result([value.shape[axis] for axis in order])
     reading.nest(output.elements, 0, 2)
-    source = Access(value, tuple(range(len(order))))
-    reading.step("alias", Access(output, tuple(order)), [source], value.shape)
+    source = TensorAccess(value, tuple(range(len(order))))
+    reading.step("alias", TensorAccess(output, tuple(order)), [source], value.shape)
 
 
 def _transpose(reading: Reading) -> None:
@@ -182,8 +182,8 @@ def _tile(reading: Reading) -> None:
     sizes = [extent for pair in pairs for extent in pair]
     output = reading.result([sizes[2 * axis] * sizes[2 * axis + 1] for axis in range(rank)])
     reading.nest(output.elements, 0, 2)
-    copies = Access(reading.temporary(sizes, value), tuple(range(2 * rank)))
-    reading.step("alias", copies, [Access(value, tuple(range(1, 2 * rank, 2)))], sizes)
+    copies = TensorAccess(reading.temporary(sizes, value), tuple(range(2 * rank)))
+    reading.step("alias", copies, [TensorAccess(value, tuple(range(1, 2 * rank, 2)))], sizes)
     reading.reshape(copies.value, output)
 
 

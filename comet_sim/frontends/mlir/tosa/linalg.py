@@ -4,7 +4,7 @@ import re
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import Access, Value
+from comet_sim.frontends.graph import TensorAccess, Value
 from comet_sim.frontends.mlir.statements import IndexMap
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.frontends.mlir.tosa.generic import accesses, accumulate, operands
@@ -80,7 +80,7 @@ def _contraction(reading: Reading, loops: str) -> None:
     if "indexing_maps" not in reading.statement.attributes:
         # These do not broadcast, so an axis of one element is checked as any other.
         a, b, start = (
-            Access(value, tuple(k for k in found.results if isinstance(k, int)))
+            TensorAccess(value, tuple(k for k in found.results if isinstance(k, int)))
             for value, found in zip(values, maps, strict=True)
         )
     accumulate(reading, PRODUCT, [a, b], start, sizes)
@@ -157,7 +157,7 @@ def _broadcast(reading: Reading) -> None:
     reading.nest(output.elements, 0, 2)
     loops = tuple(range(len(output.shape)))
     kept = tuple(axis for axis in loops if axis not in reading.integers("dimensions"))
-    reading.step("alias", Access(output, loops), [Access(value, kept)], output.shape)
+    reading.step("alias", TensorAccess(output, loops), [TensorAccess(value, kept)], output.shape)
 
 
 def _softmax(reading: Reading) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import Access, Value
+from comet_sim.frontends.graph import TensorAccess, Value
 from comet_sim.frontends.mlir.tosa.elementwise import broadcast
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, along, spelled
 
@@ -34,9 +34,9 @@ def convolve(
         sizes += [extent] * (role == "k")
     loops = tuple(k for k in range(len(sizes)) if of_output[k : k + 1] != "n")
     patches = reading.layout([image], reading.temporary([sizes[k] for k in loops], image))
-    inputs = [Access(patches, loops), Access(weights, tuple(weight_loops))]
+    inputs = [TensorAccess(patches, loops), TensorAccess(weights, tuple(weight_loops))]
     count_products(reading, prod(sizes), image, output)
-    whole = Access(output, tuple(range(len(of_output))))
+    whole = TensorAccess(output, tuple(range(len(of_output))))
     return reading.step("contraction", whole, inputs, sizes, PRODUCT)
 
 
@@ -78,7 +78,7 @@ def _matmul(reading: Reading) -> None:
         for value, last in ((a, (m, k)), (b, (k, n)))
     ]
     sizes = (*batch, a.shape[-2], b.shape[-1], a.shape[-1])
-    reading.step("contraction", Access(output, tuple(range(k))), inputs, sizes, PRODUCT)
+    reading.step("contraction", TensorAccess(output, tuple(range(k))), inputs, sizes, PRODUCT)
 
 
 def _fully_connected(reading: Reading) -> None:
@@ -90,8 +90,8 @@ def _fully_connected(reading: Reading) -> None:
     reading.nest(output.elements, 0, 2)
     sizes = (rows.shape[0], *weights.shape)
     count_products(reading, prod(sizes), rows, output)
-    sums = Access(reading.temporary(output.shape, output), (0, 1))
-    inputs = [Access(rows, (0, 2)), Access(weights, (1, 2))]
+    sums = TensorAccess(reading.temporary(output.shape, output), (0, 1))
+    inputs = [TensorAccess(rows, (0, 2)), TensorAccess(weights, (1, 2))]
     reading.map(
         "{0} + {1}", [reading.step("contraction", sums, inputs, sizes, PRODUCT), bias], output
     )
@@ -140,8 +140,8 @@ def _transposed(reading: Reading) -> None:
     sizes = (*image.shape[:3], *weights.shape)
     reading.nest(output.elements, 0, 2)
     count_products(reading, prod(sizes), image, output)
-    spread = Access(reading.temporary(sizes[:6], output), tuple(range(6)))
-    inputs = [Access(image, (0, 1, 2, 6)), Access(weights, (3, 4, 5, 6))]
+    spread = TensorAccess(reading.temporary(sizes[:6], output), tuple(range(6)))
+    inputs = [TensorAccess(image, (0, 1, 2, 6)), TensorAccess(weights, (3, 4, 5, 6))]
     reading.step("contraction", spread, inputs, sizes, PRODUCT)
     overlap = -(-spread.value.elements // max(output.elements, 1))
     stacked = reading.layout([spread.value], reading.temporary((*output.shape, overlap), output))

@@ -7,9 +7,9 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.errors import InputError, located
-from comet_sim.frontends.graph import Graph, Node, Value
+from comet_sim.frontends.graph import Graph, GraphNode, Value
 from comet_sim.frontends.mlir.source import MAX_OPERATIONS, named_function, unused
-from comet_sim.frontends.mlir.statements import Function, Module, Statement, Type, walk
+from comet_sim.frontends.mlir.statements import Function, MlirStatement, Module, Type, walk
 from comet_sim.frontends.mlir.tosa import (
     constants,
     elementwise,
@@ -42,7 +42,7 @@ _SINKS = (
 )
 
 
-class Model(NamedTuple):
+class TosaModel(NamedTuple):
     # That of the function to run.
     graph: Graph
     # That of every function, this one included.
@@ -50,7 +50,9 @@ class Model(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def read_model(module: Module, given: Mapping[str, object], function: str | None = None) -> Model:
+def read_model(
+    module: Module, given: Mapping[str, object], function: str | None = None
+) -> TosaModel:
     """`given` has the dynamic extents. The default function is the one with the most work."""
     chosen = None if function is None else named_function(module, function)
     scopes = {name: Scope(given) for name in module.functions}
@@ -59,7 +61,7 @@ def read_model(module: Module, given: Mapping[str, object], function: str | None
         chosen = max(module.functions.values(), key=lambda found: _work(found, graphs[found.name]))
     _check_arguments(chosen, graphs[chosen.name])
     warnings = unused(given, scopes[chosen.name].extents, f"function {chosen.name}")
-    return Model(graphs[chosen.name], tuple(graphs.values()), tuple(warnings))
+    return TosaModel(graphs[chosen.name], tuple(graphs.values()), tuple(warnings))
 
 
 def skipped(graph: Graph, skip_unknown: bool) -> list[str]:
@@ -111,7 +113,7 @@ def _graph(module: Module, function: Function, scope: Scope) -> Graph:
 class _FunctionReader:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.nodes: list[Node] = []
+        self.nodes: list[GraphNode] = []
         self.statements = 0
 
     def read(self, function: Function, scope: Scope, calls: tuple[str, ...]) -> list[Value]:
@@ -164,10 +166,12 @@ class _FunctionReader:
             check()
         except InputError as fault:
             where = statement.place, statement.dictionary
-            self.nodes.append(Node(statement.name, (), (), (), reading.counts, *where, fault, True))
+            self.nodes.append(
+                GraphNode(statement.name, (), (), (), reading.counts, *where, fault, True)
+            )
 
 
-def _node(reading: Reading, function: Function) -> Node | None:
+def _node(reading: Reading, function: Function) -> GraphNode | None:
     """None for an operation that has nothing to do with tensors."""
     statement, scope = reading.statement, reading.scope
     fault, understood = None, True
@@ -188,7 +192,7 @@ def _node(reading: Reading, function: Function) -> Node | None:
     shaped = any(value.name not in scope.scalars for value in (*operands, *results))
     if not (shaped or fault or statement.name.startswith("tosa.")):
         return None
-    return Node(
+    return GraphNode(
         statement.name,
         tuple(operands),
         tuple(results),
@@ -232,7 +236,7 @@ def _check_types(reading: Reading, function: Function) -> None:
                 reading.typed(name, reading.value(name), type_, f" in the type of @{function.name}")
 
 
-def _touches_tensors(statement: Statement, scope: Scope) -> bool:
+def _touches_tensors(statement: MlirStatement, scope: Scope) -> bool:
     for inner in walk((statement,)):
         used = (scope.values[name] for name in inner.operands if name in scope.values)
         if any(value.name not in scope.scalars for value in used):

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from math import isfinite
 
-from comet_sim.frontends.graph import Access, Counts, Step, StepKind, Value
-from comet_sim.frontends.mlir.statements import Dense, Statement, Type, Use
+from comet_sim.frontends.graph import GraphStep, OpCounts, StepKind, TensorAccess, Value
+from comet_sim.frontends.mlir.statements import Dense, MlirStatement, Type, Use
 from comet_sim.frontends.mlir.tosa.scope import Scope
 
 ZERO, ONE = "0.0", "1.0"
@@ -20,11 +20,11 @@ class NotUnderstoodError(Exception):
 
 
 class Reading:
-    def __init__(self, statement: Statement, scope: Scope) -> None:
+    def __init__(self, statement: MlirStatement, scope: Scope) -> None:
         self.statement = statement
         self.scope = scope
-        self.steps: list[Step] = []
-        self.counts = Counts()
+        self.steps: list[GraphStep] = []
+        self.counts = OpCounts()
         self._temporaries = itertools.count()
 
     def value(self, name: str) -> Value:
@@ -131,19 +131,19 @@ class Reading:
     def nest(self, trips: int, arithmetic: int, memory: int) -> None:
         """Counts one loop nest of the operation's lowering, given what its body holds."""
         more = (trips * arithmetic, trips * memory, arithmetic, memory)
-        self.counts = Counts(*(a + b for a, b in zip(self.counts, more, strict=True)))
+        self.counts = OpCounts(*(a + b for a, b in zip(self.counts, more, strict=True)))
 
     def step(
         self,
         kind: StepKind,
-        output: Access,
-        inputs: Sequence[Access],
+        output: TensorAccess,
+        inputs: Sequence[TensorAccess],
         sizes: Sequence[int] = (),
         formula: str = "",
     ) -> Value:
         for access in (output, *inputs) if kind not in ("reshape", "layout") else ():
             self.shaped([1 if loop is None else sizes[loop] for loop in access.loops], access.value)
-        step = Step(kind, output, tuple(inputs), tuple(sizes), formula)
+        step = GraphStep(kind, output, tuple(inputs), tuple(sizes), formula)
         if kind == "map":
             step = self._with_constants(step)
         if step.inputs:
@@ -168,22 +168,24 @@ class Reading:
         if len(output.shape) < len(kept):
             kept = [axis for axis in kept if axis is not None]
         whole = [along(value, loops)]
-        return self.step("reduction", Access(output, tuple(kept)), whole, value.shape, formula)
+        return self.step(
+            "reduction", TensorAccess(output, tuple(kept)), whole, value.shape, formula
+        )
 
     def reshape(self, value: Value, output: Value) -> Value:
         cause = f"cannot make {spelled(output)} of {spelled(value)}"
         self.require(value.elements == output.elements, cause)
-        return self.step("reshape", Access(output), [Access(value)])
+        return self.step("reshape", TensorAccess(output), [TensorAccess(value)])
 
     def layout(self, inputs: Sequence[Value], output: Value) -> Value:
-        return self.step("layout", Access(output), [Access(value) for value in inputs])
+        return self.step("layout", TensorAccess(output), [TensorAccess(value) for value in inputs])
 
     def inherit(self, source: Value, target: Value) -> None:
         """Whatever is made of one constant's elements is that constant."""
         if source.name in self.scope.splats:
             self.scope.splats[target.name] = self.scope.splats[source.name]
 
-    def _with_constants(self, step: Step) -> Step:
+    def _with_constants(self, step: GraphStep) -> GraphStep:
         """A map with its constants written in. What is left may be a constant, or only a copy."""
         splats = self.scope.splats
         inputs = tuple(dict.fromkeys(a for a in step.inputs if a.value.name not in splats))
@@ -192,17 +194,17 @@ class Reading:
         if not inputs and len(formula) <= MAX_SPLAT_CHARACTERS:
             splats[step.output.value.name] = enclosed(formula)
         if formula in _COPIES and inputs[0].value.element == step.output.value.element:
-            return Step("alias", step.output, inputs[:1], step.sizes)
+            return GraphStep("alias", step.output, inputs[:1], step.sizes)
         return step._replace(inputs=inputs, formula=formula)
 
 
 Reader = Callable[[Reading], None]
 
 
-def along(value: Value, loops: Sequence[int | None]) -> Access:
+def along(value: Value, loops: Sequence[int | None]) -> TensorAccess:
     """An access in which the axes of one element are broadcast."""
     paired = zip(value.shape, loops, strict=False)
-    return Access(value, tuple(None if extent == 1 else loop for extent, loop in paired))
+    return TensorAccess(value, tuple(None if extent == 1 else loop for extent, loop in paired))
 
 
 def literal(number: object) -> str:
