@@ -67,7 +67,7 @@ def traces(rows, settings):
     job = comet_sim.load(arch="wormhole", constants=settings)
     for row in rows:
         replay = read_noc_trace(folder / "traces" / f"{row['trace']}.json", job.hardware)
-        predicted = time_ns(replace(job, replay=replay))
+        predicted = time_ns(replace(job, work=(replay,)))
         family = "DRAM to L1" if row["family"] == "dram_to_l1" else "L1 to L1"
         group = row["trace"].rsplit("_", 1)[0]
         yield Point(family, group, row["trace"], float(row["measured_cycles"]), predicted)
@@ -109,7 +109,7 @@ def microbenchmarks(rows, settings):
         *kept, size, _ = row.values()
         group = " ".join(kept)
         replay = _program(row, kind)
-        predicted = _median_end(replace(job, replay=replay))
+        predicted = _median_end(replace(job, work=(replay,)))
         yield Point(family, group, f"{group} {size}", float(row["cycles"]), predicted)
 
 
@@ -134,7 +134,7 @@ def _median_end(job):
     for task, end in zip(trace.tasks, trace.totals.last_end, strict=True):
         ends[task.thread] = max(ends[task.thread], end)
     # The queues of writes, if there are any, are the last threads.
-    return median(ends[-len(job.replay.processors) :]) / TICKS_PER_CYCLE
+    return median(ends[-len(job.work[0].processors) :]) / TICKS_PER_CYCLE
 
 
 def _program(row, kind):

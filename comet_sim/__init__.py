@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from comet_sim.errors import InputError as InputError
     from comet_sim.loading.load import load as load
     from comet_sim.mapper.search.result import SearchResult as SearchResult
-    from comet_sim.mapper.search.run import search as search
     from comet_sim.run.result import Result as Result
     from comet_sim.run.result import load_result as load_result
     from comet_sim.run.simulate import simulate as simulate
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from comet_sim.studies.compare import Comparison as Comparison
     from comet_sim.studies.compare import Ranking as Ranking
     from comet_sim.studies.compare import compare as compare
+    from comet_sim.studies.search.run import search as search
     from comet_sim.studies.sweep.result import SweepResult as SweepResult
     from comet_sim.studies.sweep.run import sweep as sweep
     from comet_sim.verify.check import Verdict as Verdict
@@ -44,7 +44,7 @@ _MODULES = {
     "Ranking": "studies.compare",
     "verify": "verify.check",
     "Verdict": "verify.check",
-    "search": "mapper.search.run",
+    "search": "studies.search.run",
     "SearchResult": "mapper.search.result",
     "sweep": "studies.sweep.run",
     "SweepResult": "studies.sweep.result",

@@ -8,14 +8,14 @@ from comet_sim.cli.options import (
     add_inputs,
     complain,
     ignored_constraints,
-    load_origin,
     print_json,
+    read_loader,
     warn,
 )
 from comet_sim.errors import InputError
 from comet_sim.files import replacing
+from comet_sim.formats.builder_settings import read_settings
 from comet_sim.mapper.builder.build import build_whole
-from comet_sim.mapper.builder.settings import read_settings
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
 
@@ -30,14 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    origin = load_origin(args)
-    if (given := origin.section("mapping")) is not None:
+    loader = read_loader(args)
+    if (given := loader.section("mapping")) is not None:
         remedy = "Leave it out: give only the hardware and a problem or --workload."
         raise InputError("there is nothing to build, since this is a mapping", given.place, remedy)
-    space = Space(origin.hardware(), origin.problem(), read_settings(origin.constants))
-    built, _ = build_whole(space, origin.tuned)
+    space = Space(loader.hardware(), loader.problem(), read_settings(loader.constants))
+    built, _ = build_whole(space, loader.tuned)
     document = built.document
-    warnings = [*origin.warnings(), *built.warnings, *ignored_constraints(origin)]
+    warnings = [*loader.warnings(), *built.warnings, *ignored_constraints(loader)]
     warn(warnings)
     comment = f"Built for {space.hardware.name}: {built.note}.\nRun it with: {_command(args)}"
     text = document_text(document, comment)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from comet_sim.cli.options import add_hardware, load_origin, print_json, warn
+from comet_sim.cli.options import add_hardware, print_json, read_loader, warn
 from comet_sim.errors import Place
 from comet_sim.files import replacing
 from comet_sim.spec.collective import ALGORITHMS, AUTO, KINDS, algorithm_named
@@ -54,8 +54,8 @@ def run(args: Namespace) -> int:
     from comet_sim.views.text.collective import table
 
     # On one chip, --topology is that of the participants' network, which is not yet known.
-    origin = load_origin(Namespace(**vars(args) | {"topology": None}))
-    job = origin.job()
+    loader = read_loader(Namespace(**vars(args) | {"topology": None}))
+    job = loader.job()
     sizes = [
         read_bytes(Value(size, Place(), "--bytes")) for size in _listed(args.bytes or _USUAL_SIZES)
     ]
@@ -67,10 +67,10 @@ def run(args: Namespace) -> int:
     keys |= {"bytes": max(sizes), "nodes": args.nodes and _listed([args.nodes])}
     work = read_exchange(from_data(keys, "").table([]), job.hardware)
     if args.topology and job.hardware.chips > 1:
-        job = origin.changed(topology=args.topology).job()
+        job = loader.changed(topology=args.topology).job()
     elif args.topology:
-        owner = work.nodes[-1].level if origin.section("Hierarchy") else "network"
-        job = origin.changed(constants={f"{owner}.topology": args.topology}).job()
+        owner = work.nodes[-1].level if loader.section("Hierarchy") else "network"
+        job = loader.changed(constants={f"{owner}.topology": args.topology}).job()
     found = time_collective(job.hardware, work, sizes, names)
     found["warnings"] = [*job.warnings, *found["warnings"]]
     warn(found["warnings"])

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from comet_sim.loading.inputs import Inputs
+    from comet_sim.loading.loader import Loader
     from comet_sim.run.result import Result
-    from comet_sim.spec.job import Job, Origin
+    from comet_sim.spec.job import Job
     from comet_sim.studies.compare import Comparison, Ranking
 
 
@@ -75,8 +76,9 @@ def assignments(items: Iterable[str], flag: str = "--set") -> dict[str, int | st
 
 
 def inputs_of(args: Namespace) -> Inputs:
-    """What `add_inputs` or `add_hardware` took, but for the files."""
+    """The arguments of `add_inputs` or `add_hardware`, other than the files."""
     from comet_sim.loading.inputs import Inputs
+    from comet_sim.loading.readers import ReaderOptions
 
     given = vars(args)
     ranks = assignments(given.get("bind", ()), "--bind")
@@ -88,36 +90,38 @@ def inputs_of(args: Namespace) -> Inputs:
         chips=args.chips,
         topology=args.topology,
         tuned=given.get("tuned"),
-        function=given.get("function"),
-        fuse=not given.get("no_fuse"),
-        skip_unknown=given.get("skip_unknown", False),
-        bind={pointer: int(rank) for pointer, rank in ranks.items()},
-        rank_arg=given.get("rank_arg"),
+        reading=ReaderOptions(
+            function=given.get("function"),
+            fuse=not given.get("no_fuse"),
+            skip_unknown=given.get("skip_unknown", False),
+            bind={pointer: int(rank) for pointer, rank in ranks.items()},
+            rank_arg=given.get("rank_arg"),
+        ),
     )
 
 
-def load_origin(args: Namespace) -> Origin:
+def read_loader(args: Namespace) -> Loader:
     """Reads the files, without making a job of them."""
-    from comet_sim.loading.load import read_origin
+    from comet_sim.loading.load import read_inputs
 
     files, workload = vars(args).get("files", ()), vars(args).get("workload")
-    return read_origin(files, args.arch, workload, inputs_of(args))
+    return read_inputs(files, args.arch, workload, inputs_of(args))
 
 
 def load_job(args: Namespace) -> Job:
     from dataclasses import replace
 
-    origin = load_origin(args)
-    job = origin.job()
-    job = replace(job, warnings=(*job.warnings, *ignored_constraints(origin)))
+    loader = read_loader(args)
+    job = loader.job()
+    job = replace(job, warnings=(*job.warnings, *ignored_constraints(loader)))
     # `main` shows those that may explain an error.
     args.load_warnings.extend(job.warnings)
     return job
 
 
-def ignored_constraints(origin: Origin) -> list[str]:
+def ignored_constraints(loader: Loader) -> list[str]:
     """The warning of every command but `search`, if the inputs have constraints."""
-    if pins := origin.section("mapping_constraints"):
+    if pins := loader.section("mapping_constraints"):
         return [located("constraints are ignored: only `search` applies them", pins.place)]
     return []
 

@@ -7,13 +7,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
+from comet_sim.cli.options import add_inputs, complain, print_json, read_loader, warn
 from comet_sim.cli.progress import TickingBar
 from comet_sim.errors import InputError
 from comet_sim.views import readable
 
 if TYPE_CHECKING:
-    from comet_sim.mapper.search.goal import Cost
+    from comet_sim.analytic.cost_bounds import Cost
     from comet_sim.mapper.search.result import SearchResult
 
 
@@ -76,19 +76,20 @@ def run(args: Namespace) -> int:
 
 def _search(args: Namespace, bar: TickingBar) -> SearchResult:
     from comet_sim.mapper.search.result import NO_TUNED_TEMPLATE
-    from comet_sim.mapper.search.run import Options, prepare, search_space
+    from comet_sim.mapper.search.run import Options, search_space
+    from comet_sim.studies.search.run import prepare
     from comet_sim.studies.workers import open_pool
 
     options, table, started = Options(**given_options(args)), args.tuned, time.time()
     bar.budget_seconds = options.seconds
     if table and not Path(table).exists():
         args.tuned = None
-    origin = load_origin(args)
-    if table and origin.section("mapping"):
+    loader = read_loader(args)
+    if table and loader.section("mapping"):
         raise InputError(NO_TUNED_TEMPLATE, remedy="Use --out DIR, which gets the whole mapping.")
     if args.out:
         _check_out(args)
-    prepared = prepare(origin, options.seconds)
+    prepared = prepare(loader, options.seconds)
 
     def progress(simulated: int, best: Cost | None) -> None:
         leader = f", best {best.cycles:,} cycles, {readable.energy(best.energy_pj)}" if best else ""

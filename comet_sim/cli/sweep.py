@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from comet_sim.cli.options import add_inputs, complain, load_origin, print_json, warn
+from comet_sim.cli.options import add_inputs, complain, print_json, read_loader, warn
 from comet_sim.cli.progress import TickingBar
 from comet_sim.cli.search import add_search_arguments, given_options
 from comet_sim.errors import InputError
@@ -57,20 +57,20 @@ def run(args: Namespace) -> int:
 def _sweep(args: Namespace, bar: TickingBar) -> SweepResult:
     from comet_sim.formats.yamlfile import from_data
     from comet_sim.mapper.search.run import Options
-    from comet_sim.studies.sweep.run import sweep_origin
+    from comet_sim.studies.sweep.run import run_sweep
     from comet_sim.studies.workers import open_pool
 
     if not args.search and (flags := list(given_options(args))):
         cause = f"--{flags[0].replace('_', '-')} is for a search, but the mappings are being built"
         raise InputError(cause, remedy="Add --search.")
     options = Options(**given_options(args)) if args.search else None
-    given, origin = from_data({"vary": _varied(args.vary)}, "--vary"), load_origin(args)
+    given, loader = from_data({"vary": _varied(args.vary)}, "--vary"), read_loader(args)
 
     def progress(done: int, total: int) -> None:
         bar.show(f"{done} of {total} points", done / total)
 
     with open_pool(args.workers, args.scheduler, bar.notice) as pool:
-        return sweep_origin(origin, given, options, pool, args.out, progress)
+        return run_sweep(loader, given, options, pool, args.out, progress)
 
 
 def _varied(items: list[str]) -> dict[str, str]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
+from comet_sim.formats.builder_settings import SETTING_NAMES, Settings, constant
 from comet_sim.formats.shipped import folder
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import read
-from comet_sim.mapper.builder.settings import SETTING_NAMES, Settings, constant
 
 WORKLOADS = {
     "gemm": "a matrix product",

@@ -5,10 +5,10 @@ from typing import Any
 
 from comet_sim.errors import InputError, Place
 from comet_sim.formats.shipped import find, shipped, summary
-from comet_sim.frontends import multicast_matmul
 from comet_sim.loading.documents import Document, read_arch, read_workload, workload_names
 from comet_sim.loading.hardware import hardware_of
 from comet_sim.loading.inputs import Combined, Inputs
+from comet_sim.loading.readers import coded_workloads
 from comet_sim.loading.work import problem_of, settings_of
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Operation, Problem
@@ -23,7 +23,7 @@ _USUAL_ARCH = "edge"
 def listing() -> Json:
     from comet_sim.frontends.catalog import WORKLOADS
 
-    stated = {**WORKLOADS, multicast_matmul.NAME: multicast_matmul.SUMMARY}
+    stated = WORKLOADS | {name: reader.summary for name, reader in coded_workloads().items()}
     others = {name: summary(path) for name, path in workload_names().items() if name not in stated}
     return {
         "hardware": {name: summary(path) for name, path in shipped("hw_models").items()},
@@ -53,7 +53,7 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
 
 def _workload(given: Combined, document: Document) -> Json:
     if not document.shipped and "problem" not in given.top:
-        slip = Combined(Inputs(arch=document)).slip_for("Hierarchy")
+        slip = Combined(Inputs(arch=document)).misspelling_of("Hierarchy")
         cause = f"this file holds no hardware and no problem{slip}"
         raise InputError(cause, Place(document.name), "To check a mapping, use `estimate`.")
     name = document.shipped or document.name

@@ -14,33 +14,32 @@ from comet_sim.formats.descriptor.attribute import find_attribute
 from comet_sim.formats.descriptor.hardware import hardware_keys
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import Source, from_data, parse, read_text
-from comet_sim.frontends import multicast_matmul
 from comet_sim.frontends.mlir.source import MAX_MEGABYTES
+from comet_sim.loading.readers import coded_workloads, kind_of_file
 
-# Inputs that are not YAML. Their readers open them, under limits of their own.
-MODEL, KERNEL = ".mlir", ".pto"
 _MOST_SHOWN_LETTERS = 2**20
 
 
 @dataclass(frozen=True)
 class Document:
-    """`top` is None for a compiler's file. `shipped` is the name of one that comes with us."""
+    """One file, dictionary or shipped name that the user gave."""
 
+    # The path, or what messages call an input that has none.
     name: str
+    # Its top-level keys. None for a file that is not YAML: its reader opens that, later.
     top: Value | None
     text: str = ""
+    # The name under which it ships with comet-sim, if it does.
     shipped: str = ""
     warnings: tuple[str, ...] = ()
-
-    @property
-    def suffix(self) -> str:
-        return Path(self.name).suffix.lower()
+    # Its key in `readers.READERS`, if it is the whole work by itself.
+    kind: str = ""
 
     def has(self, key: str) -> bool:
         return self.top is not None and key in self.top.table([])
 
     def shown(self) -> str:
-        """For the report page."""
+        """Its text for the report page, cut short if it is long."""
         if self.top is not None:
             return self.text or json.dumps(self.top.plain(), indent=1)
         with open(self.name, encoding="utf-8-sig") as file:
@@ -51,14 +50,14 @@ class Document:
 
 
 def read_document(source: Source, name: str) -> Document:
-    """`name` is what messages call a dictionary."""
+    """Reads a path or a dictionary. `name` is what messages call a dictionary."""
     if isinstance(source, Mapping):
         document = Document(name, from_data(source, name))
     elif not isinstance(source, str | os.PathLike):
         cause = f"an input must be a path or a dictionary, not a {type(source).__name__}"
         raise InputError(cause, remedy="Pass each input as an argument of its own.")
-    elif Path(source).suffix.lower() in (MODEL, KERNEL):
-        return Document(os.fspath(source), None)
+    elif kind := kind_of_file(Path(source)):
+        return Document(os.fspath(source), None, kind=kind)
     elif Path(source).suffix.lower() == ".ttsys":
         remedy = "Convert it to JSON with flatc, or pass a .mlir file compiled for that system."
         raise InputError("a binary descriptor cannot be read", Place(os.fspath(source)), remedy)
@@ -70,7 +69,7 @@ def read_document(source: Source, name: str) -> Document:
 
 
 def read_arch(source: Source) -> Document:
-    """A shipped name, a dictionary, a YAML file or a system descriptor."""
+    """Reads hardware: a shipped name, a dictionary, a YAML file or a system descriptor."""
     if isinstance(source, str):
         source = shipped.find(source, shipped.shipped("hw_models"), "hardware")
     document = read_document(source, "<arch>")
@@ -81,16 +80,17 @@ def read_arch(source: Source) -> Document:
 
 
 def workload_names() -> dict[str, Path]:
-    """The shipped workloads with their files. One is code, and its path is only its name."""
-    return shipped.shipped("workloads") | {multicast_matmul.NAME: Path(multicast_matmul.NAME)}
+    """The shipped workloads with their files. For one that is code, the path is its name."""
+    return shipped.shipped("workloads") | {name: Path(name) for name in coded_workloads()}
 
 
 def read_workload(source: Source) -> Document:
-    """A shipped name, a dictionary or a file."""
+    """Reads a workload: a shipped name, a dictionary or a file."""
     if isinstance(source, str):
         source = shipped.find(source, workload_names(), "workload")
-        if source == Path(name := multicast_matmul.NAME):
-            return Document(name, from_data({"const": multicast_matmul.DEFAULTS}, name), "", name)
+        if coded := coded_workloads().get(name := str(source)):
+            top = from_data({"const": coded.defaults}, name)
+            return Document(name, top, shipped=name, kind=name)
     return read_document(source, "<workload>")
 
 

@@ -6,7 +6,6 @@ from comet_sim.errors import InputError
 from comet_sim.formats.hardware import read_hardware
 from comet_sim.formats.network import with_chips, with_top_keys
 from comet_sim.formats.shipped import shipped
-from comet_sim.loading.documents import MODEL
 from comet_sim.loading.inputs import Combined
 from comet_sim.spec.hardware import Hardware
 
@@ -29,9 +28,9 @@ def hardware_of(given: Combined) -> Hardware:
     else:
         names = ", ".join(shipped("hw_models"))
         remedy = f"Add a file with `Hierarchy`, or name one with --arch: {names}."
-        if any(each.suffix == MODEL for each in inputs.files):
+        if any(each.kind == "model" for each in inputs.files):
             remedy += " A .mlir system descriptor goes after --arch too."
         raise InputError(
-            f"no input describes the hardware{given.slip_for('Hierarchy')}", remedy=remedy
+            f"no input describes the hardware{given.misspelling_of('Hierarchy')}", remedy=remedy
         )
     return with_chips(hardware, inputs.chips, inputs.topology)

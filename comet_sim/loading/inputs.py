@@ -10,6 +10,7 @@ from comet_sim.formats.settings import TOP_FIGURES, apply_setting, is_figure
 from comet_sim.formats.values import UNUSED_CONSTANT, Setting, Table, Value, brief, match, nearest
 from comet_sim.formats.yamlfile import from_data, merge, parse
 from comet_sim.loading.documents import Document
+from comet_sim.loading.readers import ReaderOptions
 
 HARDWARE_KEYS = ("ComputeTiles", "MemoryTypes", "Hierarchy", "Chips", *TOP_FIGURES)
 WORK_KEYS = ("problem", "mapping", "scenario")
@@ -28,11 +29,7 @@ class Inputs:
     chips: Any = None
     topology: str | None = None
     tuned: str | None = None
-    function: str | None = None
-    fuse: bool = True
-    skip_unknown: bool = False
-    bind: Mapping[str, int] = field(default_factory=dict)
-    rank_arg: str | None = None
+    reading: ReaderOptions = field(default_factory=ReaderOptions)
 
     @property
     def documents(self) -> list[Document]:
@@ -63,7 +60,11 @@ class Combined:
         self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
 
     def _own_tops(self) -> list[Value]:
-        """A mapping that we saved comes with its problem, which may be the user's, rewritten."""
+        """The top-level keys of every input but the workload.
+
+        A mapping saved by `build` or `search` comes with its problem, which the builder may have
+        rewritten. That problem then replaces one given in another file.
+        """
         files = [each for each in (self.inputs.arch, *self.inputs.files) if each]
         saved = next((f for f in files if all(map(f.has, ("format", "problem", "mapping")))), None)
         tops = []
@@ -83,8 +84,8 @@ class Combined:
         document, values = workload.top, dict(self.constants.values)
         taken: dict[str, Value] = {}
         if workload.shipped and workload.has("problem"):
+            from comet_sim.formats.builder_settings import SETTING_NAMES
             from comet_sim.frontends.catalog import workload_document
-            from comet_sim.mapper.builder.settings import SETTING_NAMES
 
             # The catalog refuses other names, which are right only if something else may use them.
             known = workload_document(workload.shipped, {})["const"]
@@ -97,8 +98,8 @@ class Combined:
         replaced = [key for key in ("problem", "mapping") if key in own and "mapping" in own]
         return merge([without(document, ["const", "format", *replaced]), top])
 
-    def slip_for(self, key: str) -> str:
-        """For the message about a missing top-level key: the key that may have been meant as it."""
+    def misspelling_of(self, key: str) -> str:
+        """Points to a likely misspelling of a missing top-level key, for the error message."""
         written = dict(self.top.value.entries())
         close = nearest(key, written, cutoff=0.75)
         return f" (see {brief(close)} at {written[close].place})" if close else ""
@@ -118,7 +119,7 @@ def without(top: Value, keys: Iterable[str]) -> Value:
 
 
 def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """`over` wins, in whatever letter case it spells a name."""
+    """Both merged. Where they share a name, in any letter case, the value of `over` wins."""
     return {**under, **{match(name, under) or name: value for name, value in over.items()}}
 
 

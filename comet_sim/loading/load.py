@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from comet_sim.formats.yamlfile import Source
-from comet_sim.loading.documents import read_arch, read_document, read_workload
+from comet_sim.loading.documents import Document, read_arch, read_document, read_workload
 from comet_sim.loading.inputs import Inputs
-from comet_sim.loading.origin import Loaded
+from comet_sim.loading.loader import Loader
+from comet_sim.loading.readers import ReaderOptions
 from comet_sim.spec.job import Job
 
 
@@ -42,25 +43,30 @@ def load(
         chips=chips,
         topology=topology,
         tuned=None if tuned is None else os.fspath(tuned),
-        function=function,
-        fuse=fuse,
-        skip_unknown=skip_unknown,
-        bind=dict(bind or {}),
-        rank_arg=rank_arg,
+        reading=ReaderOptions(function, fuse, skip_unknown, dict(bind or {}), rank_arg),
     )
-    return read_origin(sources, arch, workload, options).job()
+    return read_inputs(sources, arch, workload, options).job()
 
 
-def read_origin(
-    sources: Iterable[Source], arch: Source | None, workload: Source | None, options: Inputs
-) -> Loaded:
-    """Read the files, but make no job yet: a template's constants may still be undefined."""
-    files = tuple(read_document(source, f"<dict {n}>") for n, source in enumerate(sources, 1))
+def read_inputs(
+    sources: Iterable[Source | Document],
+    arch: Source | None,
+    workload: Source | None,
+    options: Inputs,
+) -> Loader:
+    """Reads the files, but makes no job yet: a template's constants may still be undefined.
+
+    A source that is already a `Document` is taken as it is, so a caller can state a file's kind.
+    """
+    files = tuple(
+        source if isinstance(source, Document) else read_document(source, f"<dict {n}>")
+        for n, source in enumerate(sources, 1)
+    )
     if workload is None and (named := [f for f in files if f.shipped and f.has("problem")]):
         # A shipped workload is the same by its path as by its name.
         files = tuple(each for each in files if each is not named[0])
         options = replace(options, workload=named[0])
-    return Loaded(
+    return Loader(
         replace(
             options,
             files=files,

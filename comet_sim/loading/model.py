@@ -3,27 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.frontends.grouping.groups import Group, group
 from comet_sim.frontends.grouping.problem import Posed, pose
 from comet_sim.frontends.mlir.source import read_module
 from comet_sim.frontends.mlir.tosa.read import read_model, skipped
 from comet_sim.loading.model_memory import held_values
 from comet_sim.mapper.builder.build import Built, build
-from comet_sim.mapper.builder.settings import Settings
 from comet_sim.plan.root import Held, check_root, fullest, held_tensors
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.job import Workload
-
-
-class Model(NamedTuple):
-    workloads: tuple[Workload, ...]
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
-    # As `Job.root_bytes`.
-    root_bytes: int
+from comet_sim.spec.job import Job, Workload
 
 
 def load_model(
@@ -34,7 +25,8 @@ def load_model(
     function: str | None = None,
     fuse: bool = True,
     skip_unknown: bool = False,
-) -> Model:
+) -> Job:
+    """Groups the operations of a .mlir model, and builds a mapping for each distinct group."""
     graph, _, unused = read_model(read_module(path), constants, function)
     warnings = [*unused, *skipped(graph, skip_unknown)]
     if graph.unsized:
@@ -72,7 +64,9 @@ def load_model(
         f"function {graph.function}; groups: {len(groups)}; mappings: {tuned} from the tuned "
         f"table, {len(mapped) - tuned} from the heuristic"
     )
-    return Model(tuple(workloads), tuple(warnings), (note,), root_bytes)
+    return Job(
+        hardware, tuple(workloads), warnings=tuple(warnings), notes=(note,), root_bytes=root_bytes
+    )
 
 
 def _built(hardware: Hardware, found: Group, posed: Posed) -> Built:

@@ -24,13 +24,14 @@ from comet_sim.spec.overlap import Overlaps
 
 
 def with_scenario(job: Job, given: Combined) -> Job:
+    """The job with the scenario's items, and with its tenants: the workloads that it lists."""
     hardware = job.hardware
     scenario, tenants = read_scenario(
         given.top["scenario"], hardware, given.warnings, given.constants
     )
     if not tenants:
-        return replace(job, scenario=scenario if scenario.items else None)
-    if job.workloads or job.kernel or job.multicast_matmul:
+        return replace(job, work=(*job.work, scenario)) if scenario.items else job
+    if job.work:
         cause = "this scenario lists its workloads, but another one is given beside it"
         raise InputError(cause, tenants[0].place, "List that one in the scenario too.")
     after = {item.name: item.after for item in scenario.items}
@@ -55,8 +56,7 @@ def with_scenario(job: Job, given: Combined) -> Job:
     items = tuple(replace(item, after=awaited(item.after)) for item in scenario.items)
     return replace(
         job,
-        workloads=tuple(workloads),
-        scenario=replace(scenario, items=items) if items else None,
+        work=(*workloads, replace(scenario, items=items)) if items else tuple(workloads),
         notes=tuple(f"{name}: {note}" for name, each in own.items() for note in each.notes),
         inputs={name: text for each in own.values() for name, text in each.inputs.items()},
         root_bytes=root_bytes,
@@ -66,7 +66,11 @@ def with_scenario(job: Job, given: Combined) -> Job:
 def _tenant_jobs(
     hardware: Hardware, outer: Combined, tenants: list[Tenant], overlaps: Overlaps
 ) -> dict[str, Job]:
-    """Given mappings are read first, since the others are built for the room that those leave."""
+    """A job for each tenant, by name.
+
+    Tenants with a written mapping are read first. The mappings of the others are built for the
+    buffer space that those leave.
+    """
     inputs = {tenant.name: _inputs(outer, tenant) for tenant in tenants}
     jobs, claimants = {}, {}
     for tenant in tenants:
@@ -82,7 +86,7 @@ def _tenant_jobs(
         job = jobs.pop(name, None) or _tenant_job(hardware, outer, inputs[name], tenant, share)
         jobs[name] = replace(
             job,
-            workloads=tuple(replace(each, room_bytes=share) for each in job.workloads),
+            work=tuple(replace(each, room_bytes=share) for each in job.workloads),
             notes=(*job.notes, *([_share_text(share)] if share else [])),
         )
     return jobs
@@ -133,11 +137,11 @@ def _tenant_job(
         for each in own.workloads
     )
     texts = {each.name: each.shown() for each in given.inputs.documents}
-    return replace(own, workloads=workloads, inputs=texts)
+    return replace(own, work=workloads, inputs=texts)
 
 
 def _inputs(outer: Combined, tenant: Tenant) -> Combined:
-    """A workload's own constants may name the scenario's, and `--set` overrides them."""
+    """A tenant's inputs. Its constants may name the scenario's, and `--set` overrides them."""
     own = {
         name: outer.constants.resolve(value)
         for name, value in (tenant.const.entries() if tenant.const else ())

@@ -1,36 +1,92 @@
-"""Every kind of work in a job, lowered into one program, so that all of it contends."""
+"""Lowers all the work of a job into one program, so that all of it contends.
 
+Each lowering is imported when it is used, so that a run pays only for the kinds that it has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Draft, Program
 from comet_sim.program.timings import Timings
-from comet_sim.spec.job import Job
+from comet_sim.spec.job import Job, Work, Workload
+
+if TYPE_CHECKING:
+    from comet_sim.spec.kernel import Kernel
+    from comet_sim.spec.multicast_matmul import MulticastMatmul
+    from comet_sim.spec.noc_trace import NocTrace
+    from comet_sim.spec.scenario import Scenario
+
+
+class LoweringTarget(NamedTuple):
+    """The program being written, and what all the lowerings of one job share."""
+
+    draft: Draft
+    machine: Machine
+    # Durations from COMET's formulas, under `--network formula`.
+    timings: Timings | None
+    # For each workload or scenario item that another waits for, the signal of its end.
+    ended: Mapping[str, int]
+
+
+def _workloads(into: LoweringTarget, workloads: Sequence[Workload]) -> None:
+    from comet_sim.lowering.mapping.lower import lower_workloads
+
+    lower_workloads(into.draft, into.machine, workloads, into.timings, into.ended)
+
+
+def _kernels(into: LoweringTarget, kernels: Sequence[Kernel]) -> None:
+    from comet_sim.lowering.kernel.lower import lower_kernel
+
+    for kernel in kernels:
+        lower_kernel(into.draft, into.machine, kernel)
+
+
+def _traces(into: LoweringTarget, traces: Sequence[NocTrace]) -> None:
+    from comet_sim.lowering.replay import lower_replay
+
+    for trace in traces:
+        lower_replay(into.draft, into.machine, trace)
+
+
+def _multicast_matmuls(into: LoweringTarget, matmuls: Sequence[MulticastMatmul]) -> None:
+    from comet_sim.lowering.multicast_matmul import lower_multicast_matmul
+
+    for matmul in matmuls:
+        lower_multicast_matmul(into.draft, into.machine, matmul)
+
+
+def _scenarios(into: LoweringTarget, scenarios: Sequence[Scenario]) -> None:
+    from comet_sim.lowering.scenario import lower_scenario
+
+    for scenario in scenarios:
+        lower_scenario(into.draft, into.machine, scenario, into.ended)
+
+
+# By `kind` of work. Each is given all the work of its kind at once. They are called in this order,
+# so the program does not depend on how the kinds are ordered in the job.
+LOWERINGS: Mapping[str, Callable[[LoweringTarget, Sequence[Any]], None]] = {
+    "mapping": _workloads,
+    "kernel": _kernels,
+    "trace": _traces,
+    "multicast-matmul": _multicast_matmuls,
+    "scenario": _scenarios,
+}
 
 
 def lower(job: Job, machine: Machine, timings: Timings | None = None) -> Program:
+    """The job's program. A kind of work that `LOWERINGS` lacks raises `KeyError`."""
+    by_kind: dict[str, list[Work]] = {kind: [] for kind in LOWERINGS}
+    for work in job.work:
+        by_kind[work.kind].append(work)
     draft = Draft()
-    items = job.scenario.items if job.scenario else ()
-    waits = [*(workload.after for workload in job.workloads), *(item.after for item in items)]
-    ended = {name: draft.signal() for name in dict.fromkeys(chain.from_iterable(waits))}
-    if job.workloads:
-        from comet_sim.lowering.mapping.lower import lower_workloads
-
-        lower_workloads(draft, machine, job.workloads, timings, ended)
-    if job.kernel:
-        from comet_sim.lowering.kernel.lower import lower_kernel
-
-        lower_kernel(draft, machine, job.kernel)
-    if job.replay:
-        from comet_sim.lowering.replay import lower_replay
-
-        lower_replay(draft, machine, job.replay)
-    if job.multicast_matmul:
-        from comet_sim.lowering.multicast_matmul import lower_multicast_matmul
-
-        lower_multicast_matmul(draft, machine, job.multicast_matmul)
-    if job.scenario:
-        from comet_sim.lowering.scenario import lower_scenario
-
-        lower_scenario(draft, machine, job.scenario, ended)
+    awaited = (name for work in chain(*by_kind.values()) for name in getattr(work, "after", ()))
+    ended = {name: draft.signal() for name in dict.fromkeys(awaited)}
+    target = LoweringTarget(draft, machine, timings, ended)
+    for kind, found in by_kind.items():
+        if found:
+            LOWERINGS[kind](target, found)
     return draft.finish()

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Workload:
     """A problem with its mapping."""
+
+    kind: ClassVar[str] = "mapping"
 
     problem: Problem
     mapping: Tile
@@ -38,49 +39,8 @@ class Workload:
     room_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
-class Origin(Protocol):
-    """The inputs of a job, held in memory, from which it can be made again with changes."""
-
-    @property
-    def constants(self) -> Mapping[str, Any]:
-        """Every constant by name, with defaults and overrides, and the dotted figures set."""
-
-    @property
-    def tuned(self) -> str | None:
-        """The path of the user's table of tuned mappings."""
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        """What else decides the job, beside its hardware, constants, sections and files."""
-
-    def unread_files(self) -> list[Path]:
-        """Those that only `job` opens: a tuned table, compilers' files, and a scenario's."""
-
-    def section(self, key: str) -> Any:
-        """The `formats.values.Value` under a top-level key as written, or None."""
-
-    def hardware(self) -> Hardware: ...
-
-    def problem(self) -> Problem:
-        """As written, before the builder may have rewritten it."""
-
-    def warnings(self) -> tuple[str, ...]:
-        """Those of the hardware, the problem and the settings, with no mapping read or built."""
-
-    def changed(
-        self,
-        *,
-        constants: Mapping[str, Any] | None = None,
-        arch: Any = None,
-        workload: Any = None,
-        problem: Mapping[str, Any] | None = None,
-        mapping: Mapping[str, Any] | None = None,
-        chips: Any = None,
-        topology: str | None = None,
-    ) -> Origin:
-        """`constants` are laid over the old ones. The others replace what was there."""
-
-    def job(self) -> Job: ...
+# Every kind of work. Each class has a `kind`, under which `run/lowered.py` lists its lowering.
+Work: TypeAlias = "Workload | Kernel | NocTrace | MulticastMatmul | Scenario"
 
 
 @dataclass(frozen=True)
@@ -88,16 +48,22 @@ class Job:
     """Hardware and the work to run on it. `comet_sim.load` makes one."""
 
     hardware: Hardware
-    workloads: tuple[Workload, ...] = ()
+    # All of it runs at once and contends for the hardware, except where `after` gives an order.
+    work: tuple[Work, ...] = ()
     # The text of each input, by name, for the report page.
     inputs: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()
     # Choices made for the user, such as where a mapping came from.
     notes: tuple[str, ...] = ()
-    scenario: Scenario | None = None
-    kernel: Kernel | None = None
-    replay: NocTrace | None = None
-    multicast_matmul: MulticastMatmul | None = None
     # The most that the workloads hold in a chip's root memory at once, if it has a stated size.
     root_bytes: int = 0
-    origin: Origin | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def workloads(self) -> tuple[Workload, ...]:
+        """The part of the work that is problems with mappings."""
+        return tuple(each for each in self.work if isinstance(each, Workload))
+
+    def with_workloads(self, *workloads: Workload) -> Job:
+        """A copy with these workloads in place of its own. Work of other kinds is kept."""
+        others = (each for each in self.work if not isinstance(each, Workload))
+        return replace(self, work=(*workloads, *others))

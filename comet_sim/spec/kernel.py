@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from comet_sim.spec.hardware import Hardware
 
@@ -174,6 +174,10 @@ Actions = tuple[Action, ...]
 
 @dataclass(frozen=True)
 class Kernel:
+    """A compiled kernel, as the actions that each of its ranks performs."""
+
+    kind: ClassVar[str] = "kernel"
+
     function: str
     # What each rank does.
     ranks: tuple[Actions, ...]

@@ -1,6 +1,7 @@
 """Tenstorrent's 2D multicast matrix product, C = A x B, cut up for a grid of cores."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 # The side of the tiles in which matrices are stored and multiplied.
 TILE = 32
@@ -9,6 +10,8 @@ TILE = 32
 @dataclass(frozen=True)
 class MulticastMatmul:
     """Sizes are in tiles. Each core makes its part of C in `blocks` blocks of `steps` steps."""
+
+    kind: ClassVar[str] = "multicast-matmul"
 
     # The level of the cores' memory, and of their matrix unit.
     level: str

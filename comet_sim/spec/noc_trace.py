@@ -1,7 +1,7 @@
 """A recording of the calls that cores made to their network, with the answers taken out."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 
 class Peer(NamedTuple):
@@ -36,6 +36,10 @@ class Processor(NamedTuple):
 
 @dataclass(frozen=True)
 class NocTrace:
+    """The calls of every processor that a recording covers."""
+
+    kind: ClassVar[str] = "trace"
+
     processors: tuple[Processor, ...]
     # What the profiler makes a barrier cost, even with nothing to wait for.
     barrier_cycles: float = 0

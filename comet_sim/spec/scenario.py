@@ -1,7 +1,7 @@
 """Traffic stated directly: transfers, collectives and compute, with the order among them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from comet_sim.errors import NOWHERE, Place
 
@@ -78,6 +78,15 @@ class Item:
 
 @dataclass(frozen=True)
 class Scenario:
+    """Named items of traffic and compute, which run beside any other work of the job."""
+
+    kind: ClassVar[str] = "scenario"
+
     items: tuple[Item, ...]
     # Whether the job's workloads are items of this scenario, and not given beside it.
     lists_workloads: bool = False
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        """The names of the items and workloads that any of its items waits for."""
+        return tuple(name for item in self.items for name in item.after)

@@ -12,15 +12,15 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from comet_sim.errors import InputError
-from comet_sim.studies.workers import (
+from comet_sim.run.pool import (
     TASKS_A_WORKER,
     Answer,
     ClusterLostError,
     Lost,
     Pool,
     Task,
-    code_digest,
 )
+from comet_sim.studies.version import code_digest
 
 CONNECT_SECONDS = 10
 # How long a run waits for a new worker after the last has died, or for a silent scheduler.

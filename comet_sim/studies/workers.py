@@ -1,9 +1,5 @@
-"""Runs independent tasks here, in local processes, or on a Dask cluster.
+"""Runs independent tasks in this process, in local processes, or on a Dask cluster."""
 
-A task carries all that it needs and returns all that it makes, so workers share no disk.
-"""
-
-import hashlib
 import logging
 import multiprocessing
 import os
@@ -13,51 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from functools import cache
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
 
 from comet_sim.errors import InputError
-from comet_sim.formats import shipped
-
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
+from comet_sim.run.pool import TASKS_A_WORKER, Answer, Lost, Pool, Task
 
 MAX_WORKERS = 1024
-# So many tasks are in hand for each worker, so that none waits for its next.
-TASKS_A_WORKER = 4
 
 _LOG = logging.getLogger("comet_sim")
-
-
-class ClusterLostError(InputError):
-    """The Dask scheduler, or the last of its workers, went away in the middle of a run."""
-
-
-class Lost(NamedTuple):
-    """The answer to a task that kills its worker whenever it is tried."""
-
-    reason: str = "its worker process died, perhaps for lack of memory"
-
-
-class Pool(Protocol):
-    # Whether its workers can open the files that this process can.
-    shares_disk: bool
-
-    def run(
-        self, function: Callable[[Task], Answer], tasks: Iterable[Task]
-    ) -> Iterator[tuple[int, Answer | Lost]]:
-        """Each task's index and answer, as they end. Tasks are drawn only a little ahead."""
-
-
-@cache
-def code_digest() -> str:
-    """Tells versions apart: other code, or another shipped table, may give other numbers."""
-    files = [*Path(__file__).parents[1].rglob("*.py"), *shipped.folder("workloads").rglob("*.yaml")]
-    # Sorted by content, since a wheel and a checkout keep the same files in different places.
-    texts = sorted(path.read_text(encoding="utf-8") for path in files)
-    return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
 @contextmanager

@@ -12,9 +12,9 @@ GEMM = {"name": "w", "workload": "gemm"}
 
 def first_item(arch=None, chips=None, **scenario):
     network = {} if arch else {"network": NETWORK}
-    return comet_sim.load({"scenario": network | scenario}, arch=arch, chips=chips).scenario.items[
-        0
-    ]
+    return (
+        comet_sim.load({"scenario": network | scenario}, arch=arch, chips=chips).work[-1].items[0]
+    )
 
 
 def test_a_file_as_typed(tmp_path):
@@ -25,11 +25,11 @@ def test_a_file_as_typed(tmp_path):
         b"  Transfers:  # one\r\n    - {Name: up, SRC: CPU, dst: gpu, bytes: SIZE, strat: 5}\r\n"
     )
     job = comet_sim.load(path)
-    assert job.scenario.items[0].work == Message(Node("node", 0), (Node("node", 1),), 2048)
+    assert job.work[-1].items[0].work == Message(Node("node", 0), (Node("node", 1),), 2048)
     assert job.warnings == (
         f"{path}:5: unknown key 'strat' is ignored; the nearest known key is start",
     )
-    assert comet_sim.load(path, constants={"SIZE": 7}).scenario.items[0].work.size_bytes == 7
+    assert comet_sim.load(path, constants={"SIZE": 7}).work[-1].items[0].work.size_bytes == 7
 
 
 @pytest.mark.parametrize(

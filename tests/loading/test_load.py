@@ -8,6 +8,7 @@ import yaml
 
 import comet_sim
 from benchmarks.common import is_regular
+from comet_sim.loading.loader import loader_of
 from comet_sim.plan.build import plan
 from tests.formats.samples import FILES, GONE, changed, placeless, refusal
 from tests.reference import HAS_COMETS_EXAMPLES, ROOT, comet_cases
@@ -124,19 +125,19 @@ def test_a_saved_mapping_brings_its_own_problem():
     assert "problem.yaml:3: this problem is ignored" in job.warnings[0]
 
 
-def test_an_origin_warns_without_building_a_mapping():
-    origin = comet_sim.load(*FILES[:2]).origin.changed(constants={"dataflow": "rows", "Q": 1})
-    assert [warning.split(":")[0] for warning in origin.warnings()] == ["--set Q"]
+def test_a_loader_warns_without_building_a_mapping():
+    loader = loader_of(comet_sim.load(*FILES[:2])).changed(constants={"dataflow": "rows", "Q": 1})
+    assert [warning.split(":")[0] for warning in loader.warnings()] == ["--set Q"]
 
 
 def test_a_job_is_made_again_with_changes_and_without_its_files(tmp_path):
     job = comet_sim.load(*(shutil.copy(file, tmp_path) for file in FILES), constants={"N": 32})
     for file in tmp_path.iterdir():
         file.unlink()
-    origin = pickle.loads(pickle.dumps(job)).origin
-    assert read(origin.job()) == read(job)
+    loader = loader_of(pickle.loads(pickle.dumps(job)))
+    assert read(loader.job()) == read(job)
     mapping = changed({"mapping.precision": 4})["mapping"]
-    other = origin.changed(constants={"m": 16, "DRAM.bw": 9}, arch="cloud", mapping=mapping).job()
+    other = loader.changed(constants={"m": 16, "DRAM.bw": 9}, arch="cloud", mapping=mapping).job()
     assert other.workloads[0].problem.sizes == {"M": 16, "N": 32, "K": 128}
     assert other.workloads[0].mapping.entries[0].precision_bits == 4
     assert (other.hardware.instances("GB"), other.hardware.memory("DRAM").child_read_bw) == (16, 9)

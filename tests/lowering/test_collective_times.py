@@ -205,7 +205,7 @@ def test_auto_takes_a_ring_in_a_mapping_on_many_chips():
 def test_auto_is_as_quick_as_the_best_named_algorithm(kind, topology, shape, size, latency):
     network = {"topology": topology, "shape": shape, "link_bw": 50, "hop_latency": latency}
     loaded = job(kind, "auto", network)
-    work = loaded.scenario.items[0].work
+    work = loaded.work[-1].items[0].work
     auto, *named = time_collective(loaded.hardware, work, [size], ["auto", "all"])["rows"]
     assert auto["cycles"] <= 1.02 * min(row["cycles"] for row in named)
 

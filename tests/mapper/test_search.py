@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
+from comet_sim.analytic.cost_bounds import mapping_bound, problem_bound
+from comet_sim.loading.loader import loader_of
 from comet_sim.machine.build import build_machine
-from comet_sim.mapper.search import climb, run
-from comet_sim.mapper.search.bounds import mapping_bound, problem_bound
-from comet_sim.mapper.search.run import prepare
+from comet_sim.mapper.search import climb
+from comet_sim.studies.search import run
+from comet_sim.studies.search.run import prepare
 from comet_sim.views.plots.search import plot
 from tests.reference import comet_cases, reference
 from tests.small_jobs import built, gemm_problem, gemm_template, run_cli, written
@@ -97,7 +99,7 @@ def test_the_cap_that_binds_is_named(everything):
 
 def test_constraints_fix_a_templates_factors():
     found = filled(constraints=fixing(("dram", "spatial", "m=2"), ("GB", "temporal", "M=4 ND=1")))
-    constants = found.job.origin.constants
+    constants = loader_of(found.job).constants
     assert [constants[name] for name in ("M_clusters", "M_GB", "M_pe")] == [2, 4, 1]
     with pytest.raises(comet_sim.InputError, match="constraint M=8 at GB temporal"):
         filled(constraints=fixing(("DRAM", "spatial", "M=2"), ("GB", "temporal", "N=1 M=8")))
@@ -117,7 +119,9 @@ def test_the_builders_space_gives_its_true_best_under_constraints():
     found = comet_sim.search(job, constraints=pins, **HERE)
     assert "DRAM spatial N=4" in found.to_dict()["chosen"]["mapping"]
     space = prepare(
-        comet_sim.load(pins, arch="edge", workload="gemm", constants=job.origin.constants).origin
+        loader_of(
+            comet_sim.load(pins, arch="edge", workload="gemm", constants=loader_of(job).constants)
+        )
     ).space
     cycles = [comet_sim.simulate(space.job(point)).cycles for point in space.listed(100)]
     assert found.best.cycles == min(cycles) < max(cycles)
@@ -129,7 +133,7 @@ def test_the_builders_space_gives_its_true_best_under_constraints():
 def test_a_constraint_that_cuts_the_rows_of_a_softmax_rules_out_fusing_by_rows(kind):
     pins = fixing(("DRAM", kind, "N=2"))
     inputs = {"arch": "edge", "workload": "gemm-softmax", "constants": {"M": 1, "N": 64, "K": 2}}
-    space = prepare(comet_sim.load(pins, **inputs).origin).space
+    space = prepare(loader_of(comet_sim.load(pins, **inputs))).space
     for start in space.starts(Random(0)):
         assert comet_sim.verify(space.job(start))
     inputs["constants"]["dataflow"] = "rows"
@@ -145,7 +149,7 @@ def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, ever
 
 
 def test_a_large_space_is_told_from_a_small_one_without_listing_it(monkeypatch):
-    space = prepare(built("gemm", M=8192, N=8192, K=8192).origin).space
+    space = prepare(loader_of(built("gemm", M=8192, N=8192, K=8192))).space
     monkeypatch.setattr(space.builder, "choices", lambda: pytest.fail("it was listed"))
     assert space.listed(climb.ENUMERABLE) is None
 
@@ -185,9 +189,9 @@ def test_with_no_time_the_builders_mapping_is_the_answer():
 
 def test_with_no_time_only_the_starts_that_the_bound_needs_are_built(monkeypatch):
     job = built("attention", heads=1, tokens=16, head_size=8)
-    whole = prepare(job.origin)
+    whole = prepare(loader_of(job))
     monkeypatch.setattr(run, "_STARTS_SECONDS", 0)
-    hurried = prepare(job.origin, seconds=1e-9).space.firsts
+    hurried = prepare(loader_of(job), seconds=1e-9).space.firsts
     assert sorted(start.dataflow == "flash" for start in hurried) == [False, True]
     assert (hurried[0], whole.skipped) == (whole.space.firsts[0], ())
     assert len(whole.space.firsts) > 2
@@ -235,7 +239,7 @@ def test_dram_bound_softmax_comes_near_reading_the_weights_and_then_writing():
 )
 def test_no_simulation_beats_a_bound(case, shape, seed):
     sizes = dict(zip("MNK", shape, strict=True))
-    space = prepare(built(case[0], dataflow=case[1], static_power_mw=50, **sizes).origin).space
+    space = prepare(loader_of(built(case[0], dataflow=case[1], static_power_mw=50, **sizes))).space
     random = Random(seed)
     start = random.choice(space.starts(random))
     job = space.job(random.choice([start, *space.neighbours(start)]))
@@ -258,7 +262,7 @@ def test_a_faster_mapping_that_is_wrong_is_passed_over():
     job = comet_sim.load(arch, problem, constants=small)
     found = comet_sim.search(job, template=template, **HERE)
     assert found.to_dict()["wrong"]
-    assert found.job.origin.constants["N_DRAM_t"] == 1
+    assert loader_of(found.job).constants["N_DRAM_t"] == 1
     assert comet_sim.verify(found.job)
 
 

@@ -10,6 +10,7 @@ import yaml
 
 import comet_sim
 from comet_sim.formats import shipped
+from comet_sim.loading.loader import loader_of
 from comet_sim.studies.sweep import points
 from comet_sim.views.plots.canvas import rendered
 from tests.small_jobs import built, gemm_problem, gemm_template, run_cli, written
@@ -110,7 +111,7 @@ def test_a_saved_point_is_reused_only_while_it_is_whole_and_its_inputs_stand(
 
 def test_failing_points_are_recorded_and_tried_again(monkeypatch, tmp_path, job, unplotted):
     def simulate(job):
-        return 1 / 0 if job.origin.constants["M"] == 3 else comet_sim.simulate(job)
+        return 1 / 0 if loader_of(job).constants["M"] == 3 else comet_sim.simulate(job)
 
     given = {"vary": {"M": [3, 0, 1], "DRAM.bw": [0, 25]}, "out": tmp_path, "workers": 1}
     with monkeypatch.context() as patch:
@@ -184,7 +185,7 @@ def test_a_reused_point_builds_no_mapping_until_its_file_changes(monkeypatch, tm
     swept = partial(comet_sim.sweep, job, vary={"M": [1, 2]}, out=tmp_path, workers=1)
     first = swept()
     with monkeypatch.context() as patch:
-        patch.setattr(type(job.origin), "job", lambda _: pytest.fail("a mapping was built"))
+        patch.setattr(type(loader_of(job)), "job", lambda _: pytest.fail("a mapping was built"))
         again = swept()
     assert (again.reused, again.rows) == (2, first.rows)
     written(tuned, {"format": 1, "tuned": []})
@@ -196,7 +197,7 @@ def test_a_scenarios_file_is_part_of_a_points_name(tmp_path):
     path, names = written(tmp_path / "scenario.yaml", scenario), []
     for rows in (2, 16, 2):
         written(tmp_path / "a.yaml", gemm_problem(rows, 2, 2))
-        names.append(points.name_of(comet_sim.load(path, arch="edge").origin, None))
+        names.append(points.name_of(loader_of(comet_sim.load(path, arch="edge")), None))
     assert names[0] == names[2] != names[1]
 
 

@@ -14,9 +14,9 @@ from distributed import LocalCluster
 
 import comet_sim
 from comet_sim.formats import shipped
+from comet_sim.run.pool import TASKS_A_WORKER, ClusterLostError, Lost
 from comet_sim.studies import cluster as dask_pool
-from comet_sim.studies import workers
-from comet_sim.studies.workers import Lost, open_pool
+from comet_sim.studies.workers import open_pool
 from tests.small_jobs import gemm_problem, gemm_template, run_cli, written
 
 DIES = partial(os._exit, 1)
@@ -150,7 +150,7 @@ def test_tasks_are_drawn_only_a_little_ahead():
     numbers = iter(range(10_000))
     with open_pool(workers=2) as pool:
         next(pool.run(abs, numbers))
-    assert next(numbers) <= 2 * workers.TASKS_A_WORKER
+    assert next(numbers) <= 2 * TASKS_A_WORKER
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
@@ -212,7 +212,7 @@ def test_a_scheduler_without_comet_sim_is_refused(capsys, dask_process, tmp_path
 
 def test_a_worker_of_another_version_is_refused(capsys, dask_process, tmp_path):
     _, address = dask_process()
-    _, worker = dask_process(address, "import comet_sim.studies.workers as w; del w.code_digest")
+    _, worker = dask_process(address, "import comet_sim.studies.version as w; del w.code_digest")
     status, (cause, _) = sweep_on(capsys, address, tmp_path)
     assert (status, cause) == (2, f"the Dask worker at {worker} has another version of comet-sim")
 
@@ -259,7 +259,7 @@ def test_a_lost_cluster_ends_a_sweep_with_its_points_saved(
 
 def test_a_search_that_loses_its_cluster_keeps_its_best(capsys, monkeypatch, tmp_path):
     def lost(climb):
-        raise workers.ClusterLostError("the last Dask worker died")
+        raise ClusterLostError("the last Dask worker died")
 
     monkeypatch.setattr("comet_sim.mapper.search.climb.Climb.simulate_comet_pick", lost)
     problem = written(tmp_path / "problem.yaml", gemm_problem(1, 2, 1))

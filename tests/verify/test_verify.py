@@ -38,7 +38,7 @@ def with_node(job, old, new):
         return replace(node, children=children, bindings=node.bindings[: len(children) - 1])
 
     (workload,) = job.workloads
-    return replace(job, workloads=(replace(workload, mapping=edited(workload.mapping)),))
+    return replace(job, work=(replace(workload, mapping=edited(workload.mapping)),))
 
 
 def test_upstreams_softmax_fails_at_the_tensor_that_it_wrongly_reduces(scope):
@@ -111,7 +111,7 @@ def test_carried_state_is_checked_against_a_single_step(scope):
         for name, op in workload.problem.operations.items()
     }
     broken = replace(workload, problem=replace(workload.problem, operations=operations))
-    verdict = comet_sim.verify(replace(job, workloads=(broken,)))
+    verdict = comet_sim.verify(replace(job, work=(broken,)))
     assert "is carried over" in verdict.cause
 
 
@@ -119,9 +119,9 @@ def test_a_failure_names_its_workload_among_several():
     job = built(dataflow="distributed", M=2, N=2048)
     broken = with_node(job, collectives(job)[-1], None).workloads[0]
     first = replace(job.workloads[0], name="first")
-    assert comet_sim.verify(replace(job, workloads=(first, replace(first, name="b"))))
+    assert comet_sim.verify(replace(job, work=(first, replace(first, name="b"))))
     both = (first, replace(broken, name="second", after=("first",)))
-    assert comet_sim.verify(replace(job, workloads=both)).workload == "second"
+    assert comet_sim.verify(replace(job, work=both)).workload == "second"
 
 
 def test_a_large_problem_says_what_was_checked_instead(monkeypatch):

@@ -16,6 +16,11 @@ _SIMULATOR_ONLY = {
     *("op_energy_pj", "link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles"),
     *("static_power_mw", "launch_cycles"),
 }
+# What a refusal calls work of these kinds.
+_UNPRICED_WORK = {
+    "scenario": "a scenario, since it knows nothing of contention",
+    "trace": "a recorded trace",
+}
 
 
 def unpriced(what: str, place: Place = NOWHERE) -> InputError:
@@ -24,10 +29,8 @@ def unpriced(what: str, place: Place = NOWHERE) -> InputError:
 
 def priced_workload(job: Job) -> Workload:
     """The job's one workload, if it uses nothing that COMET lacks."""
-    if job.scenario:
-        raise unpriced("a scenario, since it knows nothing of contention")
-    if job.kernel or job.replay or job.multicast_matmul:
-        raise unpriced("a recorded trace" if job.replay else "a kernel, which has no mapping")
+    if others := [each.kind for each in job.work if not isinstance(each, Workload)]:
+        raise unpriced(_UNPRICED_WORK.get(others[-1], "a kernel, which has no mapping"))
     if not job.workloads:
         raise InputError(
             "there is nothing to estimate", remedy="Give a problem, or name a --workload."

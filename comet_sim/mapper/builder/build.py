@@ -5,9 +5,9 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.choice import Choice
 from comet_sim.mapper.builder.kinds import guesses
-from comet_sim.mapper.builder.settings import Settings
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.tiles import Tiles
 from comet_sim.mapper.builder.traffic import traffic

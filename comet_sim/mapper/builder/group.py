@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.chips import Sharding, shard_size
 from comet_sim.mapper.builder.flash import with_online_softmax
 from comet_sim.mapper.builder.fusion import Run, downstream
 from comet_sim.mapper.builder.kinds import type_of
-from comet_sim.mapper.builder.settings import Settings
 from comet_sim.mapper.builder.stack import Path, Stack
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Causal, Operation, Problem

@@ -5,13 +5,13 @@ from math import inf, prod
 from typing import NamedTuple
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import DATAFLOWS
 from comet_sim.machine.units import peak_macs_per_cycle, vector_cost
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.cost import Cost
 from comet_sim.mapper.builder.descent import best_stage, merit
 from comet_sim.mapper.builder.fusion import Run, parts
 from comet_sim.mapper.builder.group import Group
-from comet_sim.mapper.builder.settings import DATAFLOWS
 from comet_sim.spec.collective import AUTO
 
 # In the order in which they are tried. A gather is never the quickest, so it must be asked for.

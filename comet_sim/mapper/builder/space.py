@@ -8,6 +8,7 @@ from math import inf
 from typing import Any
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.formats.constants import Constants
 from comet_sim.formats.mapping.tree import read_mapping
 from comet_sim.formats.yamlfile import from_data
@@ -19,7 +20,6 @@ from comet_sim.mapper.builder.fusion import Run, chains, in_order
 from comet_sim.mapper.builder.group import Fixed, Group
 from comet_sim.mapper.builder.heuristic import Heuristic
 from comet_sim.mapper.builder.mapping import mapping_of
-from comet_sim.mapper.builder.settings import Settings
 from comet_sim.mapper.builder.stack import Stack
 from comet_sim.mapper.builder.text import problem_dict
 from comet_sim.mapper.builder.traffic import traffic

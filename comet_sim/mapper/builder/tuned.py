@@ -9,6 +9,7 @@ from typing import Any
 
 from comet_sim.errors import Place
 from comet_sim.files import replacing
+from comet_sim.formats.builder_settings import DATAFLOWS, REQUESTS, Settings, named
 from comet_sim.formats.shipped import folder
 from comet_sim.formats.values import Table, Value, brief
 from comet_sim.formats.yamlfile import read
@@ -17,7 +18,6 @@ from comet_sim.mapper.builder.choice import Choice, Factors, Stage
 from comet_sim.mapper.builder.cost import cost
 from comet_sim.mapper.builder.fusion import can_join
 from comet_sim.mapper.builder.group import Group
-from comet_sim.mapper.builder.settings import DATAFLOWS, REQUESTS, Settings, named
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
 from comet_sim.spec.collective import AUTO, algorithm_named

@@ -11,11 +11,11 @@ from random import Random
 from typing import Any
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.formats.constraints import CORE, Constraint
 from comet_sim.mapper.builder.build import build_in
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.descent import factorings
-from comet_sim.mapper.builder.settings import Settings, read_settings
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
 from comet_sim.mapper.builder.tuned import write_entry
@@ -25,7 +25,7 @@ from comet_sim.plan.root import root_need
 from comet_sim.plan.tree import tile_tree
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.job import Job, Origin, Workload
+from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import MATRIX_TYPES
 from comet_sim.spec.problem import Problem
 
@@ -94,7 +94,7 @@ class BuiltSpace:
         if self.pins and (pin := _broken(self.hardware, workload, self.pins)):
             raise InputError(f"the constraint {pin} is not met", pin.place, "Change or drop it.")
         root_bytes = root_need(self.hardware, workload)
-        return replace(self.base, workloads=(workload,), root_bytes=root_bytes)
+        return replace(self.base.with_workloads(workload), root_bytes=root_bytes)
 
     def text(self, point: Point) -> str:
         comment = f"Found by comet-sim search on {self.hardware.name}: {self.summary(point)}"
@@ -119,17 +119,27 @@ class BuiltSpace:
         write_entry(path, self.builder, _choice(point))
 
 
-def built_space(origin: Origin, constraints: Sequence[Constraint], deadline: float) -> BuiltSpace:
-    """After the `time.time()` in `deadline`, only the starts that a search needs are built."""
+def built_space(
+    base: Job,
+    problem: Problem,
+    settings: Settings,
+    tuned: str | None,
+    constraints: Sequence[Constraint],
+    deadline: float,
+) -> BuiltSpace:
+    """The builder's mappings of `problem`, each to run in place of the one workload of `base`.
+
+    Once `time.time()` passes `deadline`, only the starting points that a search cannot do without
+    are built. `tuned` is the path of the user's table of tuned mappings.
+    """
     pins: Pins = {}
     for each in constraints:
         other = pins.get(key := (each.target, each.type, each.dim))
         pins[key] = each._replace(factor=each.factor * other.factor) if other else each
-    base = origin.job()
     if len(base.workloads) != 1:
         raise InputError("a search takes one problem, and these inputs have several workloads")
-    space = BuiltSpace(base, origin.problem(), read_settings(origin.constants), pins)
-    if (started := _started(space, deadline, origin.tuned)).firsts:
+    space = BuiltSpace(base, problem, settings, pins)
+    if (started := _started(space, deadline, tuned)).firsts:
         return started
     ordered = list(pins.items())
     count = next(

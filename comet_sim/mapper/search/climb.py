@@ -9,11 +9,20 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
+from comet_sim.analytic.cost_bounds import Cost
 from comet_sim.errors import CometSimError, InputError
-from comet_sim.mapper.search.goal import Cost, Goal, front_of
-from comet_sim.mapper.search.trials import Outcome, Point, Screened, Space, Trial, attempt, screen
+from comet_sim.mapper.search.goal import Goal, front_of
+from comet_sim.mapper.search.trials import (
+    Outcome,
+    Point,
+    Screened,
+    SearchSpace,
+    Trial,
+    attempt,
+    screen,
+)
+from comet_sim.run.pool import Lost, Pool
 from comet_sim.run.result import Result
-from comet_sim.studies.workers import Lost, Pool
 
 # A space of at most this many mappings is enumerated.
 ENUMERABLE = 1000
@@ -33,7 +42,7 @@ Progress = Callable[[int, Cost | None], None]
 class Climb:
     def __init__(
         self,
-        space: Space,
+        space: SearchSpace,
         goal: Goal,
         pool: Pool,
         seed: int,

@@ -3,20 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from comet_sim.analytic.cost_bounds import Cost
 from comet_sim.errors import InputError
 
 OBJECTIVES = ("latency", "energy", "edp")
-
-
-class Cost(NamedTuple):
-    cycles: float
-    energy_pj: float
-
-    def covers(self, other: "Cost") -> bool:
-        """Whether it is no worse in either figure."""
-        return self.cycles <= other.cycles and self.energy_pj <= other.energy_pj
 
 
 @dataclass(frozen=True)

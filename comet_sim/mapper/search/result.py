@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from comet_sim.errors import InputError
 from comet_sim.files import replacing
 from comet_sim.mapper.search.built import BuiltSpace
-from comet_sim.mapper.search.trials import Point, Space
+from comet_sim.mapper.search.trials import Point, SearchSpace
 from comet_sim.run.result import Result
 from comet_sim.spec.job import Job
 from comet_sim.verify.check import Verdict
@@ -32,7 +32,7 @@ class SearchResult:
     job: Job
     verdict: Verdict
     _figures: dict[str, Any]
-    _space: Space
+    _space: SearchSpace
     _point: Point
 
     @property

@@ -1,32 +1,24 @@
-"""`comet_sim.search`: from inputs to the best mapping and what is known about it."""
+"""Searches a space of mappings, and gathers the best one and what is known about it."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from comet_sim.analytic.cost_bounds import Cost, problem_bound
 from comet_sim.analytic.estimate import estimate
 from comet_sim.errors import InputError
-from comet_sim.formats.constraints import read_constraints
-from comet_sim.formats.values import Value
-from comet_sim.formats.yamlfile import Source, read
 from comet_sim.machine.build import build_machine
-from comet_sim.mapper.search.bounds import problem_bound
-from comet_sim.mapper.search.built import built_space
 from comet_sim.mapper.search.climb import Climb, Progress
-from comet_sim.mapper.search.goal import Cost, Goal
+from comet_sim.mapper.search.goal import Goal
 from comet_sim.mapper.search.result import SearchResult
-from comet_sim.mapper.search.template import template_space
-from comet_sim.mapper.search.trials import Point, Space, found_job
-from comet_sim.spec.job import Job, Origin
-from comet_sim.studies.workers import ClusterLostError, Pool, open_pool
+from comet_sim.mapper.search.trials import Point, SearchSpace, found_job
+from comet_sim.run.pool import ClusterLostError, Pool
+from comet_sim.spec.job import Job
 from comet_sim.verify.check import quick_verdict
 from comet_sim.views import readable
 
 DEFAULT_SECONDS = 40
-# Building a start for each dataflow may take this share of the budget, or else this long.
-_STARTS_SHARE, _STARTS_SECONDS = 0.2, 3
 
 
 @dataclass(frozen=True)
@@ -47,63 +39,10 @@ class Options:
 
 
 class Prepared(NamedTuple):
-    space: Space
+    space: SearchSpace
     warnings: list[str]
     # The dataflows whose starts there was no time to build.
     skipped: tuple[str, ...] = ()
-
-
-def search(
-    job: Job,
-    *,
-    objective: str = "latency",
-    max_energy_pj: float | None = None,
-    max_power_mw: float | None = None,
-    template: Source | None = None,
-    constraints: Source | None = None,
-    seed: int = 0,
-    seconds: float = DEFAULT_SECONDS,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> SearchResult:
-    """Finds the best mapping of a job's problem for "latency", "energy" or their product, "edp".
-
-    It searches the builder's mappings, or the constants of the job's own mapping if it has one.
-    `template` is a mapping whose undefined constants are to be filled in, and `constraints` a COMET
-    constraints file. The work goes to `workers` processes, or to the Dask cluster at `scheduler`.
-    The same seed gives the same result, unless the time budget ends the search.
-    """
-    options = Options(objective, max_energy_pj, max_power_mw, seed, seconds)
-    origin, started = origin_of(job), time.time()
-    if template is not None:
-        top = read(template, "<template>").table([])
-        origin = origin.changed(mapping=top["mapping"].plain())
-    fixed = None
-    if constraints is not None:
-        fixed = read(constraints, "<constraints>").table([])["mapping_constraints"]
-    with open_pool(workers, scheduler) as pool:
-        return search_space(prepare(origin, seconds, fixed), options, pool, started)
-
-
-def origin_of(job: Job) -> Origin:
-    if not isinstance(job, Job) or job.origin is None:
-        raise InputError("this is not a job from comet_sim.load", remedy="Make one with `load`.")
-    return job.origin
-
-
-def prepare(
-    origin: Origin, seconds: float = math.inf, constraints: Value | None = None
-) -> Prepared:
-    """For a search of `seconds`. `constraints` stands in for the inputs' `mapping_constraints`."""
-    deadline = time.time() + max(_STARTS_SHARE * seconds, _STARTS_SECONDS)
-    warnings: list[str] = []
-    hardware, problem = origin.hardware(), origin.problem()
-    written = constraints or origin.section("mapping_constraints")
-    fixed = read_constraints(written, hardware, problem, warnings) if written else ()
-    if origin.section("mapping"):
-        return Prepared(template_space(origin, fixed), warnings)
-    space = built_space(origin, fixed, deadline)
-    return Prepared(space, warnings, space.skipped)
 
 
 def search_space(

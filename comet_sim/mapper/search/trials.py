@@ -7,11 +7,10 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple, Protocol
 
+from comet_sim.analytic.cost_bounds import Cost, mapping_bound
 from comet_sim.analytic.estimate import estimate
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.machine.build import build_machine
-from comet_sim.mapper.search.bounds import mapping_bound
-from comet_sim.mapper.search.goal import Cost
 from comet_sim.run.result import Result
 from comet_sim.run.simulate import simulate
 from comet_sim.spec.hardware import Hardware
@@ -22,7 +21,7 @@ from comet_sim.verify.check import quick_verdict
 Point = Hashable
 
 
-class Space(Protocol):
+class SearchSpace(Protocol):
     """A set of mappings. It is sent to the workers, so it pickles."""
 
     @property
@@ -65,7 +64,7 @@ class Outcome(NamedTuple):
 
 
 class Trial(NamedTuple):
-    space: Space
+    space: SearchSpace
     point: Point
     objective: str
     # Costs of mappings known to be right: one that does no better need not be checked.
@@ -84,7 +83,7 @@ def at_most(points: Iterable[Point], most: int) -> list[Point] | None:
     return found if len(found) <= most else None
 
 
-def screen(task: tuple[Space, Sequence[Point]]) -> list[Screened | InputError]:
+def screen(task: tuple[SearchSpace, Sequence[Point]]) -> list[Screened | InputError]:
     """Several points at once, since they can share a machine and its routes."""
     space, points = task
     machine = build_machine(space.hardware)
@@ -98,7 +97,7 @@ def screen(task: tuple[Space, Sequence[Point]]) -> list[Screened | InputError]:
     return found
 
 
-def found_job(space: Space, point: Point, objective: str) -> Job:
+def found_job(space: SearchSpace, point: Point, objective: str) -> Job:
     return replace(space.job(point), notes=(f"mapping found by a search for {objective}",))
 
 

@@ -13,10 +13,13 @@ from uuid import uuid4
 
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.formats.sweep import CHOICES, Axes, Label, Option
-from comet_sim.mapper.search.run import Options, Prepared, prepare, search_space
+from comet_sim.loading.loader import Loader
+from comet_sim.mapper.search.run import Options, Prepared, search_space
 from comet_sim.run.simulate import simulate
-from comet_sim.spec.job import Job, Origin
-from comet_sim.studies.workers import code_digest, open_pool
+from comet_sim.spec.job import Job
+from comet_sim.studies.search.run import prepare
+from comet_sim.studies.version import code_digest
+from comet_sim.studies.workers import open_pool
 from comet_sim.views.text.tables import bottleneck
 
 MAX_POINTS = 10_000
@@ -29,10 +32,10 @@ _SECTIONS = ("problem", "mapping", "scenario", "mapping_constraints")
 _PLACE = re.compile(r"Place\(file=.*?, line=\d+\)")
 
 
-class Task(NamedTuple):
-    """An origin is loaded by the worker. The others were loaded beforehand, from files."""
+class PointTask(NamedTuple):
+    """One point. The worker loads a `Loader`; a point that reads files may come ready loaded."""
 
-    work: Origin | Job | Prepared
+    work: Loader | Job | Prepared
     # None unless the mapping is to be searched for.
     options: Options | None
 
@@ -43,7 +46,7 @@ class Answer(NamedTuple):
     mapping: str = ""
 
 
-def checked_count(origin: Origin, axes: Axes) -> int:
+def checked_count(loader: Loader, axes: Axes) -> int:
     """The number of points. Too many are refused, and so is a file that cannot be read."""
     count = prod(map(len, axes.values()))
     if count > MAX_POINTS:
@@ -51,7 +54,7 @@ def checked_count(origin: Origin, axes: Axes) -> int:
         raise InputError(cause, remedy="Split it into several.")
     for option in chain(*axes.values()):
         if any(name in CHOICES for name in option.sets):
-            _changed(origin, option)
+            _changed(loader, option)
     return count
 
 
@@ -59,31 +62,31 @@ def axis_columns(axes: Axes) -> tuple[str, ...]:
     return tuple(f"set.{name}" if name in (*COLUMNS, "point") else name for name in axes)
 
 
-def crossed(origin: Origin, axes: Axes) -> Iterator[tuple[dict[str, Label], Origin]]:
+def crossed(loader: Loader, axes: Axes) -> Iterator[tuple[dict[str, Label], Loader]]:
     """Each combination with its labels. The last axis varies fastest, and wins a conflict."""
     columns = axis_columns(axes)
     for options in product(*axes.values()):
-        changed = origin
+        changed = loader
         for option in options:
             changed = _changed(changed, option)
         yield dict(zip(columns, (option.label for option in options), strict=True)), changed
 
 
-def _changed(origin: Origin, option: Option) -> Origin:
+def _changed(loader: Loader, option: Option) -> Loader:
     constants = {name: value for name, value in option.sets.items() if name not in CHOICES}
     chosen = {name: value for name, value in option.sets.items() if name in CHOICES}
     try:
-        return origin.changed(constants=constants, **chosen)
+        return loader.changed(constants=constants, **chosen)
     except InputError as error:
         place = error.place if error.place.line else option.place
         raise InputError(error.cause, place, error.remedy) from None
 
 
-def name_of(origin: Origin, options: Options | None) -> str:
+def name_of(loader: Loader, options: Options | None) -> str:
     """A name that changes with anything that could change a point's answer. Nothing is built."""
-    sections = {key: value.plain() for key in _SECTIONS if (value := origin.section(key))}
-    files = [_file_digest(path) for path in origin.unread_files()]
-    inputs = [origin.hardware(), sorted(origin.constants.items()), sections, origin.options, files]
+    sections = {key: value.plain() for key in _SECTIONS if (value := loader.section(key))}
+    files = [_file_digest(path) for path in loader.unread_files()]
+    inputs = [loader.hardware(), sorted(loader.constants.items()), sections, loader.options, files]
     described = _PLACE.sub("", repr((inputs, options, code_digest())))
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
@@ -104,11 +107,11 @@ def _digest(path: Path, *_version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def task_for(origin: Origin, options: Options | None, load_here: bool) -> Task:
+def task_for(loader: Loader, options: Options | None, load_here: bool) -> PointTask:
     """With `load_here`, a point that still has files to read is loaded before it is sent."""
-    if load_here and origin.unread_files():
-        return Task(prepare(origin, options.seconds) if options else origin.job(), options)
-    return Task(origin, options)
+    if load_here and loader.unread_files():
+        return PointTask(prepare(loader, options.seconds) if options else loader.job(), options)
+    return PointTask(loader, options)
 
 
 def failure(reason: str) -> Answer:
@@ -116,7 +119,7 @@ def failure(reason: str) -> Answer:
     return Answer({"status": "failed", "error": ". ".join(filter(None, sentences))})
 
 
-def answer(task: Task) -> Answer:
+def answer(task: PointTask) -> Answer:
     try:
         return _answer(task)
     except CometSimError as error:
@@ -126,7 +129,7 @@ def answer(task: Task) -> Answer:
         return failure(f"comet-sim failed: {type(error).__name__}: {error}")
 
 
-def _answer(task: Task) -> Answer:
+def _answer(task: PointTask) -> Answer:
     work, started, file = task.work, time.time(), ""
     if task.options:
         assert not isinstance(work, Job)

@@ -13,12 +13,14 @@ from comet_sim.files import remove_outdated, replacing
 from comet_sim.formats.sweep import Axes, Label, read_sweep
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import from_data
-from comet_sim.mapper.search.run import Options, origin_of
-from comet_sim.spec.job import Job, Origin
+from comet_sim.loading.loader import Loader, loader_of
+from comet_sim.mapper.search.run import Options
+from comet_sim.run.pool import ClusterLostError, Lost, Pool
+from comet_sim.spec.job import Job
 from comet_sim.studies.sweep.points import (
     COLUMNS,
     Answer,
-    Task,
+    PointTask,
     answer,
     axis_columns,
     checked_count,
@@ -28,7 +30,7 @@ from comet_sim.studies.sweep.points import (
     task_for,
 )
 from comet_sim.studies.sweep.result import SweepResult
-from comet_sim.studies.workers import ClusterLostError, Lost, Pool, open_pool
+from comet_sim.studies.workers import open_pool
 
 _CSV_EVERY_SECONDS = 2
 
@@ -54,13 +56,11 @@ def sweep(
     given = from_data({"designs": designs, "workloads": workloads, "vary": listed}, "<sweep>")
     options = Options(**search) if isinstance(search, Mapping) else Options() if search else None
     with open_pool(workers, scheduler) as pool:
-        return sweep_origin(
-            origin_of(job), given, options, pool, None if out is None else Path(out)
-        )
+        return run_sweep(loader_of(job), given, options, pool, None if out is None else Path(out))
 
 
-def sweep_origin(
-    origin: Origin,
+def run_sweep(
+    loader: Loader,
     given: Value,
     options: Options | None,
     pool: Pool,
@@ -69,15 +69,15 @@ def sweep_origin(
 ) -> SweepResult:
     """`given` adds axes to those of the inputs' own `sweep` key, or replaces them."""
     warnings: list[str] = []
-    axes = _axes(origin, given, warnings)
-    total = checked_count(origin, axes)
+    axes = _axes(loader, given, warnings)
+    total = checked_count(loader, axes)
     table = _Table(axis_columns(axes), warnings, out)
     started: list[str] = []
 
-    def tasks() -> Iterator[Task]:
+    def tasks() -> Iterator[PointTask]:
         """Plans each point only when the pool is ready for it."""
         errors = []
-        for number, (labels, point) in enumerate(crossed(origin, axes), 1):
+        for number, (labels, point) in enumerate(crossed(loader, axes), 1):
             task = None
             try:
                 name = name_of(point, options)
@@ -174,8 +174,8 @@ class _Table:
         return SweepResult(self.axes, rows, reused, tuple(dict.fromkeys([*self.warnings, *said])))
 
 
-def _axes(origin: Origin, given: Value, warnings: list[str]) -> Axes:
-    written = origin.section("sweep")
+def _axes(loader: Loader, given: Value, warnings: list[str]) -> Axes:
+    written = loader.section("sweep")
     axes = read_sweep(written, warnings) if written else {}
     for name, options in read_sweep(given, warnings).items():
         axes[next((old for old in axes if old.casefold() == name.casefold()), name)] = options

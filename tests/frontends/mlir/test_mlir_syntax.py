@@ -119,7 +119,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, name, data):
     path = saved(tmp_path_factory.getbasetemp(), " ".join(words), source.name)
     try:
         if source.suffix == ".pto":
-            found = len(comet_sim.load(path, arch="edge").kernel.ranks) == 4
+            found = len(comet_sim.load(path, arch="edge").work[0].ranks) == 4
         else:
             found = len(group(graph_of(path.parent, path.read_text()))) >= 1
     except InputError as error:

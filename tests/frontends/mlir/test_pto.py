@@ -17,7 +17,7 @@ SET = "pto.comm.tnotify(%flag, %value) {notifyOp = #pto<notify_op set>}"
 
 def read(folder, kernel, arch="edge", **options):
     text = kernel if isinstance(kernel, str) else kernel.text()
-    return comet_sim.load(saved(folder, text, "kernel.pto"), arch=arch, **options).kernel
+    return comet_sim.load(saved(folder, text, "kernel.pto"), arch=arch, **options).work[0]
 
 
 def notified(kernel):

@@ -142,7 +142,7 @@ def test_a_mapping_that_asks_for_the_live_check_is_refused_instead():
     job = chain({"WeightBuffer": 1}, gb={"M": 5})
     workload = replace(job.workloads[0], mapping=replace(job.workloads[0].mapping, fit_live=True))
     with pytest.raises(comet_sim.InputError, match="need 192 B of WB, which holds 64 B"):
-        comet_sim.simulate(replace(job, workloads=(workload,)))
+        comet_sim.simulate(replace(job, work=(workload,)))
 
 
 @pytest.mark.parametrize("name", ["gemm_gemm-038", "gemm_gemm-111", "attention-039"])

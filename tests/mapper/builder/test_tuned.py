@@ -2,7 +2,8 @@ import pytest
 import yaml
 
 import comet_sim
-from comet_sim.mapper.builder.settings import read_settings
+from comet_sim.formats.builder_settings import read_settings
+from comet_sim.loading.loader import loader_of
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.tuned import shipped_table, write_entry
 from tests.mapper.builder.cases import job_of
@@ -31,7 +32,7 @@ def dram_reads(job):
 
 
 def space_of(job):
-    return Space(job.hardware, job.origin.problem(), read_settings(job.origin.constants))
+    return Space(job.hardware, loader_of(job).problem(), read_settings(loader_of(job).constants))
 
 
 def test_one_entry_tunes_one_case_and_the_note_says_so(table):

@@ -1,4 +1,4 @@
-"""The constants of the workload `multicast-matmul`."""
+"""The workload `multicast-matmul`: reads its constants, and picks blocks that fit the cores."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

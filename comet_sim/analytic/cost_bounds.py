@@ -1,13 +1,13 @@
 """Costs that cannot be beaten: by one mapping, and by any mapping of a problem."""
 
 from math import inf, prod
+from typing import NamedTuple
 
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.counts import flows, joins, works
 from comet_sim.machine import units
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
-from comet_sim.mapper.search.goal import Cost
 from comet_sim.plan.build import plan
 from comet_sim.plan.model import Statement
 from comet_sim.plan.parts import combining
@@ -16,6 +16,17 @@ from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Tile, walk
 from comet_sim.spec.problem import Problem
+
+
+class Cost(NamedTuple):
+    """The two figures on which mappings are compared."""
+
+    cycles: float
+    energy_pj: float
+
+    def covers(self, other: "Cost") -> bool:
+        """Whether it is no worse in either figure."""
+        return self.cycles <= other.cycles and self.energy_pj <= other.energy_pj
 
 
 def mapping_bound(job: Job, machine: Machine) -> Cost:

@@ -13,18 +13,18 @@ from comet_sim.formats.constants import Constants
 from comet_sim.formats.constraints import CORE, Constraint
 from comet_sim.formats.mapping.tree import read_mapping
 from comet_sim.formats.values import Table, Value, match
-from comet_sim.mapper.search.equations import Product
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import MATRIX_TYPES, Collective, Entry, Step, Tile, walk
 from comet_sim.spec.problem import Operation, Problem
+from comet_sim.studies.search.equations import Product
 
 
-class _Open(int):
+class _FreeFactor(int):
     name: str
 
 
 @dataclass
-class Openings:
+class FreeVariables:
     """Factors that must be equal go by one name, which `same` gives for each of them."""
 
     products: list[Product] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Openings:
     pinned: dict[Constraint, list[Product]] = field(default_factory=dict)
 
     def resolved(self, factor: int | str) -> int | str:
-        found = factor.name if isinstance(factor, _Open) else factor
+        found = factor.name if isinstance(factor, _FreeFactor) else factor
         while isinstance(found, str) and self.same[found] != found:
             found = self.same[found]
         return found
@@ -56,28 +56,28 @@ class Openings:
         return Product(names, prod(f for f in found if isinstance(f, int)), total, exact)
 
 
-class _Noting(Constants):
-    def __init__(self, values: Mapping[str, Value], openings: Openings) -> None:
+class _RecordingConstants(Constants):
+    def __init__(self, values: Mapping[str, Value], free: FreeVariables) -> None:
         super().__init__(values)
-        self.openings = openings
+        self.free = free
 
     def integer(self, token: str, at: Value) -> int:
         if self.name(token) or not token.isidentifier():
             return super().integer(token, at)
-        factor = _Open(1)
-        factor.name = match(token, self.openings.same) or token
-        self.openings.same.setdefault(factor.name, factor.name)
+        factor = _FreeFactor(1)
+        factor.name = match(token, self.free.same) or token
+        self.free.same.setdefault(factor.name, factor.name)
         return factor
 
 
-def find_openings(
+def find_free_variables(
     mapping: Value,
     hardware: Hardware,
     problem: Problem,
     defined: Mapping[str, Value],
     constraints: Iterable[Constraint],
-) -> Openings:
-    found = Openings()
+) -> FreeVariables:
+    found = FreeVariables()
     nodes = list(_nodes(mapping))
     known = Constants(defined)
     stand_ins = {}
@@ -87,7 +87,9 @@ def find_openings(
         for item in table.table("compute_attributes").items("reduction_dimensions"):
             if len(item.text()) > 1 and not match(item.text(), {*problem.sizes, *defined}):
                 stand_ins[item.text()] = item.holding(next(iter(problem.sizes)))
-    root = read_mapping(mapping, hardware, problem, _Noting({**defined, **stand_ins}, found), [])
+    root = read_mapping(
+        mapping, hardware, problem, _RecordingConstants({**defined, **stand_ins}, found), []
+    )
     tiles = [node for node in walk(root) if isinstance(node, Tile)]
     for tile in tiles:
         if name := _open_order(nodes[tile.number], known, problem):
@@ -97,7 +99,7 @@ def find_openings(
             attributes = nodes[tile.step.number].table("compute_attributes")
             names = [item.text() for item in attributes.items("reduction_dimensions")]
             _tie_step(found, problem, tile.step, [n if n in stand_ins else "" for n in names])
-    products = [*_coverage(found, problem, (root,)), *_seating(found, hardware, tiles)]
+    products = [*_coverage(found, problem, (root,)), *_spatial_limits(found, hardware, tiles)]
     found.products = [product for product in dict.fromkeys(products) if product.names]
     solved = {name for product in found.products if product.exact for name in product.names}
     for name in found.same:
@@ -125,7 +127,7 @@ def _open_order(table: Table, known: Constants, problem: Problem) -> str:
     return word if word.isidentifier() and not written_out and not known.name(word) else ""
 
 
-def _tie_factors(found: Openings, problem: Problem, tile: Tile) -> None:
+def _tie_factors(found: FreeVariables, problem: Problem, tile: Tile) -> None:
     """An operation's tensors move together, and above the leaves all share a tile's loops."""
     for axis, string in enumerate(tile.entries[0].factors):
         for dim in string:
@@ -134,7 +136,7 @@ def _tie_factors(found: Openings, problem: Problem, tile: Tile) -> None:
                 found.tie(entry.factors[axis][dim] for entry in own)
             if tile.temporal and not tile.step:
                 factors = (entry.factors[axis][dim] for entry in tile.entries)
-                found.tie(factor for factor in factors if isinstance(factor, _Open))
+                found.tie(factor for factor in factors if isinstance(factor, _FreeFactor))
 
 
 def _having(operation: Operation, dim: str, entries: Iterable[Entry]) -> list[Entry]:
@@ -142,7 +144,7 @@ def _having(operation: Operation, dim: str, entries: Iterable[Entry]) -> list[En
     return [e for e in entries if e.tensor in tensors and dim in tensors[e.tensor].dims]
 
 
-def _tie_step(found: Openings, problem: Problem, step: Step, open_dims: list[str]) -> None:
+def _tie_step(found: FreeVariables, problem: Problem, step: Step, open_dims: list[str]) -> None:
     """An open primitive is a whole step, and a reduction factor is the primitive's extent.
 
     An array streams the rows of its first operand. On a vector unit the factor cancels a dimension
@@ -152,7 +154,7 @@ def _tie_step(found: Openings, problem: Problem, step: Step, open_dims: list[str
     stepped = [factor for steps in step.tile_steps.values() for factor in steps.values()]
     for dim, extent in step.primitive.items():
         steps = [given[dim] for given in step.tile_steps.values() if dim in given]
-        if isinstance(extent, _Open) and extent.name not in map(found.resolved, stepped):
+        if isinstance(extent, _FreeFactor) and extent.name not in map(found.resolved, stepped):
             found.tie([*steps[:1], extent])
     rows = operation.tensors[operation.inputs[0]].dims
     likely = [d for d in reversed(rows) if d not in operation.reduced_dims]
@@ -162,11 +164,11 @@ def _tie_step(found: Openings, problem: Problem, step: Step, open_dims: list[str
         open_dims, step.reduction_dims, step.reduction_factors, strict=True
     ):
         dim = found.words.setdefault(name, next(iter(likely), dim)) if name else dim
-        if isinstance(factor, _Open):
+        if isinstance(factor, _FreeFactor):
             found.tie([step.primitive.get(dim, 1), factor])
 
 
-def _coverage(found: Openings, problem: Problem, path: tuple[Tile, ...]) -> Iterator[Product]:
+def _coverage(found: FreeVariables, problem: Problem, path: tuple[Tile, ...]) -> Iterator[Product]:
     """Down to each leaf, the factors of each dimension must make up its size."""
     step = path[-1].step
     if step is None:
@@ -178,7 +180,7 @@ def _coverage(found: Openings, problem: Problem, path: tuple[Tile, ...]) -> Iter
     for tensor, steps in step.tile_steps.items():
         # COMET also checks the dimensions that a tensor lacks, if the root lists it.
         listed = any((e.tensor, e.tag) == (tensor, operation.name) for e in path[0].entries)
-        opened = [d for d in operation.dims if isinstance(steps.get(d), _Open)]
+        opened = [d for d in operation.dims if isinstance(steps.get(d), _FreeFactor)]
         for dim in dict.fromkeys([*operation.tensors[tensor].dims, *(steps if listed else opened)]):
             factors = [steps.get(dim, step.primitive.get(dim, 1))]
             for tile in path:
@@ -211,14 +213,16 @@ def _entry_for(
     return None
 
 
-def _seating(found: Openings, hardware: Hardware, tiles: list[Tile]) -> Iterator[Product]:
+def _spatial_limits(
+    found: FreeVariables, hardware: Hardware, tiles: list[Tile]
+) -> Iterator[Product]:
     for entry in (entry for tile in tiles if not tile.temporal for entry in tile.entries):
-        seats = hardware.chips if entry.target == CHIPS else hardware.fanouts[entry.child][-1]
+        instances = hardware.chips if entry.target == CHIPS else hardware.fanouts[entry.child][-1]
         factors = [factor for string in entry.factors for factor in string.values()]
-        yield found.product(factors, seats, exact=False)
+        yield found.product(factors, instances, exact=False)
 
 
-def _pins(found: Openings, tiles: list[Tile], constraint: Constraint) -> list[Product]:
+def _pins(found: FreeVariables, tiles: list[Tile], constraint: Constraint) -> list[Product]:
     """It fixes the open factors in its place. Without any, some written one has to agree."""
     if constraint.target == CORE:
         chosen = [tile for tile in tiles if tile.step and tile.step.type in MATRIX_TYPES]
@@ -231,7 +235,7 @@ def _pins(found: Openings, tiles: list[Tile], constraint: Constraint) -> list[Pr
         for entry in tile.entries
         if constraint.axis < len(entry.factors)
     ]
-    opened = [factor for factor in factors if isinstance(factor, _Open)]
+    opened = [factor for factor in factors if isinstance(factor, _FreeFactor)]
     if not opened and constraint.factor not in (factors or [1]):
         cause = f"the constraint {constraint} cannot be met: the mapping has no open factor there"
         raise InputError(cause, constraint.place, "Drop it, or put a constant in the mapping.")

@@ -16,11 +16,12 @@ from comet_sim.formats.problem import read_problem
 from comet_sim.formats.settings import is_figure
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import from_data
-from comet_sim.mapper.search.equations import Product, divisors, independent, solutions
-from comet_sim.mapper.search.openings import Openings, find_openings
+from comet_sim.loading.loader import Loader
 from comet_sim.mapper.search.trials import Point, at_most
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.job import Job, Origin
+from comet_sim.spec.job import Job
+from comet_sim.studies.search.equations import Product, divisors, independent, solutions
+from comet_sim.studies.search.free_variables import FreeVariables, find_free_variables
 
 # A value for each open factor that goes by its own name, and for each loop order.
 Values = tuple[tuple[str, int | str], ...]
@@ -31,8 +32,8 @@ _STARTS = 96
 @dataclass(frozen=True)
 class TemplateSpace:
     hardware: Hardware
-    origin: Origin
-    openings: Openings
+    loader: Loader
+    free: FreeVariables
     groups: Sequence[Sequence[Product]]
     # The values that the constants had, if they all had one.
     given: Mapping[str, int | str]
@@ -43,7 +44,7 @@ class TemplateSpace:
         spatial = {n for group in self.groups for p in group if not p.exact for n in p.names}
 
         def drawn(name: str, values: list[int]) -> list[int]:
-            lean = 2 if name in spatial else 0.5 if name in self.openings.steps else -0.5
+            lean = 2 if name in spatial else 0.5 if name in self.free.steps else -0.5
             return sorted(values, key=lambda value: random.expovariate(value**lean))
 
         found: list[Point] = []
@@ -51,7 +52,7 @@ class TemplateSpace:
             values: dict[str, int | str] = {}
             for group in self.groups:
                 values.update(next(solutions(group, {}, drawn)))
-            for name, dims in self.openings.orders.items():
+            for name, dims in self.free.orders.items():
                 values[name] = _order(random.sample(dims, len(dims)))
             found.append(_point(values))
         own = {name: self.given[name] for name in values if name in self.given}
@@ -63,7 +64,7 @@ class TemplateSpace:
         return at_most(self._points(), most)
 
     def _points(self) -> Iterator[Point]:
-        orders = self.openings.orders
+        orders = self.free.orders
         every_order = [list(map(_order, permutations(dims))) for dims in orders.values()]
         for factors in _combined(self.groups):
             for chosen in product(*every_order):
@@ -73,7 +74,7 @@ class TemplateSpace:
         """A prime moved from one factor to another, the rest changing least; or another order."""
         now = _values(point)
         found: list[Mapping[str, int | str]] = []
-        for name, dims in self.openings.orders.items():
+        for name, dims in self.free.orders.items():
             found += [{name: _order(order)} for order in islice(permutations(dims), 24)]
         factors = {name: value for name, value in now.items() if isinstance(value, int)}
         for group in self.groups:
@@ -89,46 +90,50 @@ class TemplateSpace:
 
     def constants(self, point: Point) -> dict[str, int | str]:
         values = _values(point)
-        for name in self.openings.same:
-            found = self.openings.resolved(name)
+        for name in self.free.same:
+            found = self.free.resolved(name)
             values[name] = values[found] if isinstance(found, str) else found
-        return dict(sorted({**values, **self.openings.words}.items()))
+        return dict(sorted({**values, **self.free.words}.items()))
 
     def job(self, point: Point) -> Job:
-        return self.origin.changed(constants=self.constants(point)).job()
+        return self.loader.changed(constants=self.constants(point)).job()
 
     def text(self, point: Point) -> str:
-        kept = {k: v for k, v in self.origin.constants.items() if not is_figure(k)}
+        kept = {k: v for k, v in self.loader.constants.items() if not is_figure(k)}
         document = {"format": 1, "const": kept | self.constants(point)}
-        document |= {key: _plain(self.origin.section(key)) for key in ("problem", "mapping")}
+        sections = {key: self.loader.section(key) for key in ("problem", "mapping")}
+        document |= {key: _plain(value) for key, value in sections.items() if value}
         return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=200)
 
     def summary(self, point: Point) -> str:
         return " ".join(f"{name}={value}" for name, value in _values(point).items() if value != 1)
 
 
-def template_space(origin: Origin, constraints: Sequence[Constraint]) -> TemplateSpace:
+def template_space(loader: Loader, constraints: Sequence[Constraint]) -> TemplateSpace:
     """The open constants are the undefined ones, or if there is none, all but the problem's."""
-    hardware, mapping, constants = origin.hardware(), origin.section("mapping"), origin.constants
+    hardware, mapping, constants = loader.hardware(), loader.section("mapping"), loader.constants
+    written_problem = loader.section("problem")
+    assert mapping is not None
+    assert written_problem is not None
     defined = Constants(dict(from_data(constants, "const").entries()))
-    problem = read_problem(origin.section("problem"), defined, [])
+    problem = read_problem(written_problem, defined, [])
     values, given = defined.values, {}
-    undefined = find_openings(mapping, hardware, problem, values, ())
+    undefined = find_free_variables(mapping, hardware, problem, values, ())
     if not undefined.same and not undefined.orders:
         values, given = {name: values[name] for name in defined.used}, dict(constants)
-    openings = find_openings(mapping, hardware, problem, values, constraints)
-    if not openings.same and not openings.orders:
+    free = find_free_variables(mapping, hardware, problem, values, constraints)
+    if not free.same and not free.orders:
         cause = "this mapping has no constants for a search to fill in"
         remedy = "Write names in place of factors, or leave it out to search the built mappings."
         raise InputError(cause, mapping.place, remedy)
-    if stuck := _unsolved(openings.products):
+    if stuck := _unsolved(free.products):
         names = ", ".join(dict.fromkeys(name for each in stuck for name in each.names))
         cause = f"no values of {names} cover the problem on the instances that the hardware has"
         raise InputError(
             cause, mapping.place, "Check the template's other factors on that dimension."
         )
-    products = list(openings.products)
-    for constraint, pins in openings.pinned.items():
+    products = list(free.products)
+    for constraint, pins in free.pinned.items():
         products += pins
         if _unsolved(products):
             size = problem.sizes[constraint.dim]
@@ -138,7 +143,7 @@ def template_space(origin: Origin, constraints: Sequence[Constraint]) -> Templat
                 f"The factors of {constraint.dim} must multiply to {size}, and spatial ones cannot "
                 "exceed the instances. Change or drop it.",
             )
-    return TemplateSpace(hardware, origin, openings, independent(products), given)
+    return TemplateSpace(hardware, loader, free, independent(products), given)
 
 
 def _plain(value: Value) -> object:

@@ -1,0 +1,1 @@
+"""The part of a search that loads inputs: its entry point, and mapping templates."""
