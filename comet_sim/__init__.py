@@ -54,6 +54,11 @@ _MODULES = {
 }
 __all__ = list(_MODULES)
 
+# `verify` names both a function and a subpackage. Python binds a subpackage to its parent when it
+# is first imported, which would hide the function. So that happens here, and is undone.
+import_module("comet_sim.verify")
+del globals()["verify"]
+
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
