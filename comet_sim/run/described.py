@@ -7,7 +7,7 @@ from comet_sim.program.program import Program
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
 from comet_sim.trace.model import Trace
-from comet_sim.trace.setting import Drawing, Instance, Setting, Tariff
+from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
 
 
 def describe(job: Job, machine: Machine, program: Program, trace: Trace, network: str) -> Setting:
@@ -21,7 +21,9 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         resources=machine.resources,
         memories=tuple(Instance(m.name, m.level, m.capacity_bytes) for m in machine.memories),
         units=tuple(Instance(unit.name, unit.level) for unit in machine.units),
-        tariffs={name: _tariff(hardware, name) for name in hardware.levels if name not in units},
+        tariffs={
+            name: _access_energy(hardware, name) for name in hardware.levels if name not in units
+        },
         work_pj={key: energy_pj(hardware.unit(key[0]), key[1], 1) for key in sorted(work)},
         peak_macs_per_cycle={name: peak_macs_per_cycle(hardware.unit(name)) for name in units},
         frequency_ghz=hardware.frequency_ghz,
@@ -66,9 +68,9 @@ def _executions(body: Body) -> int:
     )
 
 
-def _tariff(hardware: Hardware, level: str) -> Tariff:
+def _access_energy(hardware: Hardware, level: str) -> AccessEnergy:
     memory = hardware.memory(level)
-    return Tariff(
+    return AccessEnergy(
         depth=hardware.depth(level),
         parent_read=memory.parent_read_energy_pj / memory.word_bytes,
         parent_write=memory.parent_write_energy_pj / memory.word_bytes,

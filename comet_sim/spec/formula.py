@@ -56,13 +56,13 @@ _REDUCTIONS = {"sum": "add", "max": "max"}
 _TOKEN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)|\w+|\*\*|\S", re.ASCII)
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     function: str
     arguments: tuple[Term, ...]
 
 
 # A number, a name, or a function of terms.
-Term = float | str | Call
+Term = float | str | FunctionCall
 
 
 class Formula(NamedTuple):
@@ -123,7 +123,7 @@ def step_type(operation: Operation) -> str:
     formula = parse(operation.computes, operation.place)
     types: list[str] = []
     for term in dict.fromkeys(subterms(formula.term)):
-        if isinstance(term, Call) and _varies(term, operation):
+        if isinstance(term, FunctionCall) and _varies(term, operation):
             square = term.function == "pow" and term.arguments[1] == 2
             types += ["mult"] if square else FUNCTIONS[term.function][1]
     if formula.combine:
@@ -134,7 +134,7 @@ def step_type(operation: Operation) -> str:
 
 def subterms(term: Term) -> Iterator[Term]:
     """A term and all that it is made of, operands before their function."""
-    if isinstance(term, Call):
+    if isinstance(term, FunctionCall):
         for argument in term.arguments:
             yield from subterms(argument)
     yield term
@@ -145,9 +145,9 @@ def _varies(term: Term, operation: Operation) -> bool:
 
 
 def _factors(term: Term, operation: Operation) -> list[Term]:
-    if isinstance(term, Call) and term.function == "*":
+    if isinstance(term, FunctionCall) and term.function == "*":
         return [f for argument in term.arguments for f in _factors(argument, operation)]
-    if isinstance(term, Call) and term.function == "/":
+    if isinstance(term, FunctionCall) and term.function == "/":
         dividend, divisor = term.arguments
         return [term] if _varies(divisor, operation) else _factors(dividend, operation)
     return [term]
@@ -158,15 +158,15 @@ def _parsed(text: str) -> Formula:
     parser = _Parser(text)
     term, combine = parser.sum(0), ""
     parser.expect("")
-    if isinstance(term, Call) and _reduces(term):
+    if isinstance(term, FunctionCall) and _reduces(term):
         combine, term = _REDUCTIONS[term.function], term.arguments[0]
-    if any(isinstance(part, Call) and _reduces(part) for part in subterms(term)):
+    if any(isinstance(part, FunctionCall) and _reduces(part) for part in subterms(term)):
         remedy = "Move the rest inside it, as in sum(X / N), or into an operation of its own."
         raise InputError("has a reduction that does not enclose the whole formula", remedy=remedy)
     return Formula(term, combine)
 
 
-def _reduces(call: Call) -> bool:
+def _reduces(call: FunctionCall) -> bool:
     return call.function in _REDUCTIONS and len(call.arguments) == 1
 
 
@@ -190,7 +190,7 @@ class _Parser:
         term = operand(depth)
         while self.tokens[-1] in signs:
             depth += 1
-            term = Call(self.tokens.pop(), (term, operand(depth)))
+            term = FunctionCall(self.tokens.pop(), (term, operand(depth)))
         return term
 
     def _signed(self, depth: int) -> Term:
@@ -199,11 +199,11 @@ class _Parser:
             raise InputError(cause, remedy="Split it into several operations.")
         if self.tokens[-1] in ("+", "-"):
             sign, term = self.tokens.pop(), self._signed(depth + 1)
-            return term if sign == "+" else Call("neg", (term,))
+            return term if sign == "+" else FunctionCall("neg", (term,))
         term = self._atom(depth + 1)
         if self.tokens[-1] in ("^", "**"):
             self.tokens.pop()
-            return Call("pow", (term, self._signed(depth + 1)))
+            return FunctionCall("pow", (term, self._signed(depth + 1)))
         return term
 
     def _atom(self, depth: int) -> Term:
@@ -218,7 +218,7 @@ class _Parser:
             raise _misplaced(token, "a name or a number")
         return self._call(token.lower(), depth) if self.tokens[-1] == "(" else token
 
-    def _call(self, function: str, depth: int) -> Call:
+    def _call(self, function: str, depth: int) -> FunctionCall:
         if function not in FUNCTIONS and function not in _REDUCTIONS:
             known = ", ".join(sorted(filter(str.isalpha, {*FUNCTIONS, *_REDUCTIONS})))
             raise InputError(f"calls {function}, which is unknown", remedy=f"There are {known}.")
@@ -228,7 +228,7 @@ class _Parser:
             self.tokens.pop()
             arguments.append(self.sum(depth))
         self.expect(")")
-        call = Call(function, tuple(arguments))
+        call = FunctionCall(function, tuple(arguments))
         wanted = FUNCTIONS[function][0] if function in FUNCTIONS else 1
         if len(arguments) != wanted and not _reduces(call):
             raise InputError(f"gives {function} {len(arguments)} arguments, and it takes {wanted}")

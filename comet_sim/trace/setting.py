@@ -12,7 +12,7 @@ from comet_sim.machine.model import Resource
 from comet_sim.program.program import Pick
 
 
-class Tariff(NamedTuple):
+class AccessEnergy(NamedTuple):
     """Picojoules a byte of one memory level, by its own role in a transfer."""
 
     depth: int
@@ -53,7 +53,7 @@ class Setting:
     resources: tuple[Resource, ...]
     memories: tuple[Instance, ...]
     units: tuple[Instance, ...]
-    tariffs: Mapping[str, Tariff]
+    tariffs: Mapping[str, AccessEnergy]
     # By (unit level, operation type): picojoules for each count of `Task.work`.
     work_pj: Mapping[tuple[str, str], float] = field(default_factory=dict)
     # By unit level, for one instance.

@@ -16,7 +16,7 @@ from comet_sim.machine.model import Resource
 from comet_sim.program.instructions import Label, Stream
 from comet_sim.program.program import Pick
 from comet_sim.trace.model import Occupancy, Repeats, Rows, Task, Totals, Trace
-from comet_sim.trace.setting import Drawing, Instance, Setting, Tariff
+from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
 
 FORMAT = 1
 MOST_UNPACKED_BYTES = 2 << 30
@@ -125,7 +125,7 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
 def _setting(saved: dict[str, Any]) -> Setting:
     found = {key: _frozen(value) for key, value in saved.items()}
     found |= {name: _records(kind, saved[name]) for name, kind in _RECORDS.items()}
-    found["tariffs"] = {level: Tariff(**tariff) for level, tariff in saved["tariffs"].items()}
+    found["tariffs"] = {level: AccessEnergy(**tariff) for level, tariff in saved["tariffs"].items()}
     found["work_pj"] = {(level, op_type): price for level, op_type, price in saved["work_pj"]}
     found["useful"] = {(group, name): Fraction(share) for group, name, share in saved["useful"]}
     return Setting(**found)

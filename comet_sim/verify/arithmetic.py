@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from comet_sim.spec.formula import Call, Formula, Term, formula_of, is_contraction
+from comet_sim.spec.formula import Formula, FunctionCall, Term, formula_of, is_contraction
 from comet_sim.spec.problem import Operation, Problem
 from comet_sim.verify.values import JOIN, Array
 
@@ -45,12 +45,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _IDENTITY = {"add": 0.0, "max": -np.inf}
 # What a COMET type stands for: the function that joins several inputs, and its result on one.
 _STAND_INS: dict[str, tuple[str, Callable[[Term], Term]]] = {
-    "add": ("+", lambda x: Call("+", (x, 1.0))),
-    "mult": ("*", lambda x: Call("*", (x, x))),
-    "div": ("/", lambda x: Call("/", (x, 2.0))),
-    "max": ("max", lambda x: Call("relu", (x,))),
-    "exp": ("", lambda x: Call("exp", (x,))),
-    "sqrt": ("", lambda x: Call("sqrt", (Call("abs", (x,)),))),
+    "add": ("+", lambda x: FunctionCall("+", (x, 1.0))),
+    "mult": ("*", lambda x: FunctionCall("*", (x, x))),
+    "div": ("/", lambda x: FunctionCall("/", (x, 2.0))),
+    "max": ("max", lambda x: FunctionCall("relu", (x,))),
+    "exp": ("", lambda x: FunctionCall("exp", (x,))),
+    "sqrt": ("", lambda x: FunctionCall("sqrt", (FunctionCall("abs", (x,)),))),
 }
 
 
@@ -149,10 +149,10 @@ def _spread(array: Any, own: tuple[str, ...], dims: tuple[str, ...]) -> Any:
 
 
 def _fold(function: str, terms: list[Term]) -> Term:
-    return reduce(lambda left, right: Call(function, (left, right)), terms)
+    return reduce(lambda left, right: FunctionCall(function, (left, right)), terms)
 
 
 def _value(term: Term, names: Mapping[str, Any]) -> Any:
-    if isinstance(term, Call):
+    if isinstance(term, FunctionCall):
         return _FUNCTIONS[term.function](*(_value(part, names) for part in term.arguments))
     return names[term] if isinstance(term, str) else np.float64(term)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comet_sim.errors import InputError, Place
-from comet_sim.spec.formula import Call, Formula, formula_of, parse, step_type
+from comet_sim.spec.formula import Formula, FunctionCall, formula_of, parse, step_type
 from comet_sim.spec.problem import Operation, Tensor
 
 
@@ -13,14 +13,18 @@ def operation(computes, output="MN", **inputs):
 
 
 def test_precedence_is_that_of_arithmetic():
-    power = Call("neg", (Call("pow", ("C", 2.0)),))
-    assert parse("A - B * -C^2") == Formula(Call("-", ("A", Call("*", ("B", power)))))
-    assert parse("A / B / 1e-5") == Formula(Call("/", (Call("/", ("A", "B")), 1e-5)))
+    power = FunctionCall("neg", (FunctionCall("pow", ("C", 2.0)),))
+    assert parse("A - B * -C^2") == Formula(
+        FunctionCall("-", ("A", FunctionCall("*", ("B", power))))
+    )
+    assert parse("A / B / 1e-5") == Formula(
+        FunctionCall("/", (FunctionCall("/", ("A", "B")), 1e-5))
+    )
 
 
 def test_max_of_one_argument_reduces_and_of_two_does_not():
     assert parse(" MAX( S )\r\n") == Formula("S", "max")
-    assert parse("max(D, T)") == Formula(Call("max", ("D", "T")))
+    assert parse("max(D, T)") == Formula(FunctionCall("max", ("D", "T")))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.mapper.builder.group import Group
+from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.tiles import Tiles
 from comet_sim.mapper.builder.traffic import Traffic
 
@@ -26,10 +26,10 @@ class _Need(NamedTuple):
     live: tuple[int, int] | None
 
 
-def fit(group: Group, tiles: Tiles, moved: Traffic, share: float) -> Fit:
+def fit(group: FusedGroup, tiles: Tiles, moved: Traffic, share: float) -> Fit:
     fullness, fullest, single, hands_over = 0.0, "", set(), True
     for level, needs in _needs(group, tiles, moved).items():
-        room = group.stack.hardware.memory(level).capacity_bytes * 8 * share
+        room = group.summary.hardware.memory(level).capacity_bytes * 8 * share
         used = sum([need.bits for need in needs])
         least = used if used <= room else _peak(needs)
         if least / room > fullness:
@@ -55,7 +55,7 @@ def _peak(needs: list[_Need]) -> int:
     return max(at_once, default=0) + sum(need.bits for need in needs if not need.live)
 
 
-def _needs(group: Group, tiles: Tiles, moved: Traffic) -> dict[str, list[_Need]]:
+def _needs(group: FusedGroup, tiles: Tiles, moved: Traffic) -> dict[str, list[_Need]]:
     needs: dict[str, list[_Need]] = defaultdict(list)
     for move in moved.moves:
         tile = tiles.tile(group.works[move.work], move.depth + 1)

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.mapper.builder.buffers import Fit, fit
 from comet_sim.mapper.builder.choice import Factors, Stage
-from comet_sim.mapper.builder.group import Group
+from comet_sim.mapper.builder.group import FusedGroup
+from comet_sim.mapper.builder.hardware_summary import Pipe
 from comet_sim.mapper.builder.leaves import leaf
-from comet_sim.mapper.builder.stack import Pipe
 from comet_sim.mapper.builder.tiles import Tiles, on_mesh
-from comet_sim.mapper.builder.traffic import Exchange, Move, Traffic, traffic
+from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
@@ -29,7 +29,7 @@ _COLLECTIVE_STEPS = 6
 _CROWDING = 1.5
 
 
-class Cost(NamedTuple):
+class StageCost(NamedTuple):
     cycles: float
     # The fullest buffer's need over its size. Above 1, the stage does not fit.
     fullness: float
@@ -44,7 +44,7 @@ class Cost(NamedTuple):
     simulated: int = 0
 
 
-class _Part:
+class _PipelinePart:
     """One part of the pipeline, and its cycles."""
 
     __slots__ = ("exposed", "first", "lead", "one", "starving", "total")
@@ -64,16 +64,16 @@ class _Part:
 
 
 # By (late, depth, name). The late parts are those that wait for a finished sum.
-_Parts = dict[tuple[bool, int, str], _Part]
+_Parts = dict[tuple[bool, int, str], _PipelinePart]
 
 
-def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
+def cost(group: FusedGroup, stage: Stage, share: float = 1) -> StageCost:
     """`share` is how much of each buffer may be used."""
     tiles, moved = Tiles(group, stage), traffic(group, stage)
     if not _sound(group, tiles):
-        return Cost(inf, inf, "")
+        return StageCost(inf, inf, "")
     room = fit(group, tiles, moved, share)
-    parts: _Parts = defaultdict(_Part)
+    parts: _Parts = defaultdict(_PipelinePart)
     visible = _visible(group, tiles)
     for move in moved.moves:
         _add_move(parts, tiles, move, moved, room, visible)
@@ -98,7 +98,7 @@ def cost(group: Group, stage: Stage, share: float = 1) -> Cost:
     doubled = room.hands_over and not room.single
     spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
     traits = bool(tiles.padded), doubled, spread, _simulated(tiles, moved)
-    return Cost(cycles, room.fullness, room.fullest, effort, tasks, *traits)
+    return StageCost(cycles, room.fullness, room.fullest, effort, tasks, *traits)
 
 
 def _simulated(tiles: Tiles, moved: Traffic) -> int:
@@ -118,14 +118,14 @@ def _simulated(tiles: Tiles, moved: Traffic) -> int:
     return each * prod([f for factors in tiles.stage.spatial for _, f in factors])
 
 
-def _sound(group: Group, tiles: Tiles) -> bool:
+def _sound(group: FusedGroup, tiles: Tiles) -> bool:
     inner = [dim in group.private for _, dim, _ in tiles.loops]
     if inner != sorted(inner):
         return False
     return not any(dim in group.chips for dim in tiles.padded)
 
 
-def _visible(group: Group, tiles: Tiles) -> float:
+def _visible(group: FusedGroup, tiles: Tiles) -> float:
     """The share of the innermost loop on the keys that a causal mask leaves to run."""
     mask = group.mask
     if mask is None or any(mask.key in group.made[n].tensors[n].dims for n in group.kept):
@@ -144,13 +144,13 @@ def _visible(group: Group, tiles: Tiles) -> float:
 
 
 def _add_move(
-    parts: _Parts, tiles: Tiles, move: Move, moved: Traffic, room: Fit, visible: float
+    parts: _Parts, tiles: Tiles, move: TileMove, moved: Traffic, room: Fit, visible: float
 ) -> None:
     group, depth, dims = tiles.group, move.depth, move.dims
     work = group.works[move.work]
     ranged, tile = work.operation.dims, tiles.tile(work, depth + 1)
     size_bytes = prod([tile[dim] for dim in dims]) * group.bits(move.tensor) / 8
-    pipe = group.stack.pipe(move.target, move.child, move.drains)
+    pipe = group.summary.pipe(move.target, move.child, move.drains)
     spread = tuple(tiles.spread(work, depth).items())
     if move.drains:
         # One child writes what several have worked out alike, or have combined.
@@ -160,11 +160,11 @@ def _add_move(
     if move.drains and any(dim not in dims for dim, _ in spread):
         # The parts meet in the parent. All children but one fetch the running sum and add to it.
         elements = prod([tile[dim] for dim in dims])
-        if can_fetch(group.stack.hardware, move.target, move.child):
-            down = group.stack.pipe(move.target, move.child, False)
+        if can_fetch(group.summary.hardware, move.target, move.child):
+            down = group.summary.pipe(move.target, move.child, False)
             fetching = prod(f for _, f in spread) - prod(f for dim, f in spread if dim in dims)
             cycles += size_bytes * max(down.alone, fetching * down.together) + down.latency_cycles
-        cycles += combiner(group.stack.hardware, move.target, "add", elements).cycles
+        cycles += combiner(group.summary.hardware, move.target, "add", elements).cycles
     times, different = tiles.changes(depth, ranged, dims)
     if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
         cycles *= visible
@@ -182,10 +182,12 @@ def _add_move(
 def _pace(pipe: Pipe, spread: Factors, dims: tuple[str, ...]) -> float:
     axes = on_mesh(dict(spread), pipe.mesh[0])
     along_x, along_y = (prod(f for dim, f in axis.items() if dim not in dims) for axis in axes)
-    return pipe.pace(prod(factor for dim, factor in spread if dim in dims), along_x, along_y)
+    return pipe.cycles_per_byte(
+        prod(factor for dim, factor in spread if dim in dims), along_x, along_y
+    )
 
 
-def _add_between_chips(parts: _Parts, tiles: Tiles, exchange: Exchange) -> float:
+def _add_between_chips(parts: _Parts, tiles: Tiles, exchange: StageCollective) -> float:
     """Returns the cycles of a collective that nothing overlaps with; any other becomes a part."""
     group, (cycles, sent_bytes) = tiles.group, _exchange(tiles, exchange)
     ranged, late = group.operations[exchange.work].dims, exchange.before > 0
@@ -195,12 +197,12 @@ def _add_between_chips(parts: _Parts, tiles: Tiles, exchange: Exchange) -> float
         return cycles * rounds
     parts[late, 0, "links"].add(cycles, rounds, tiles.results(0, exchange.dims))
     for up in (False, True):
-        pipe = group.stack.pipe(group.spine[0], group.spine[1], up)
+        pipe = group.summary.pipe(group.spine[0], group.spine[1], up)
         parts[up, 0, pipe.network].total += sent_bytes * pipe.together * rounds
     return 0
 
 
-def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, float]:
+def _exchange(tiles: Tiles, exchange: StageCollective) -> tuple[float, float]:
     """The cycles of one such collective, and the bytes that each party sends and receives."""
     group, depth = tiles.group, exchange.depth
     inner = min(depth + 1, len(tiles.extents) - 1)
@@ -210,19 +212,19 @@ def _exchange(tiles: Tiles, exchange: Exchange) -> tuple[float, float]:
         extents[d] * (spread[depth].get(d, 1) if inner > depth else 1) for d in exchange.dims
     )
     size_bytes = elements * group.bits(exchange.tensor) / 8
-    pipe = group.stack.peers(group.spine[depth])
+    pipe = group.summary.peers(group.spine[depth])
     if depth:
         slots = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
         parties = prod(f for at in slots for d, f in spread[at].items() if d in group.summed)
         sent = size_bytes * (parties - 1 if exchange.kind == "gather" else 2)
         cycles = _CROWDING * (sent * pipe.alone + 2 * log2(parties) * pipe.latency_cycles)
     else:
-        chips, reduces = group.stack.hardware.chips, exchange.kind == "allreduce"
+        chips, reduces = group.summary.hardware.chips, exchange.kind == "allreduce"
         sent = size_bytes * (chips - 1) / chips * (1 + reduces)
         # An all-reduce goes both ways round the ring.
         cycles = _CROWDING * sent * pipe.alone / (2 if reduces and chips > 2 else 1)
-        cycles += chips * pipe.latency_cycles + group.stack.startup_cycles
-    return cycles + (elements / group.stack.lanes if depth and exchange.reduction_op else 0), sent
+        cycles += chips * pipe.latency_cycles + group.summary.startup_cycles
+    return cycles + (elements / group.summary.lanes if depth and exchange.reduction_op else 0), sent
 
 
 def _pipelined(parts: _Parts, tiles: Tiles) -> float:
@@ -249,7 +251,7 @@ def _pipelined(parts: _Parts, tiles: Tiles) -> float:
             waits -= sum([other.starving for _, other in exposed])
         longest = max(longest, part.total - part.one + waits)
     for depth, levels in enumerate(group.levels[:-1]):
-        if group.stack.hardware.memory(levels[0]).half_duplex:
+        if group.summary.hardware.memory(levels[0]).half_duplex:
             both = [
                 part for (_, at, name), part in parts.items() if at == depth and name != "links"
             ]

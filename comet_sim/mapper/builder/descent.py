@@ -7,8 +7,8 @@ from math import gcd, inf, log2, prod
 from random import Random
 
 from comet_sim.mapper.builder.choice import Factors, Stage
-from comet_sim.mapper.builder.cost import Cost, cost
-from comet_sim.mapper.builder.group import Group
+from comet_sim.mapper.builder.cost import StageCost, cost
+from comet_sim.mapper.builder.group import FusedGroup
 
 # A place for factors: (depth, temporal).
 Slot = tuple[int, bool]
@@ -27,10 +27,10 @@ _DOUBLED_SIMULATION, _QUICK_SIMULATION = 0.02, 20_000
 
 
 def best_stage(
-    group: Group, share: float, effort: int, start: Stage | None = None
-) -> tuple[Stage, Cost]:
+    group: FusedGroup, share: float, effort: int, start: Stage | None = None
+) -> tuple[Stage, StageCost]:
     """The cheapest stage found in about `effort` looks at the cost model; it may not fit."""
-    seen: dict[Stage, tuple[float, Cost]] = {}
+    seen: dict[Stage, tuple[float, StageCost]] = {}
 
     def score(stage: Stage) -> float:
         if stage not in seen:
@@ -49,7 +49,7 @@ def best_stage(
     return best, seen[best][1]
 
 
-def _kicked(group: Group, stage: Stage, rng: Random) -> Stage:
+def _kicked(group: FusedGroup, stage: Stage, rng: Random) -> Stage:
     """Far enough from `stage` to settle elsewhere: another tensor stays put in one of the tiles."""
     depth = rng.randrange(len(stage.temporal)) if rng.random() < 0.3 else 0
     loops = dict(stage.temporal[depth])
@@ -64,7 +64,7 @@ def _kicked(group: Group, stage: Stage, rng: Random) -> Stage:
     return stage._replace(temporal=temporal)
 
 
-def merit(found: Cost) -> float:
+def merit(found: StageCost) -> float:
     """What the heuristic minimises. A stage that does not fit is worse than any that does."""
     if found.fullness > 1:
         return _TOO_BIG * (found.fullness + 1e-3 * log2(found.cycles))
@@ -75,7 +75,9 @@ def merit(found: Cost) -> float:
     return cycles * (1 + extra)
 
 
-def _descend(group: Group, stage: Stage, steps: list[tuple[Change, ...]], score: Score) -> Stage:
+def _descend(
+    group: FusedGroup, stage: Stage, steps: list[tuple[Change, ...]], score: Score
+) -> Stage:
     improved = True
     while improved:
         before = stage
@@ -87,7 +89,7 @@ def _descend(group: Group, stage: Stage, steps: list[tuple[Change, ...]], score:
     return stage
 
 
-def _shrunk(group: Group, stage: Stage, score: Score) -> Stage:
+def _shrunk(group: FusedGroup, stage: Stage, score: Score) -> Stage:
     """Cuts the tiles, each time where it helps most, until they fit."""
     cuts = [step for step in changes(group) if len(step) == 1 and step[0][2] > 0]
     while score(stage) >= _TOO_BIG:
@@ -99,7 +101,7 @@ def _shrunk(group: Group, stage: Stage, score: Score) -> Stage:
     return stage
 
 
-def _pinned_stage(group: Group) -> Stage:
+def _pinned_stage(group: FusedGroup) -> Stage:
     depths = range(len(group.fanouts))
     temporal, spatial = (
         tuple(
@@ -112,7 +114,7 @@ def _pinned_stage(group: Group) -> Stage:
     return Stage(names, group.dataflow, temporal, spatial, algorithm=group.settings.algorithm)
 
 
-def _plain_stage(group: Group) -> Stage:
+def _plain_stage(group: FusedGroup) -> Stage:
     """The largest dimensions spread over the instances, and no loops but the pinned ones."""
     stage = _pinned_stage(group)
     for depth in reversed(range(len(group.fanouts))):
@@ -137,7 +139,7 @@ def primes(number: int) -> list[int]:
     return found
 
 
-def slots(group: Group, dim: str) -> list[Slot]:
+def slots(group: FusedGroup, dim: str) -> list[Slot]:
     """Where the builder is free to put factors of a dimension."""
     return [
         (depth, temporal)
@@ -148,7 +150,7 @@ def slots(group: Group, dim: str) -> list[Slot]:
 
 
 @lru_cache(maxsize=256)
-def changes(group: Group) -> tuple[tuple[Change, ...], ...]:
+def changes(group: FusedGroup) -> tuple[tuple[Change, ...], ...]:
     """Cut or join pieces in one slot, move a factor to another slot, or trade it for another's."""
     singles: list[Change] = [
         (slot, dim, prime)
@@ -172,7 +174,7 @@ def changes(group: Group) -> tuple[tuple[Change, ...], ...]:
 
 
 def stepped(
-    group: Group, stage: Stage, step: tuple[Change, ...], *, lenient: bool = False
+    group: FusedGroup, stage: Stage, step: tuple[Change, ...], *, lenient: bool = False
 ) -> Stage | None:
     """None if the step cannot be taken, or leads out of the dataflow."""
     tables = {True: list(stage.temporal), False: list(stage.spatial)}
@@ -197,7 +199,7 @@ def stepped(
     return other if lenient or keeps_dataflow(group, other) else None
 
 
-def keeps_dataflow(group: Group, stage: Stage) -> bool:
+def keeps_dataflow(group: FusedGroup, stage: Stage) -> bool:
     spread = (dim for factors in stage.spatial for dim, _ in factors)
     return not group.must_spread or not group.must_spread.isdisjoint(spread)
 
@@ -206,7 +208,7 @@ def _pieces(stage: Stage, dim: str) -> int:
     return prod(f for factors in (*stage.temporal, *stage.spatial) for d, f in factors if d == dim)
 
 
-def rearranged(group: Group, stage: Stage) -> Iterator[Stage]:
+def rearranged(group: FusedGroup, stage: Stage) -> Iterator[Stage]:
     """With one loop moved within its tile, turned on the mesh, or with the other binding."""
     for depth, loops in enumerate(stage.temporal):
         for old, new in permutations(range(len(loops)), 2):
@@ -222,13 +224,13 @@ def rearranged(group: Group, stage: Stage) -> Iterator[Stage]:
         yield stage._replace(binding="sequential" if stage.binding == "pipeline" else "pipeline")
 
 
-def orientations(group: Group, depth: int, spread: Factors) -> list[Factors]:
+def orientations(group: FusedGroup, depth: int, spread: Factors) -> list[Factors]:
     """The first factors lie along the mesh's rows. With several ports, multicasts feel that."""
-    turns = len(spread) if group.stack.hardware.memory(group.levels[depth][0]).ports > 1 else 1
+    turns = len(spread) if group.summary.hardware.memory(group.levels[depth][0]).ports > 1 else 1
     return [spread[turn:] + spread[:turn] for turn in range(max(turns, 1))]
 
 
-def factorings(group: Group) -> Iterator[Stage]:
+def factorings(group: FusedGroup) -> Iterator[Stage]:
     """Every way to put factors that divide the sizes into the free slots, in the usual order."""
     places = [(slot, dim) for dim in group.sizes for slot in slots(group, dim)]
 

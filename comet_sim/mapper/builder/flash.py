@@ -5,7 +5,7 @@ from itertools import count
 from math import inf
 from typing import NamedTuple
 
-from comet_sim.spec.formula import Call, Term, is_contraction, parse
+from comet_sim.spec.formula import FunctionCall, Term, is_contraction, parse
 from comet_sim.spec.problem import Carry, Operation, Problem, Tensor
 
 
@@ -43,12 +43,12 @@ def _match(
         between = [op for op in upstream if op not in _upstream(makers, scores)]
         pointwise = {op.output: op for op in between if not op.reduced_dims}
         row_sum = next((op for op in between if op.reduced_dims and op is not row_max), row_max)
-        power = Call("exp", (Call("-", (scores, row_max.output)),))
-        inverse = Call("/", (1.0, row_sum.output))
+        power = FunctionCall("exp", (FunctionCall("-", (scores, row_max.output)),))
+        inverse = FunctionCall("/", (1.0, row_sum.output))
         forms = (
-            Call("/", (power, row_sum.output)),
-            Call("*", (power, inverse)),
-            Call("*", (inverse, power)),
+            FunctionCall("/", (power, row_sum.output)),
+            FunctionCall("*", (power, inverse)),
+            FunctionCall("*", (inverse, power)),
         )
         summed = parse(row_sum.computes)
         names = frozenset(op.name for op in (*between, product))
@@ -79,8 +79,10 @@ def _upstream(makers: Mapping[str, Operation], tensor: str) -> list[Operation]:
 
 def _inlined(term: Term, makers: Mapping[str, Operation], depth: int = 8) -> Term:
     """A softmax is a few steps deep, and `depth` stops a long chain from being multiplied out."""
-    if isinstance(term, Call) and depth:
-        return Call(term.function, tuple(_inlined(a, makers, depth - 1) for a in term.arguments))
+    if isinstance(term, FunctionCall) and depth:
+        return FunctionCall(
+            term.function, tuple(_inlined(a, makers, depth - 1) for a in term.arguments)
+        )
     if isinstance(term, str) and term in makers and depth:
         return _inlined(parse(makers[term].computes).term, makers, depth - 1)
     return term

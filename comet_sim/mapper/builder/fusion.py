@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from comet_sim.errors import InputError
 from comet_sim.mapper.builder.chips import Sharding
-from comet_sim.mapper.builder.stack import Stack
+from comet_sim.mapper.builder.hardware_summary import HardwareSummary
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Operation, Problem
 
@@ -34,23 +34,23 @@ def in_order(problem: Problem) -> Problem:
     return replace(problem, operations=ordered)
 
 
-def chains(stack: Stack, problem: Problem, sharding: Sharding) -> list[Run]:
+def chains(summary: HardwareSummary, problem: Problem, sharding: Sharding) -> list[Run]:
     """The problem, in order, as the longest runs that can be fused."""
     runs: list[Run] = []
     for operation in problem.operations.values():
-        if runs and can_join(stack, sharding, runs[-1], operation):
+        if runs and can_join(summary, sharding, runs[-1], operation):
             runs[-1] += (operation,)
         else:
             runs.append((operation,))
     return runs
 
 
-def can_join(stack: Stack, sharding: Sharding, run: Run, operation: Operation) -> bool:
+def can_join(summary: HardwareSummary, sharding: Sharding, run: Run, operation: Operation) -> bool:
     views = {name: tensor.dims for other in run for name, tensor in other.tensors.items()}
     shared = [name for name in operation.tensors if name in views]
     made = {other.output: other for other in run}
     joined = (*run, operation)
-    memories = {stack.engine(is_contraction(each)).output for each in (run[-1], operation)}
+    memories = {summary.engine(is_contraction(each)).output for each in (run[-1], operation)}
     summed_over_chips = sharding.split(run).keys() & run[-1].reduced_dims
     # A mapping can only say how an operation is tiled through an input that spans it, or is moved.
     tiled = any(n not in made or set(views[n]) == set(operation.dims) for n in operation.inputs)

@@ -11,8 +11,8 @@ from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.chips import Sharding, shard_size
 from comet_sim.mapper.builder.flash import with_online_softmax
 from comet_sim.mapper.builder.fusion import Run, downstream
+from comet_sim.mapper.builder.hardware_summary import HardwareSummary, Path
 from comet_sim.mapper.builder.kinds import type_of
-from comet_sim.mapper.builder.stack import Path, Stack
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Causal, Operation, Problem
 
@@ -20,7 +20,7 @@ from comet_sim.spec.problem import Causal, Operation, Problem
 Fixed = Mapping[tuple[str, str], Mapping[str, int]]
 
 
-class Work(NamedTuple):
+class AssignedOperation(NamedTuple):
     """An operation on its unit."""
 
     operation: Operation
@@ -33,8 +33,8 @@ class Work(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    stack: Stack
+class FusedGroup:
+    summary: HardwareSummary
     problem: Problem
     settings: Settings
     sharding: Sharding
@@ -95,15 +95,17 @@ class Group:
         return found
 
     @cached_property
-    def works(self) -> tuple[Work, ...]:
+    def works(self) -> tuple[AssignedOperation, ...]:
         works, gathered = [], False
         for operation in self.operations:
-            engine = self.stack.engine(is_contraction(operation))
+            engine = self.summary.engine(is_contraction(operation))
             paths = dict.fromkeys(operation.tensors, engine.output)
             for name, path in zip(operation.inputs, (engine.first, engine.second), strict=False):
                 paths[name] = engine.output if name in self.made else path
             gathered |= self.dataflow == "gather" and bool(self.whole & {*operation.reduced_dims})
-            works.append(Work(operation, type_of(operation), engine.unit, paths, gathered))
+            works.append(
+                AssignedOperation(operation, type_of(operation), engine.unit, paths, gathered)
+            )
         return tuple(works)
 
     @cached_property
@@ -123,7 +125,7 @@ class Group:
     @cached_property
     def fanouts(self) -> tuple[int, ...]:
         """How many children the spatial tile at each depth can use."""
-        fanouts = self.stack.hardware.fanouts
+        fanouts = self.summary.hardware.fanouts
         shallowest = min(len(path) for work in self.works for path in work.paths.values())
         return tuple(
             min(fanouts[level][-1] for level in levels) if depth < shallowest else 1
@@ -230,7 +232,7 @@ class Group:
         return tuple(found)
 
     def linked(self, depth: int) -> bool:
-        link = self.stack.hardware.uplink(self.spine[depth]) if depth < len(self.spine) else None
+        link = self.summary.hardware.uplink(self.spine[depth]) if depth < len(self.spine) else None
         return link is not None and link.link_transfers
 
     @cached_property

@@ -29,7 +29,7 @@ class Engine(NamedTuple):
 
 
 class Pipe(NamedTuple):
-    """One direction between a memory and its children of one level. Paces are cycles a byte."""
+    """One direction between a memory and its children of one level. Figures are cycles a byte."""
 
     # Pipes on one network take turns.
     network: str
@@ -42,7 +42,7 @@ class Pipe(NamedTuple):
     together: float
     multicasts: tuple[float, float, float] | None = None
 
-    def pace(self, distinct: int, along_x: int, along_y: int) -> float:
+    def cycles_per_byte(self, distinct: int, along_x: int, along_y: int) -> float:
         """For `distinct` tiles, each of which goes to a block of `along_x` x `along_y` children."""
         if self.multicasts is None:
             return max(self.alone, distinct * along_x * along_y * self.together)
@@ -54,7 +54,9 @@ class Pipe(NamedTuple):
         return max(self.alone, distinct * float(flat ** (1 - y) * tall**y))
 
 
-class Stack:
+class HardwareSummary:
+    """The hardware as the builder sees it: its units, and the cost of each path between levels."""
+
     def __init__(self, hardware: Hardware) -> None:
         self.hardware = hardware
         self._machine = build_machine(hardware)
@@ -117,8 +119,8 @@ class Stack:
         if (level, level, False) not in self._pipes:
             first = self._machine.first[level]
             way = route(self._machine, (first,), (first + 1,), "link")
-            latency, pace = self._latency_cycles(way), self._cycles_per_byte([way])
-            self._pipes[level, level, False] = Pipe(level, (1, 1), latency, pace, pace)
+            latency, per_byte = self._latency_cycles(way), self._cycles_per_byte([way])
+            self._pipes[level, level, False] = Pipe(level, (1, 1), latency, per_byte, per_byte)
         return self._pipes[level, level, False]
 
     def _cycles_per_byte(self, routes: list[Route]) -> float:

@@ -8,10 +8,10 @@ from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import DATAFLOWS
 from comet_sim.machine.units import peak_macs_per_cycle, vector_cost
 from comet_sim.mapper.builder.choice import Choice, Stage
-from comet_sim.mapper.builder.cost import Cost
+from comet_sim.mapper.builder.cost import StageCost
 from comet_sim.mapper.builder.descent import best_stage, merit
 from comet_sim.mapper.builder.fusion import Run, parts
-from comet_sim.mapper.builder.group import Group
+from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.spec.collective import AUTO
 
 # In the order in which they are tried. A gather is never the quickest, so it must be asked for.
@@ -27,17 +27,19 @@ _TOO_CLOSE = 1.2
 class Found(NamedTuple):
     merit: float
     stages: tuple[Stage, ...]
-    groups: tuple[Group, ...]
+    groups: tuple[FusedGroup, ...]
     # Of the stage that fits worst.
-    cost: Cost
+    cost: StageCost
 
 
 class Heuristic:
-    def __init__(self, chains: list[Run], group: Callable[[Run, str], Group], share: float) -> None:
+    def __init__(
+        self, chains: list[Run], group: Callable[[Run, str], FusedGroup], share: float
+    ) -> None:
         self.chains = chains
         self.group = group
         self.share = share
-        self._found: dict[tuple[Group, bool], Found] = {}
+        self._found: dict[tuple[FusedGroup, bool], Found] = {}
 
     def dataflows(self) -> list[str]:
         """Those that mean something for this problem."""
@@ -95,7 +97,7 @@ class Heuristic:
         return len(run) > 1 and not any(operation.carry for operation in run)
 
     def _quickest(self, run: Run, always_fuse: bool) -> Found:
-        best = Found(inf, (), (), Cost(inf, inf, ""))
+        best = Found(inf, (), (), StageCost(inf, inf, ""))
         for name in self._styles(run):
             if not _within(best, self._bound(run)):
                 best = self._better(best, self._stage(self.group(run, name)))
@@ -114,7 +116,7 @@ class Heuristic:
             return low
         return min(low, high, key=lambda found: self._stage(found.groups[0], taken=True).merit)
 
-    def _stage(self, group: Group, *, taken: bool = False) -> Found:
+    def _stage(self, group: FusedGroup, *, taken: bool = False) -> Found:
         """A stage that is only weighed against others gets a part of the effort."""
         if (group, taken) not in self._found:
             points = max(map(group.problem.points, group.run))
@@ -128,13 +130,13 @@ class Heuristic:
     def _bound(self, run: Run) -> float:
         """The cycles to read each input once, to write each result, or to compute at peak."""
         group = self.group(run, "rows")
-        hardware, spine = group.stack.hardware, group.spine
+        hardware, spine = group.summary.hardware, group.spine
         busy: dict[object, float] = dict.fromkeys((False, True, *(w.unit for w in group.works)), 0)
         moved = {name: tensor.dims for op in run for name, tensor in op.tensors.items()}
         for name, dims in moved.items() if spine[1:] else ():
             if (up := name in group.kept) or name not in group.made:
                 size_bytes = prod(group.sizes[dim] for dim in dims) * group.bits(name) / 8
-                busy[up] += size_bytes * group.stack.pipe(spine[0], spine[1], up).together
+                busy[up] += size_bytes * group.summary.pipe(spine[0], spine[1], up).together
         for work in group.works:
             unit = hardware.unit(work.unit)
             points = prod(group.sizes[dim] for dim in work.operation.dims)
@@ -145,7 +147,7 @@ class Heuristic:
             busy[work.unit] += cycles / prod(group.fanouts) / (2 if work.operation.causal else 1)
         return max(busy.values())
 
-    def _refusal(self, cost: Cost, dataflow: str) -> InputError:
+    def _refusal(self, cost: StageCost, dataflow: str) -> InputError:
         fixed = self.group(self.chains[0], "rows").fixed
         subject = "mapping" if dataflow in (AUTO, "fused") else f"{dataflow} mapping"
         cause = f"no {subject} {'meets the constraints' if fixed else 'fits'}"

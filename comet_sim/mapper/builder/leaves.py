@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import block_cost
-from comet_sim.mapper.builder.group import Group, Work
+from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.spec.mapping import Step
 
 Extents = Mapping[str, int]
@@ -25,10 +25,10 @@ class Leaf(NamedTuple):
 
 
 @lru_cache(maxsize=8192)
-def leaf(group: Group, index: int, tile: tuple[int, ...]) -> Leaf:
+def leaf(group: FusedGroup, index: int, tile: tuple[int, ...]) -> Leaf:
     """`tile` has an extent for each of the operation's dimensions."""
     work = group.works[index]
-    operation, hardware = work.operation, group.stack.hardware
+    operation, hardware = work.operation, group.summary.hardware
     extents = dict(zip(operation.dims, tile, strict=True))
     spread, units = {}, hardware.fanouts[work.unit][-1]
     for dim in operation.tensors[operation.output].dims if units > 1 else ():
@@ -45,8 +45,10 @@ def leaf(group: Group, index: int, tile: tuple[int, ...]) -> Leaf:
     return min(options, key=lambda option: option.cycles)
 
 
-def _primitives(group: Group, work: Work, extents: Extents) -> tuple[str, list[Extents]]:
-    operation, unit = work.operation, group.stack.hardware.unit(work.unit)
+def _primitives(
+    group: FusedGroup, work: AssignedOperation, extents: Extents
+) -> tuple[str, list[Extents]]:
+    operation, unit = work.operation, group.summary.hardware.unit(work.unit)
     ones = dict.fromkeys(extents, 1)
     if unit.model == "VSIMD":
         even = [dim for dim in reversed(operation.dims) if extents[dim] % unit.lanes == 0]
@@ -78,9 +80,9 @@ def _trim(primitive: dict[str, int], dims: list[str], room: int) -> None:
         primitive[dim] //= next((n for n in pieces if primitive[dim] % n == 0), 1)
 
 
-def _cycles(group: Group, work: Work, option: Leaf, extents: Extents) -> float:
+def _cycles(group: FusedGroup, work: AssignedOperation, option: Leaf, extents: Extents) -> float:
     """The first operands, the longer of computing and streaming, and the last result."""
-    hardware, operation = group.stack.hardware, work.operation
+    hardware, operation = group.summary.hardware, work.operation
     streamed = (option.streamed,) if option.streamed else ()
     step = Step(0, operation.name, work.type, option.primitive, {}, streamed)
     busy, _ = block_cost(hardware.unit(work.unit), step, operation, extents)

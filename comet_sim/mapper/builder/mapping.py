@@ -6,10 +6,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 from comet_sim.mapper.builder.choice import Stage
-from comet_sim.mapper.builder.group import Group, Work
+from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.mapper.builder.leaves import leaf
 from comet_sim.mapper.builder.tiles import Tiles, on_mesh
-from comet_sim.mapper.builder.traffic import Exchange, Move, traffic
+from comet_sim.mapper.builder.traffic import StageCollective, TileMove, traffic
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import CHIPS
 
@@ -18,14 +18,14 @@ Factors = Mapping[str, int]
 
 
 class _Entry(NamedTuple):
-    work: Work
+    work: AssignedOperation
     tensor: str
     target: str
     child: str
     bits: int
 
 
-def mapping_of(stages: Sequence[tuple[Group, Stage]]) -> Node:
+def mapping_of(stages: Sequence[tuple[FusedGroup, Stage]]) -> Node:
     gathered = {dim for group, _ in stages if group.dataflow == "gather" for dim in group.whole}
     writers = [_Writer(group, stage, gathered) for group, stage in stages]
     first = writers[0]
@@ -42,7 +42,7 @@ def mapping_of(stages: Sequence[tuple[Group, Stage]]) -> Node:
 
 
 class _Writer:
-    def __init__(self, group: Group, stage: Stage, gathered: set[str]) -> None:
+    def __init__(self, group: FusedGroup, stage: Stage, gathered: set[str]) -> None:
         self.group, self.stage, self.gathered = group, stage, gathered
         self.tiles = Tiles(group, stage)
         self.moves, self.exchanges, self.homes = traffic(group, stage)
@@ -71,7 +71,7 @@ class _Writer:
             return [entry for work in self.group.works for entry in self._operands(work)]
         return list(map(self._entry, moves))
 
-    def _entry(self, move: Move) -> _Entry:
+    def _entry(self, move: TileMove) -> _Entry:
         bits = self.group.bits(move.tensor)
         return _Entry(self.group.works[move.work], move.tensor, move.target, move.child, bits)
 
@@ -104,12 +104,12 @@ class _Writer:
         subtree = _joined(children, [binding] * len(children))
         return _tile("temporal", entries, factors, self.dims, subtree, order)
 
-    def _shares(self, work: Work, entry: _Entry) -> bool:
+    def _shares(self, work: AssignedOperation, entry: _Entry) -> bool:
         return entry.tensor in work.operation.inputs and entry.tensor not in self.group.made
 
     def _spatial(self, depth: int, works: range) -> Node:
         entries = self.entries(depth, works)
-        link = self.group.stack.hardware.connections[entries[0].target, entries[0].child]
+        link = self.group.summary.hardware.connections[entries[0].target, entries[0].child]
         factors = [self._seated(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
         below = (
             self._leaves(works) if depth + 1 == self.core else [self._temporal(depth + 1, works)]
@@ -133,7 +133,7 @@ class _Writer:
         same = (a["child"][0] == b["child"][0] for a, b in pairwise(nodes))
         return _joined(nodes, ["sequential" if one else self.stage.binding for one in same])
 
-    def _operands(self, work: Work) -> list[_Entry]:
+    def _operands(self, work: AssignedOperation) -> list[_Entry]:
         return [
             _Entry(work, name, work.paths[name][-1], work.unit, self.group.bits(name))
             for name in dict.fromkeys((*work.operation.inputs, work.operation.output))
@@ -184,7 +184,7 @@ class _Writer:
             if exchange.depth == depth and exchange.work in (works or self.all)
         ]
 
-    def _collective(self, exchange: Exchange) -> Node:
+    def _collective(self, exchange: StageCollective) -> Node:
         level = self.group.spine[exchange.depth]
         algorithm = self.stage.algorithm
         return {

@@ -17,10 +17,10 @@ from comet_sim.mapper.builder.chips import shard
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.cost import cost
 from comet_sim.mapper.builder.fusion import Run, chains, in_order
-from comet_sim.mapper.builder.group import Fixed, Group
+from comet_sim.mapper.builder.group import Fixed, FusedGroup
+from comet_sim.mapper.builder.hardware_summary import HardwareSummary
 from comet_sim.mapper.builder.heuristic import Heuristic
 from comet_sim.mapper.builder.mapping import mapping_of
-from comet_sim.mapper.builder.stack import Stack
 from comet_sim.mapper.builder.text import problem_dict
 from comet_sim.mapper.builder.traffic import traffic
 from comet_sim.plan.build import plan
@@ -51,22 +51,22 @@ class Space:
         self.problem = in_order(problem)
         self.settings = settings or Settings()
         self.fixed = fixed or {}
-        self.stack = Stack(hardware)
+        self.summary = HardwareSummary(hardware)
         self.sharding = shard(self.problem, hardware.chips, self.settings.parallel)
-        self.chains = chains(self.stack, self.problem, self.sharding)
-        self._groups: dict[tuple[tuple[str, ...], str], Group] = {}
+        self.chains = chains(self.summary, self.problem, self.sharding)
+        self._groups: dict[tuple[tuple[str, ...], str], FusedGroup] = {}
         self._written = lru_cache(maxsize=4)(self._write)
         self._heuristics = [Heuristic(self.chains, self._group, share) for share in _SHARES]
 
-    def group(self, stage: Stage) -> Group:
+    def group(self, stage: Stage) -> FusedGroup:
         run = tuple(self.problem.operations[name] for name in stage.operations)
         return self._group(run, stage.dataflow)
 
-    def _group(self, run: Run, dataflow: str) -> Group:
+    def _group(self, run: Run, dataflow: str) -> FusedGroup:
         key = tuple(operation.name for operation in run), dataflow
         if key not in self._groups:
-            setting = self.stack, self.problem, self.settings, self.sharding
-            self._groups[key] = Group(*setting, run, dataflow, self.fixed)
+            setting = self.summary, self.problem, self.settings, self.sharding
+            self._groups[key] = FusedGroup(*setting, run, dataflow, self.fixed)
         return self._groups[key]
 
     def dataflows(self) -> list[str]:
@@ -129,7 +129,7 @@ class Space:
         else:
             yield ()
 
-    def _tilings(self, group: Group) -> Iterator[Stage]:
+    def _tilings(self, group: FusedGroup) -> Iterator[Stage]:
         for factored in descent.factorings(group):
             bindings = ("pipeline", "sequential") if group.operations[1:] else ("pipeline",)
             orders = product(*map(permutations, factored.temporal))

@@ -4,12 +4,12 @@ from collections.abc import Container, Iterable, Mapping
 from math import gcd, prod
 
 from comet_sim.mapper.builder.choice import Stage
-from comet_sim.mapper.builder.group import Group, Work
-from comet_sim.mapper.builder.traffic import Exchange
+from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
+from comet_sim.mapper.builder.traffic import StageCollective
 
 
 class Tiles:
-    def __init__(self, group: Group, stage: Stage) -> None:
+    def __init__(self, group: FusedGroup, stage: Stage) -> None:
         self.group = group
         self.stage = stage
         self.pieces = pieces = dict.fromkeys(group.sizes, 1)
@@ -28,13 +28,13 @@ class Tiles:
         # (depth, dimension, count), outermost first.
         self.loops = [(i, d, f) for i, factors in enumerate(stage.temporal) for d, f in factors]
 
-    def tile(self, work: Work, depth: int) -> dict[str, int]:
+    def tile(self, work: AssignedOperation, depth: int) -> dict[str, int]:
         """What one instance at `depth` has of a work."""
         if not work.gathered:
             return self.extents[depth]
         return {**self.extents[depth], **{dim: self.extents[0][dim] for dim in self.group.whole}}
 
-    def spread(self, work: Work, depth: int) -> dict[str, int]:
+    def spread(self, work: AssignedOperation, depth: int) -> dict[str, int]:
         joined = self.group.whole if work.gathered else ()
         return {dim: factor for dim, factor in self.stage.spatial[depth] if dim not in joined}
 
@@ -54,7 +54,7 @@ class Tiles:
                     distinct *= count
         return changes, distinct
 
-    def rounds(self, exchange: Exchange) -> int:
+    def rounds(self, exchange: StageCollective) -> int:
         """How many times a collective runs."""
         ranged = self.group.operations[exchange.work].dims
         return self.changes(exchange.depth, ranged, exchange.dims)[1]

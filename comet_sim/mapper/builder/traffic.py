@@ -4,11 +4,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from comet_sim.mapper.builder.choice import Stage
-from comet_sim.mapper.builder.group import Group, Work
+from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.spec.hardware import CHIPS
 
 
-class Move(NamedTuple):
+class TileMove(NamedTuple):
     """A fill or a drain, in the spatial tile at `depth`."""
 
     work: int
@@ -20,7 +20,7 @@ class Move(NamedTuple):
     drains: bool
 
 
-class Exchange(NamedTuple):
+class StageCollective(NamedTuple):
     """A collective among the memories `depth` levels under the root, before a work or after all."""
 
     kind: str
@@ -37,21 +37,21 @@ class Exchange(NamedTuple):
 
 
 class Traffic(NamedTuple):
-    moves: tuple[Move, ...]
-    exchanges: tuple[Exchange, ...]
+    moves: tuple[TileMove, ...]
+    exchanges: tuple[StageCollective, ...]
     # For each result that a later work reads, the depth at which it is handed over.
     homes: dict[str, int]
 
 
-def traffic(group: Group, stage: Stage) -> Traffic:
+def traffic(group: FusedGroup, stage: Stage) -> Traffic:
     summed = group.summed
     spread = tuple(tuple(dim for dim, _ in factors if dim in summed) for factors in stage.spatial)
     return _traffic(group, spread)
 
 
 @lru_cache(maxsize=1024)
-def _traffic(group: Group, spread: tuple[tuple[str, ...], ...]) -> Traffic:
-    moves: list[Move] = []
+def _traffic(group: FusedGroup, spread: tuple[tuple[str, ...], ...]) -> Traffic:
+    moves: list[TileMove] = []
     exchanges = _between_chips(group)
     homes: dict[str, int] = {}
     present: set[tuple[str, str, bool]] = set()
@@ -61,7 +61,9 @@ def _traffic(group: Group, spread: tuple[tuple[str, ...], ...]) -> Traffic:
         path, dims = work.paths[tensor], work.operation.tensors[tensor].dims
         for depth in range(start, len(path) - 1):
             if drains or (tensor, path[depth + 1], work.gathered) not in present:
-                moves.append(Move(index, tensor, dims, depth, path[depth], path[depth + 1], drains))
+                moves.append(
+                    TileMove(index, tensor, dims, depth, path[depth], path[depth + 1], drains)
+                )
             if not drains:
                 present.add((tensor, path[depth + 1], work.gathered))
 
@@ -78,15 +80,15 @@ def _traffic(group: Group, spread: tuple[tuple[str, ...], ...]) -> Traffic:
     return Traffic(tuple(moves), tuple(exchanges), homes)
 
 
-def _readers(group: Group, index: int) -> list[int]:
+def _readers(group: FusedGroup, index: int) -> list[int]:
     output = group.operations[index].output
     later = range(index + 1, len(group.operations))
     return [other for other in later if output in group.operations[other].inputs]
 
 
 def _hand_over(
-    group: Group, index: int, spread: tuple[tuple[str, ...], ...]
-) -> tuple[int, Exchange | None]:
+    group: FusedGroup, index: int, spread: tuple[tuple[str, ...], ...]
+) -> tuple[int, StageCollective | None]:
     """The depth at which a work's result becomes whole, and the collective that makes it so."""
     work, spine = group.works[index], group.spine
     output = work.operation.output
@@ -101,31 +103,35 @@ def _hand_over(
     (depth, dim), before = across[0], [*readers, len(group.works)][0]
     if group.dataflow == "gather":
         levels = tuple(spine[depth] for depth, _ in across)
-        return core, Exchange("gather", output, dims, core, levels, dim, index, before)
+        return core, StageCollective("gather", output, dims, core, levels, dim, index, before)
     if not group.linked(depth):
         return depth - 1, None
     kind = "allreduce" if readers else "reduction"
     levels = (spine[depth],)
-    return depth, Exchange(kind, output, dims, depth, levels, dim, index, before, _combine(work))
+    return depth, StageCollective(
+        kind, output, dims, depth, levels, dim, index, before, _combine(work)
+    )
 
 
-def _combine(work: Work) -> str:
+def _combine(work: AssignedOperation) -> str:
     return "max" if work.type.endswith("rowmax") else "add"
 
 
-def _between_chips(group: Group) -> list[Exchange]:
+def _between_chips(group: FusedGroup) -> list[StageCollective]:
     found = []
     for tensor, dim in group.sharding.passed:
         for index, operation in enumerate(group.operations):
             if tensor in operation.inputs:
                 dims = operation.tensors[tensor].dims
-                found.append(Exchange("allgather", tensor, dims, 0, (CHIPS,), dim, index, 0))
+                found.append(StageCollective("allgather", tensor, dims, 0, (CHIPS,), dim, index, 0))
                 break
     last, end = group.works[-1], len(group.works)
     output = last.operation.output
     for dim in [dim for dim in last.operation.reduced_dims if dim in group.chips][:1]:
         dims = last.operation.tensors[output].dims
         found.append(
-            Exchange("allreduce", output, dims, 0, (CHIPS,), dim, end - 1, end, _combine(last))
+            StageCollective(
+                "allreduce", output, dims, 0, (CHIPS,), dim, end - 1, end, _combine(last)
+            )
         )
     return found

@@ -17,7 +17,7 @@ from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.mapper.builder.choice import Choice, Factors, Stage
 from comet_sim.mapper.builder.cost import cost
 from comet_sim.mapper.builder.fusion import can_join
-from comet_sim.mapper.builder.group import Group
+from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
 from comet_sim.spec.collective import AUTO, algorithm_named
@@ -145,7 +145,7 @@ def _stage(value: Value, space: Space, warnings: list[str]) -> Stage:
         stage = Stage(names, named(table.get("dataflow") or usual, DATAFLOWS), (), ())
         run = tuple(known[name] for name in names)
         joins = (
-            can_join(space.stack, space.sharding, run[:i], op) for i, op in enumerate(run) if i
+            can_join(space.summary, space.sharding, run[:i], op) for i, op in enumerate(run) if i
         )
         if not run or not all(joins) or stage.dataflow == "partly-fused":
             raise value.error("these operations cannot form one stage", "Give each its own.")
@@ -165,7 +165,7 @@ def _stage(value: Value, space: Space, warnings: list[str]) -> Stage:
     return stage
 
 
-def _factors(table: Table, kind: str, group: Group) -> tuple[Factors, ...]:
+def _factors(table: Table, kind: str, group: FusedGroup) -> tuple[Factors, ...]:
     allowed = group.loopable if kind == "temporal" else group.spreadable
     levels = [names[0] for names in group.levels[:-1]]
     found: list[dict[str, int]] = [{} for _ in levels]
@@ -185,7 +185,7 @@ def _factors(table: Table, kind: str, group: Group) -> tuple[Factors, ...]:
     return tuple(tuple(pair for pair in own.items() if pair[1] > 1) for own in found)
 
 
-def _stage_dict(group: Group, stage: Stage) -> dict[str, Any]:
+def _stage_dict(group: FusedGroup, stage: Stage) -> dict[str, Any]:
     def by_level(tiles: tuple[Factors, ...]) -> dict[str, str]:
         return {
             levels[0]: " ".join(f"{dim}={factor}" for dim, factor in factors)
