@@ -1,1 +1,14 @@
-"""COMET's analytical model, and closed-form counts with the bound that they give."""
+"""Figures that need no simulation: COMET's model, closed-form counts, and lower bounds.
+
+Nothing here imports `lowering` or `sim`, so agreement with the simulator is a check on both. It is
+no check on what they share.
+
+COMET's model (`comet/`, `estimate`) shares the parsed `spec`, and `plan.factors.block_of` for
+extents that `TileSteps` leave out. It has its own tile sizes and its own costs of units, transfers
+and collectives. For a mapping with `fit: live` it asks the plan whether the tiles fit.
+
+The counts and the bound (`counts`, `exchanges`, `traffic`, `bound`) share the whole plan and the
+machine: statements, loops, placement, routes, bandwidths and the cost of one block on a unit. A
+fault in those shows in both alike. They work out for themselves how many tiles move, how long a
+leaf takes, and how much each collective algorithm sends.
+"""

@@ -18,25 +18,28 @@ from comet_sim.spec.mapping import Collective, Tile
 
 
 class ResourceBound(NamedTuple):
-    """How long one thing is busy."""
+    """The cycles for which one resource is busy. No run can be shorter."""
 
     cycles: float
     # "arithmetic" is a unit without the time in which it waits for operands, "unit" is with it,
     # and "sequence" is the leaves that sequential bindings put in one line on one instance.
     kind: Literal["arithmetic", "port", "link", "unit", "sequence"]
     name: str
-    # Of a port or link.
+    # The bytes that cross a port or link.
     size_bytes: float = 0
 
 
 def lower_bound_cycles(job: Job, machine: Machine | None = None) -> int:
-    """Pass the `machine` of the job's hardware to reuse its routes from one mapping to the next."""
+    """The launch time plus the busy time of the busiest resource.
+
+    Pass the `machine` of the job's hardware to reuse its routes from one mapping to the next.
+    """
     busiest = max((limit.cycles for limit in limits(job, machine)), default=0)
     return whole_cycles(job.hardware.launch_cycles + busiest)
 
 
 def limits(job: Job, machine: Machine | None = None) -> list[ResourceBound]:
-    """The busiest thing of each kind."""
+    """The busiest resource of each kind."""
     loads = _Loads(machine or build_machine(job.hardware))
     for number, workload in enumerate(job.workloads):
         for stmt in plan(job.hardware, workload).statements:
@@ -88,10 +91,10 @@ class _Loads:
                     self.crossing[port] += bits / 8
 
     def add_collective(self, stmt: Statement) -> None:
-        """Only what every algorithm has to send and receive, on ports that every route crosses."""
+        """Adds the bytes that any algorithm must move, on ports that any route crosses."""
         machine, node = self.machine, stmt.node
         assert isinstance(node, Collective)
-        # A root's way out depends on where its peer is.
+        # The ports that a root memory uses depend on where its peer is, so none is certain.
         if node.level == machine.hardware.root:
             return
         ways = [access for access in machine.accesses[node.level] if access.side == "link"]

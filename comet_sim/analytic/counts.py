@@ -1,6 +1,9 @@
-"""How many tiles each statement of a plan moves, in closed form.
+"""How many tiles each statement of a plan moves, and how long its leaves take, in closed form.
 
-The simulator arrives at the same numbers by running every task, and shares no code with this.
+The simulator arrives at the same numbers by running every task. Both start from the same plan, with
+its rules for partial sums, and from the same costs and bandwidths in `machine`. The multicast rule
+and a leaf's traffic and time are written here a second time on purpose, so that tests can hold
+`lowering` against them.
 """
 
 from collections.abc import Iterator
@@ -37,7 +40,7 @@ class ComputeCounts(NamedTuple):
 
 
 def flows(hardware: Hardware, stmt: Statement) -> Iterator[Flow]:
-    """Of a fill, a drain or a readback."""
+    """The transfers of a fill, drain or readback. A multicast is one flow with several children."""
     layout, dims = stmt.layout, stmt.writes.dims
     link = hardware.connections.get((stmt.reads[0].level, stmt.writes.level))
     multicast = stmt.kind == "fill" and link and (link.broadcast_support or link.crossbar)
@@ -57,7 +60,7 @@ def flows(hardware: Hardware, stmt: Statement) -> Iterator[Flow]:
 
 
 def joins(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, int, Combiner]]:
-    """Of a drain: how often each child's tile is joined to a part that its parent has already."""
+    """For a drain, each child whose tile is combined with the parent's, how often, and the cost."""
     if stmt.kind != "drain" or not (operation := combining(stmt)):
         return
     each = combiner(hardware, stmt.writes.level, operation, tile_elements(stmt))
@@ -69,14 +72,14 @@ def joins(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, int, 
 
 
 def fetches(hardware: Hardware, stmt: Statement) -> Iterator[Flow]:
-    """Of a drain: the running sums that go the other way, for children to join their parts to."""
+    """The transfers that bring a drain's children the running sum, to combine their parts with."""
     if stmt.kind == "drain" and can_fetch(hardware, stmt.writes.level, stmt.reads[0].level):
         for child, times, _ in joins(hardware, stmt):
             yield Flow((child,), times)
 
 
 def works(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, ComputeCounts]]:
-    """Of a leaf, on each unit that takes part."""
+    """The totals of a computation on each unit that takes part, with the unit's position."""
     cold, warm = (_one_task(hardware, stmt, is_warm) for is_warm in (False, True))
 
     @cache
@@ -98,7 +101,7 @@ def works(hardware: Hardware, stmt: Statement) -> Iterator[tuple[Position, Compu
 
 
 def _one_task(hardware: Hardware, stmt: Statement, warm: bool) -> ComputeCounts:
-    """`warm` says that the output already holds a partial sum, which has to be read first."""
+    """The counts of one task. If `warm`, the output holds a partial sum that is read first."""
     leaf, layout, output = stmt.node, stmt.layout, stmt.writes
     assert isinstance(leaf, Tile)
     assert leaf.step is not None

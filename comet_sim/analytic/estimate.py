@@ -20,7 +20,10 @@ from comet_sim.spec.job import Job
 
 
 class NodeEstimate(NamedTuple):
-    """`cycles` and the stalls are those of one execution; the other figures are those of all."""
+    """COMET's figures for one node of the mapping.
+
+    `cycles` and the stalls are for one execution. The other figures are totals over all executions.
+    """
 
     number: int
     # "temporal", "spatial", "leaf" or "collective".
@@ -68,7 +71,7 @@ class Estimate:
 
     @cached_property
     def energy_by_level(self) -> dict[str, float]:
-        """By the rows of COMET's table."""
+        """The energy in pJ, by row of COMET's table."""
         energy: dict[str, float] = defaultdict(float)
         for account in self._accounts:
             for row, energy_pj in account.energy_pj.items():
@@ -92,7 +95,7 @@ class Estimate:
 
     @property
     def utilization(self) -> dict[str, float]:
-        """By unit. COMET's can be above 1."""
+        """Ideal cycles over `root_cycles`, by unit. COMET's figure can be above 1."""
         shares: dict[str, float] = defaultdict(float)
         for _, unit, cycles in _ideal(self._job, self._nodes):
             shares[unit] += cycles
@@ -113,7 +116,7 @@ class Estimate:
 
     @property
     def lower_bound_cycles(self) -> int | None:
-        """No simulation can beat it. None if the simulator refuses the mapping."""
+        """A time that no simulation beats; None if the simulator refuses the mapping."""
         return self._bound[0]
 
     @property
@@ -209,7 +212,7 @@ def _summary(node: Counted, account: Account) -> NodeEstimate:
 
 
 def _ideal(job: Job, counted: Sequence[Counted]) -> Iterator[tuple[str, str, int]]:
-    """(operation, unit, cycles)"""
+    """(operation, unit, cycles) for each leaf, if its work were spread over every unit."""
     problem = job.workloads[0].problem
     for cost, *_ in counted:
         if isinstance(cost, TileCost) and cost.primitive and (step := cost.node.step):

@@ -1,4 +1,8 @@
-"""How many elements a collective moves, in closed form for each algorithm."""
+"""How many elements a collective moves, in closed form for each algorithm.
+
+It shares no code with `lowering.collectives`, whose sends the tests compare with it. Both take the
+participants from the plan, and their coordinates from `machine.layout`.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +17,7 @@ _TWO_PHASE = ("row-column", "hierarchical")
 
 
 class Volume(NamedTuple):
-    """Elements, over all the participants."""
+    """The elements that one collective moves, summed over its participants."""
 
     sent: int
     received: int
@@ -47,7 +51,7 @@ def least_elements(kind: str, members: Sequence[Participant]) -> Iterator[tuple[
 def volume(
     node: Collective, algorithm: str, members: Sequence[Participant], placement: Joining
 ) -> Volume:
-    """Of one execution by two or more `members`."""
+    """The volume of one execution of a collective among two or more `members`."""
     count, kind = len(members), node.type
     shards = _shards(kind, members)
     if kind == "alltoall":
@@ -89,11 +93,12 @@ def _shards(kind: str, members: Sequence[Participant]) -> list[int]:
 
 
 def _part(elements: int, parts: int, index: int) -> int:
+    """The size of part `index` when `elements` are split as evenly as possible into `parts`."""
     return -(-elements * (index + 1) // parts) + (-elements * index // parts)
 
 
 def _even_shards(elements: int, chunks: int, count: int) -> list[int]:
-    """Each chunk of a tile is shared out on its own."""
+    """Each participant's elements, when every chunk of a tile is split evenly on its own."""
     chunks = max(1, min(chunks, elements))
     sizes = Counter(_part(elements, chunks, chunk) for chunk in range(chunks))
     return [sum(n * _part(size, count, rank) for size, n in sizes.items()) for rank in range(count)]
@@ -135,7 +140,7 @@ def _relays(algorithm: str, count: int, placement: Joining, inward: bool) -> lis
 
 
 def _rows(algorithm: str, placement: Joining) -> list[list[int]]:
-    """The participants by chip or cluster, or else by row, counted round from the root's seat."""
+    """The ranks by chip or cluster, or else by mesh row, starting from the root's and wrapping."""
     places = placement.coordinates
     rows: dict[object, list[int]] = {}
     if algorithm == "hierarchical":

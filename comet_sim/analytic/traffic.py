@@ -16,7 +16,10 @@ from comet_sim.spec.mapping import Collective
 def traffic_bytes(
     machine: Machine, workload: Workload, algorithms: Mapping[int, str]
 ) -> dict[str, dict[str, float]]:
-    """`algorithms` names that of each collective, by node number: `auto` is no algorithm."""
+    """For each memory level, the bytes "read" from it and those that it takes by "write".
+
+    `algorithms` gives each collective's algorithm by node number, with `auto` already resolved.
+    """
     hardware = machine.hardware
     bits: Counter[Port] = Counter()
     for stmt in plan(hardware, workload).statements:

@@ -41,7 +41,7 @@ class _Replayer:
         """The processor's instructions. Fills `queue` on the way."""
         busy = 0.0
         last_peers: tuple[Peer, ...] = ()
-        # Those since the last write barrier, each with the time to issue it.
+        # The writes since the last write barrier, each with the cycles to issue it.
         writes: list[tuple[Call, float]] = []
         for call in self.processor.calls:
             # A recorded gap includes the issue of the read before it.
@@ -85,11 +85,11 @@ class _Replayer:
         )
 
     def sending(self, writes: list[tuple[Call, float]]) -> Iterator[Instruction]:
-        """Some writes, up to the acknowledgement of the last.
+        """The queue's instructions for some writes, up to the last one's acknowledgement.
 
-        Data from a far core reaches a shared port later than that from a near one. A flow holds
-        its whole route at once, which would keep such cores in lockstep, so the first write
-        starts late by its flight. That time is taken from the acknowledgement's way back.
+        Data from a far core reaches a shared port later than data from a near one. A flow holds its
+        whole route at once, which would keep such cores in lockstep, so the first write is delayed
+        by its flight time. The acknowledgement's return is shortened by as much.
         """
         (first, way), (last, way_back) = self.ends(writes[0][0]), self.ends(writes[-1][0])
         returning = signal_cycles(self.machine, last[-1], self.core, way_back)

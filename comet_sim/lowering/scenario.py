@@ -44,9 +44,11 @@ _RANDOM_DRAWS = 128
 def lower_scenario(
     draft: Draft, machine: Machine, scenario: Scenario, ended: Mapping[str, int] | None = None
 ) -> None:
-    """`ended` has a signal for each item or workload that another waits for: 1 once it has ended.
+    """Adds the threads of each item of a scenario.
 
-    Beside work that the scenario does not list, the run ends without waiting for any item.
+    `ended` has a signal for each item or workload that another waits for, which becomes 1 when that
+    has ended. If the draft already has work that the scenario does not list, every item is
+    background traffic, and the run ends without waiting for it.
     """
     background = bool(draft.threads) and not scenario.lists_workloads
     if not draft.threads and all(item.repeat is None for item in scenario.items):
@@ -64,7 +66,7 @@ def lower_scenario(
 
 
 def requests_of(draft: Draft, machine: Machine, item: Item, work: Exchange) -> list[Request]:
-    """One for each group of participants."""
+    """The requests of a scenario's collective: one for each group of participants."""
     label = Label(item.name, "collective", group=item.name)
     store = draft.store(Store(item.name))
     everyone = _memories(machine, work.nodes)
@@ -138,6 +140,7 @@ class _Item:
         self.draft.threads.append(Thread(name, body, self.background))
 
     def _pacer(self, body: Body) -> None:
+        """Adds a background thread that signals when each repetition is due."""
         self.draft.threads.append(Thread(f"{self.item.name} pace", body, background=True))
 
     def _parts(self, work: Message | Exchange | Computation) -> list[tuple[int, Body]]:
@@ -183,7 +186,7 @@ class _Item:
         return [(memory, (Loop(loop, count, body),)) for memory, body in parts]
 
     def _random(self, work: RandomTraffic, opening: Body) -> None:
-        """Transfers fall due as a Poisson process, and queue at their source."""
+        """Adds random traffic: transfers fall due as a Poisson process, and queue at the source."""
         item, draft = self.item, self.draft
         targets = _memories(self.machine, work.targets)
         for source in _memories(self.machine, work.sources):

@@ -15,6 +15,11 @@ from comet_sim.spec.job import Workload
 
 
 def plan(hardware: Hardware, workload: Workload) -> Plan:
+    """The plan of one workload, built in passes.
+
+    The passes make the tile tree, lay each operation out over it, collect the statements, choose
+    their loops, spill what does not fit, assign lanes, and allocate the buffers.
+    """
     root = tile_tree(hardware, workload.problem, workload.mapping)
     cut = layouts(hardware, workload, root)
     if not workload.mapping.fit_live:

@@ -5,6 +5,11 @@ from comet_sim.spec.problem import Problem
 
 
 def bound_loops(problem: Problem, statements: list[Statement]) -> None:
+    """Sets `bound` on each loop over keys that can end early.
+
+    A loop can do so if all its computations have the same bound, and nothing outside the loop needs
+    the tiles that the skipped iterations would have made.
+    """
     computes = [stmt for stmt in statements if stmt.kind == "compute"]
     for loop in dict.fromkeys(loop for stmt in computes for loop in stmt.layout.strides):
         inside = [stmt for stmt in computes if loop in stmt.layout.strides]
@@ -28,6 +33,10 @@ def _after(stmt: Statement, loop: TemporalLoop) -> tuple[TemporalLoop, ...]:
 def _bound(
     problem: Problem, stmt: Statement, loop: TemporalLoop
 ) -> tuple[int, tuple[tuple[TemporalLoop, int], ...], int] | None:
+    """The `TemporalLoop.bound` that a statement's mask allows, or None if it allows none.
+
+    The loop has to reach the last key that the last query of the current tile may see.
+    """
     mask, strides = stmt.layout.operation.causal, stmt.layout.strides
     if mask is None or mask.key != loop.dim:
         return None

@@ -18,10 +18,10 @@ Factors = tuple[dict[str, int], ...]
 def factors_at(
     hardware: Hardware, problem: Problem, tile_node: TileNode, collectives: list[Collective]
 ) -> dict[str, Factors]:
-    """The factors of every operation under a tile.
+    """The factors of every operation under a tile, by the operation's name.
 
-    One with no entry follows its producer, or its consumer if a collective has moved its input
-    to other instances.
+    An operation that has no entry in the tile takes the factors of its producer. If a collective
+    has moved its input to other instances, it takes those of its consumer instead.
     """
     tile = tile_node.tile
     under = [problem.operations[name] for name in operations_under(tile)]
@@ -52,12 +52,13 @@ def factors_at(
 
 
 def combined(factors: Factors) -> dict[str, int]:
+    """The total factor on each dimension: `({M: 2}, {M: 4, N: 2})` gives `{M: 8, N: 2}`."""
     dims = dict.fromkeys(dim for string in factors for dim in string)
     return {dim: prod(string.get(dim, 1) for string in factors) for dim in dims}
 
 
 def block_of(step: Step, operation: Operation) -> dict[str, int]:
-    """What one iteration of a leaf covers, by the steps of the tensors that have each dimension."""
+    """The extents of one iteration of a leaf, from the `TileSteps` of its tensors."""
     block = {}
     for dim in operation.dims:
         values = {
@@ -76,7 +77,7 @@ def block_of(step: Step, operation: Operation) -> dict[str, int]:
 
 
 def span(hardware: Hardware, collective: Collective) -> tuple[int, ...]:
-    """The slots across which a collective's participants lie."""
+    """The level depths across which a collective's participants lie."""
     own = hardware.depth(collective.level)
     levels = (*collective.source_levels, *collective.destination_levels)
     level_depths = {0 if level == CHIPS else hardware.depth(level) for level in levels}
@@ -90,6 +91,7 @@ def collectives_of(tile: Tile) -> list[Collective]:
 
 
 def _listed(tile: Tile, operation: Operation, entries: list[Entry]) -> Factors:
+    """The factors of an operation that has entries in the tile. Its tensors must agree."""
     strings: Factors = tuple({} for _ in entries[0].factors)
     for dim in dict.fromkeys(d for entry in entries for string in entry.factors for d in string):
         relevant = [e for e in entries if dim in _dims(operation, e.tensor)]
@@ -124,13 +126,18 @@ def _only(factors: Factors, dims: set[str]) -> Factors:
 
 
 def _followed(factors: Factors, operation: Operation, tile_node: TileNode) -> Factors:
-    """An operation runs wherever its producer did, but not in the producer's own loops."""
+    """The factors that an operation inherits from its producer.
+
+    It takes all the spatial factors, since it runs wherever its input was made, but only the
+    temporal factors on its own dimensions.
+    """
     return factors if tile_node.level_depth >= 0 else _only(factors, set(operation.dims))
 
 
 def _listed_consumer(
     operation: Operation, later: list[Operation], listed: dict[str, Factors]
 ) -> str | None:
+    """The first operation downstream of `operation` that has entries in the tile."""
     reached = {operation.output}
     for other in later:
         if reached.intersection(other.inputs):
@@ -143,7 +150,7 @@ def _listed_consumer(
 def _move(
     hardware: Hardware, tile_node: TileNode, tensor: str, collectives: list[Collective]
 ) -> Collective | None:
-    """The collective, if any, that leaves `tensor` spread otherwise across this tile's children."""
+    """The collective, if any, that changes which children of this tile hold `tensor`."""
     across = [
         c for c in collectives if c.tensor == tensor and tile_node.level_depth in span(hardware, c)
     ]

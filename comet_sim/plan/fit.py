@@ -7,7 +7,7 @@ from comet_sim.plan.model import Layout, TileNode
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.mapping import Binding
 
-# Bytes, by tensor.
+# The bytes that a tile needs in one level, by tensor.
 Demand = dict[str, int]
 
 
@@ -23,7 +23,7 @@ def size_text(count_bytes: float) -> str:
 
 
 def size_texts(need_bytes: int, room_bytes: int, *parts_bytes: int) -> list[str]:
-    """For a refusal: in plain bytes where rounding would make the need and the room look equal."""
+    """The sizes as text for an error, in plain bytes if need and room would round alike."""
     alike = size_text(need_bytes) == size_text(room_bytes)
     sizes = (need_bytes, room_bytes, *parts_bytes)
     return [f"{size} B" if alike else size_text(size) for size in sizes]
@@ -39,7 +39,12 @@ class _Check:
     def visit(
         self, tile_node: TileNode, own: Binding | None, parents: Binding | None, counted: set[str]
     ) -> None:
-        """`counted` are the levels whose demand a tile further up has stated already."""
+        """Adds a subtree's demand to `held`, and refuses a level that overflows.
+
+        `own` and `parents` are the bindings of this node and of its parent. Pipelined siblings add
+        up, and sequential ones share their room. `counted` are the levels whose demand a tile
+        further up has stated already.
+        """
         demands = self._demands(tile_node, counted) if tile_node.level_depth < 0 else {}
         bindings = tile_node.tile.bindings
         self.above.append(tile_node)

@@ -13,16 +13,17 @@ Groups = tuple[tuple[Participant, ...], ...]
 
 
 class CollectiveScope(NamedTuple):
-    """A collective in its place."""
+    """A collective, with its place in the tile tree and in the machine."""
 
     node: Collective
     path: tuple[TileNode, ...]
     level_depth: int
     span: tuple[int, ...]
-    # Of its tensor.
+    # The dimensions of its tensor.
     dims: tuple[str, ...]
 
     def extents(self, layout: Layout) -> dict[str, int]:
+        """The tile that one participant holds, if the tensor is spread as in `layout`."""
         return layout.extents(shared_depth(self.path, layout.path), self.level_depth)
 
     def members(self, layout: Layout) -> list[Participant]:
@@ -73,7 +74,10 @@ def arrange(
 
 
 def sharded_input(at: CollectiveScope, reader: Layout) -> Groups:
-    """An allgather of an input: those that need the same tile each start with a slice of it."""
+    """The groups of an allgather of an input.
+
+    Instances that need the same tile form a group, and each starts with one slice of that tile.
+    """
     node = at.node
     if node.type != "allgather" or node.dimension not in at.dims:
         raise InputError(
@@ -106,7 +110,10 @@ def _grouped(at: CollectiveScope, layout: Layout, same: tuple[str, ...]) -> Grou
 
 
 def _around_holders(at: CollectiveScope, held: Layout, wanted: Layout) -> Groups:
-    """Each instance that wants data joins the holder whose tile its own starts in."""
+    """The groups of a broadcast or scatter, each with a holder of the data as root.
+
+    An instance that wants data joins the holder in whose tile its own tile starts.
+    """
     holders: dict[tuple[int, ...], list[Participant]] = {}
     for member in at.members(_leaders(at, held, at.dims)):
         holders.setdefault(at.outside(member), []).append(member)
@@ -133,6 +140,7 @@ def _respread(
     layout: Layout,
     change: Callable[[tuple[ChildShare, ...]], tuple[ChildShare, ...]],
 ) -> Layout:
+    """The layout, with `change` applied to the shares of each level that the collective spans."""
     cells = tuple(
         change(c) if level_depth in at.span else c for level_depth, c in enumerate(layout.cells)
     )
@@ -140,6 +148,7 @@ def _respread(
 
 
 def _leaders(at: CollectiveScope, layout: Layout, dims: tuple[str, ...]) -> Layout:
+    """The layout, with only the first of each set of instances that hold the same tile."""
     return _respread(at, layout, lambda cells: tuple(c for c in cells if c.leads(dims)))
 
 
@@ -148,6 +157,7 @@ def _scaled(layout: Layout, dim: str, by: Fraction) -> Layout:
 
 
 def _gathered(at: CollectiveScope, layout: Layout, others: tuple[str, ...]) -> Layout:
+    """The layout after a gather: fewer holders, whose tiles have grown to match."""
     dim = at.node.dimension
     if dim not in at.dims:
         return layout
@@ -158,7 +168,7 @@ def _gathered(at: CollectiveScope, layout: Layout, others: tuple[str, ...]) -> L
 
 
 def _scattered(at: CollectiveScope, layout: Layout) -> Layout:
-    """The instances that made parts of one sum each take a slice of it."""
+    """The layout after a scatter: the instances that shared a tile each keep a slice of it."""
     dim = at.node.dimension
     extent = whole = at.extents(layout).get(dim, 1) if dim in at.dims else 1
 

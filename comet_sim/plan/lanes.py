@@ -1,4 +1,4 @@
-"""What sequential bindings put in order."""
+"""Lanes: sets of statements that run one after another on an instance, and so share a thread."""
 
 from comet_sim.plan.model import Statement
 from comet_sim.spec.hardware import Hardware
@@ -15,7 +15,11 @@ def sequential(a: Statement, b: Statement) -> bool:
 
 
 def reach(hardware: Hardware, stmt: Statement) -> int:
-    """How much of a position tells the instances of a computation or collective apart."""
+    """The number of leading indices of a position that identify a statement's instance.
+
+    Trailing levels with a fanout of 1 are left out, so that a core's buffer and its only unit count
+    as the same instance.
+    """
     node = stmt.node
     fanouts = hardware.fanouts[
         node.level if isinstance(node, Collective) else node.entries[0].child
@@ -26,7 +30,11 @@ def reach(hardware: Hardware, stmt: Statement) -> int:
 
 
 def assign_lanes(hardware: Hardware, statements: list[Statement]) -> None:
-    """Every transfer is a queue of its own; work in strict order on one instance shares a lane."""
+    """Sets each statement's `lane`.
+
+    Every transfer gets a lane of its own, as a DMA queue would. Computations and collectives share
+    one if they run on the same instances and sequential bindings join them.
+    """
     lanes: list[list[Statement]] = []
     for stmt in statements:
         stmt.lane = len(lanes)

@@ -16,7 +16,7 @@ Ranges = dict[tuple[str, int], list[TemporalLoop]]
 
 
 def layouts(hardware: Hardware, workload: Workload, root: TileNode) -> dict[str, Layout]:
-    """In the order of the mapping. Also gives each temporal tile node its loops."""
+    """The layout of each operation, in the mapping's order. Also sets `TileNode.loops`."""
     problem = workload.problem
     paths = _paths(problem, root)
     collectives = collectives_of(root.tile)
@@ -39,6 +39,7 @@ def layouts(hardware: Hardware, workload: Workload, root: TileNode) -> dict[str,
 
 
 def _paths(problem: Problem, root: TileNode) -> dict[str, tuple[TileNode, ...]]:
+    """The tile nodes from the root to each operation's leaf."""
     paths: dict[str, tuple[TileNode, ...]] = {}
     for path in leaf_paths(root):
         step = path[-1].tile.step
@@ -66,7 +67,11 @@ def _paths(problem: Problem, root: TileNode) -> dict[str, tuple[TileNode, ...]]:
 
 
 def _make_loops(problem: Problem, tile_node: TileNode, factors: dict[str, Factors]) -> Ranges:
-    """Where operations have different factors on a dimension, they share its outer part."""
+    """Sets the loops of a temporal tile node, and returns those that make up each factor.
+
+    Operations with different factors on a dimension share their common outer part. Factors of 4 and
+    8 become a shared loop of 4, and inside it a loop of 2 for the second operation alone.
+    """
     wanted: dict[str, set[int]] = {}
     for name, strings in factors.items():
         for dim, factor in combined(strings).items():
@@ -99,6 +104,7 @@ def _layout(
     ranges: dict[TileNode, Ranges],
     placer: Placer,
 ) -> Layout:
+    """One operation's layout, worked out from the leaf up, since each stride is the tile below."""
     leaf = path[-1].tile
     assert leaf.step is not None
     levels = {entry.target for entry in leaf.entries} | {leaf.entries[0].child}
@@ -133,6 +139,7 @@ def _layout(
 
 
 def _check_coverage(problem: Problem, layout: Layout, pad: tuple[str, ...]) -> None:
+    """Refuses factors whose product is not the problem's size, unless `pad` allows more."""
     for dim, covered in layout.extents(0, -1).items():
         size = problem.sizes[dim]
         if covered == size or (covered > size and dim in pad):

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 from comet_sim.spec.mapping import Collective, Tile
 from comet_sim.spec.problem import Operation
 
-# (chip, cluster, core, ...). An index into a position is a slot; a level's slot is its depth.
+# An instance's place in the hierarchy: (chip, cluster, core, ...). A level's depth is its index in
+# a position, so (0, 2, 1) is core 1 of cluster 2 of chip 0.
 Position = tuple[int, ...]
 Extents = Mapping[str, int]
 Kind = Literal["compute", "fill", "drain", "readback", "collective"]
@@ -20,7 +21,7 @@ Kind = Literal["compute", "fill", "drain", "readback", "collective"]
 
 @dataclass(eq=False)
 class TemporalLoop:
-    """One temporal factor above 1."""
+    """A loop of the nest: `count` iterations over `dim`, from a temporal factor above 1."""
 
     dim: str
     count: int
@@ -32,13 +33,13 @@ class TemporalLoop:
 
 @dataclass(eq=False)
 class TileNode:
-    """A tile of the tree that is simulated, which may differ a little from the one written."""
+    """A node of the tile tree, which `tree.py` derives from the mapping as written."""
 
     tile: Tile
     children: list[TileNode | Collective]
-    # The slot that a spatial tile spreads over, and -1 for a temporal one.
+    # The depth of the level that a spatial tile spreads over; -1 for a temporal tile.
     level_depth: int = -1
-    # Outermost first. A leaf's own loops are inside its task, and not listed.
+    # A temporal tile's loops, outermost first. A leaf lists none: its loops are inside its task.
     loops: tuple[TemporalLoop, ...] = ()
 
 
@@ -49,7 +50,10 @@ class ChildShare(NamedTuple):
     offsets: Extents
 
     def leads(self, dims: tuple[str, ...]) -> bool:
-        """Whether it is the first of the children that agree with it on `dims`."""
+        """Whether this is the first of the children whose shares are the same in `dims`.
+
+        If children split M and K, those with offset 0 in K lead for the dimensions (M, N).
+        """
         return not any(offset for dim, offset in self.offsets.items() if dim not in dims)
 
 
@@ -58,23 +62,26 @@ class Layout:
     """How one operation is cut up in space and time."""
 
     operation: Operation
-    # From the root down to the leaf, with the operation's factors at each.
+    # The tile nodes from the root down to the leaf, and the operation's factors at each.
     path: tuple[TileNode, ...]
     factors: tuple[Extents, ...]
-    # What one iteration of the leaf covers.
+    # The extents of one iteration of the leaf.
     block: Extents
-    # By slot.
+    # For each level depth, the children that take part, each with its share.
     cells: tuple[tuple[ChildShare, ...], ...]
     # The loops that the operation ranges over, with their strides in elements.
     strides: Mapping[TemporalLoop, int]
-    # The loops on other dimensions in whose every iteration the mapping lists it.
+    # Loops over dimensions that the operation lacks, for which the mapping gives it a factor
+    # anyway. It may have to repeat the same work in each of their iterations.
     repeats: frozenset[TemporalLoop] = frozenset()
-    # How much a gather has grown a tile, or a scatter shrunk it.
+    # By dimension, the ratio by which a gather has grown the tile or a scatter has shrunk it.
     scale: Mapping[str, Fraction] = field(default_factory=dict)
 
     def extents(self, outer_nodes: int, level_depth: int) -> dict[str, int]:
-        """The tile of an instance at `level_depth`, in one iteration of the first `outer_nodes` of
-        the path.
+        """The extents of the tile that one instance at `level_depth` works on.
+
+        The tile is that of one iteration of the loops of the first `outer_nodes` nodes of the path.
+        So `extents(0, -1)` is the whole operation, padding included.
         """
         extents = dict(self.block)
         for tile_node, factors in zip(
@@ -103,7 +110,7 @@ class Layout:
 
 
 class Participant(NamedTuple):
-    """A participant of a collective, with the tile or shard that is its own."""
+    """One instance in a collective, with the origin and size of its own tile or shard."""
 
     position: Position
     base: tuple[int, ...]
@@ -117,9 +124,10 @@ class TileBuffer:
     tensor: str
     dims: tuple[str, ...]
     level: str
-    # In the order in which they run.
+    # The statements that read or write it, in the order in which they run.
     statements: list[Statement] = field(default_factory=list)
-    # It holds a new tile in each iteration of these.
+    # The loops in whose every iteration it holds a new tile. A slot is the room for one such tile,
+    # and with two slots the next tile can move while this one is in use.
     loops: tuple[TemporalLoop, ...] = ()
     slot_bits: int = 0
     slots: int = 1
@@ -129,33 +137,36 @@ class TileBuffer:
 
 @dataclass(eq=False)
 class Statement:
-    """A place in the loop nest where tasks of one kind run.
+    """A statement of the loop nest: a computation, a transfer or a collective.
 
-    It runs in every iteration of `loops`, but only in the first of those in `first` and the last
-    of those in `last`. A readback runs only where `Plan.readback_loops` says.
+    One execution on one instance is a task. A statement runs in every iteration of `loops`, but
+    only in the first iteration of those also in `first` and the last of those also in `last`. A
+    readback runs only where `Plan.readback_loops` says.
     """
 
     kind: Kind
-    # A compute statement's leaf, a transfer's spatial tile, or the collective.
+    # The mapping's node: a computation's leaf, a transfer's spatial tile, or the collective.
     node: Tile | Collective
     # The tile nodes above it, each with the index of the child that it is under.
     path: tuple[tuple[TileNode, int], ...]
-    # That of the operation that it runs, feeds, or carries the result of.
+    # The layout of the operation that it serves: the one that a computation runs, that a fill
+    # brings an input for, or whose result a drain carries.
     layout: Layout
-    # The slot of its instances: the unit's, the child's of a transfer, the participants'.
+    # The depth of the level on whose instances it runs: the compute unit, the lower end of a
+    # transfer, or the participants of a collective.
     level_depth: int
-    # What one task covers.
+    # The extents of the tile that one task covers.
     extents: Extents
     reads: tuple[TileBuffer, ...]
     writes: TileBuffer
-    # Of a transfer: its index in `node.entries`.
+    # A transfer's index in `node.entries`; -1 for computations and collectives.
     entry: int = -1
-    # Of a collective: those that run it together, each with its root first.
+    # A collective's groups of participants, each with its root first.
     groups: tuple[tuple[Participant, ...], ...] = ()
     loops: tuple[TemporalLoop, ...] = ()
     first: tuple[TemporalLoop, ...] = ()
     last: tuple[TemporalLoop, ...] = ()
-    # Of a readback: the loops that bring a partial sum round again.
+    # A readback's reduction loops, whose later iterations return to the same output tile.
     revisits: tuple[TemporalLoop, ...] = ()
     # Statements of one lane run one after another on each instance.
     lane: int = -1
@@ -178,7 +189,11 @@ class Statement:
         return elements * self.precision_bits(self.writes.tensor)
 
     def runs(self, also_first: tuple[TemporalLoop, ...] = ()) -> int:
-        """Its tasks on one instance; with `also_first`, those in the first iteration of these."""
+        """The number of its tasks on one instance.
+
+        With `also_first`, only tasks in the first iteration of all those loops count. A loop that a
+        causal mask bounds counts the iterations that it really runs.
+        """
         fixed = {*self.first, *also_first}
         free = [loop for loop in self.loops if loop not in fixed and loop not in self.last]
         bounds = [(loop.count, loop.bound) for loop in free if loop.bound]
@@ -196,7 +211,7 @@ class Statement:
 
 @dataclass(frozen=True)
 class Plan:
-    # In the order in which one processor would run them.
+    # The statements, in the order in which a single processor would run them.
     statements: tuple[Statement, ...]
     buffers: tuple[TileBuffer, ...]
     warnings: tuple[str, ...]
@@ -205,7 +220,11 @@ class Plan:
     def warm_loops(
         buffer: TileBuffer, layout: Layout, position: Position
     ) -> tuple[TemporalLoop, ...]:
-        """Past the first iteration of any of these, the buffer already holds a partial sum."""
+        """The reduction loops that accumulate into `buffer` at `position`.
+
+        The buffer is cold, or empty, in the first iteration of all of them at once. In any other it
+        is warm: it holds a partial sum, which the next task has to read.
+        """
         loops = [
             lp for lp in layout.strides if lp.dim not in buffer.dims and lp not in buffer.loops
         ]
@@ -218,7 +237,11 @@ class Plan:
     def readback_loops(
         back: Statement, layout: Layout, position: Position
     ) -> tuple[TemporalLoop, ...]:
-        """Past the first iteration of any of these, a readback has something to bring."""
+        """The loops past whose first iteration a readback has a partial sum to bring.
+
+        Of the children that share an output tile, only the first continues the parent's sum. The
+        others start from nothing, and get no loops.
+        """
         cell = next(
             c for c in layout.cells[back.level_depth] if c.child == position[back.level_depth]
         )
@@ -229,7 +252,7 @@ class Plan:
 
 
 def shared_depth(a: tuple[object, ...], b: tuple[object, ...]) -> int:
-    """The length of the start that two sequences have in common."""
+    """The length of the common prefix of two sequences, compared by identity."""
     depth = 0
     for x, y in zip(a, b, strict=False):
         if x is not y:

@@ -1,4 +1,4 @@
-"""Which drains bring a part of a sum to a parent that has another part already."""
+"""Partial sums: when a drained tile has to be combined with one that the parent already holds."""
 
 from math import prod
 
@@ -15,10 +15,11 @@ def combining(stmt: Statement) -> str:
 
 
 def fresh_loops(drain: Statement, child: Position) -> tuple[TemporalLoop, ...] | None:
-    """In the first iteration of all these loops, a child's tile needs no joining in the parent.
+    """The loops in whose first iteration a child's drained tile is the parent's first part.
 
-    None means that it always does: another child brings the first part. No loops mean that it never
-    does: the tile comes once, or the child has read the running sum back and continued it.
+    In every other iteration the tile has to be combined with what the parent holds. None means that
+    it always has to, because another child brings the first part. An empty tuple means that it
+    never has to: the tile comes once, or the child has read the running sum back and continued it.
     """
     layout = drain.layout
     if not combining(drain):

@@ -13,9 +13,9 @@ Assignments = list[tuple[int, dict[str, int]]]
 
 
 class Placer:
-    """Seats the tiles of one workload.
+    """Assigns shares of the work to the children of one workload's spatial tiles.
 
-    The same factors always get the same seats, so that a result left in a buffer is where the
+    The same factors always get the same children, so that a result left in a buffer is where the
     next operation looks for it.
     """
 
@@ -27,7 +27,10 @@ class Placer:
     def assign(
         self, tile_node: TileNode, operation: str, factors: Factors, levels: set[str]
     ) -> Assignments:
-        """`levels` are those that the operation uses; each must have enough instances."""
+        """The children that an operation uses under a spatial tile, with their shares.
+
+        `levels` are the levels that the operation uses; each must have enough instances.
+        """
         total = combined(factors)
         self._check(tile_node, operation, total, levels)
         key = (tile_node.level_depth, frozenset(total.items()))
@@ -64,7 +67,7 @@ class Placer:
         """A block of the mesh where the X and Y factors fit it; otherwise the first children."""
         axes = [(dim, factor) for string in factors for dim, factor in sorted(string.items())]
         shares = []
-        # The first axis varies fastest, in the seats and in the work.
+        # The first axis varies fastest, both among the children and in the work.
         for indices in product(*(range(factor) for _, factor in reversed(axes))):
             share: dict[str, int] = {}
             for (dim, factor), index in zip(reversed(axes), indices, strict=True):

@@ -16,7 +16,7 @@ _MOST_NAMED = 4
 
 
 class Held(NamedTuple):
-    """A tensor's stay in the root memory, from one step of the work to another, both included."""
+    """A tensor's size in the root memory, and the first and last step at which it is there."""
 
     size_bytes: int
     first: float
@@ -30,8 +30,10 @@ def root_need(hardware: Hardware, workload: Workload) -> int:
 
 
 def held_tensors(hardware: Hardware, workload: Workload) -> dict[str, Held]:
-    """Steps count the statements of the workload's plan. Tensors that stay on the chip are left
-    out.
+    """The size and lifetime of each tensor that is ever in the root memory.
+
+    A step is an index into the plan's statements. Inputs are there from the start, and outputs stay
+    to the end.
     """
     statements = plan(hardware, workload).statements
     users: dict[str, list[Statement]] = {}
@@ -63,7 +65,10 @@ def held_tensors(hardware: Hardware, workload: Workload) -> dict[str, Held]:
 
 
 def _scope(stmt: Statement, depth: int) -> TemporalLoop | TileNode | Statement:
-    """What a statement needs its tensor throughout: its loops, or else the tile that moves it."""
+    """The part of the nest throughout which a statement needs its tensor.
+
+    This is its loop at `depth`. Without one, it is a transfer's tile node, or else the statement.
+    """
     if stmt.loops[depth:]:
         return stmt.loops[depth]
     return stmt.path[-1][0] if stmt.entry >= 0 else stmt
@@ -83,7 +88,7 @@ def _elements(workload: Workload, stmt: Statement, tensor: str, depth: int) -> i
 
 def fullest(held: Mapping[str, Held]) -> dict[str, int]:
     """The size of each tensor that is held when their sum is greatest."""
-    # A stay includes its last step, so at one step arrivals come before departures.
+    # A lifetime includes its last step, so at one step allocations sort before releases.
     changes = sorted(
         change
         for each in held.values()
@@ -100,7 +105,7 @@ def fullest(held: Mapping[str, Held]) -> dict[str, int]:
 def check_root(
     hardware: Hardware, sizes: Iterable[tuple[str, int]], place: Place, remedy: str = ""
 ) -> int:
-    """Returns the sum of `sizes`, which are the names and bytes of what is held together."""
+    """The total of `sizes`, the (name, bytes) of tensors held together, if it fits."""
     largest = sorted(sizes, key=lambda item: -item[1])
     total = sum(size for _, size in largest)
     if not 0 < hardware.root_bytes < total:

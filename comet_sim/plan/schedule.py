@@ -1,8 +1,8 @@
-"""In which loops each statement runs, and in what order.
+"""Chooses the loops in which each statement runs, and the order of the statements.
 
-A statement leaves the innermost loops that change nothing for it: a fill is then made once before
-them, and a drain once after. In such loops further out it runs in every iteration, or only in
-the first or the last.
+This is loop-invariant code motion. A statement is hoisted out of the innermost loops that change
+nothing for it: in a GEMM with K innermost, the drain of C runs once, after the K loop. It cannot
+leave such a loop further out, but may run in only its first or its last iteration.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def schedule(statements: list[Statement]) -> list[Statement]:
     loops = {loop: i for stmt in statements for i, loop in enumerate(around[stmt])}
     under = {loop: [stmt for stmt in statements if loop in around[stmt]] for loop in loops}
     for loop in sorted(loops, key=loops.__getitem__, reverse=True):
-        # What lies between two statements of a loop cannot leave it.
+        # A statement stays in the loop if it depends on one inside, and one inside depends on it.
         inside = {stmt for stmt in under[loop] if depth[stmt] > loops[loop]}
         for stmt in _later(inside, under[loop], before) & _earlier(inside, under[loop], before):
             depth[stmt] = max(depth[stmt], loops[loop] + 1)
@@ -41,7 +41,7 @@ def schedule(statements: list[Statement]) -> list[Statement]:
 
 
 def _dependencies(statements: list[Statement]) -> dict[Statement, set[Statement]]:
-    """The earlier statements that share a buffer with each, one of the two writing it."""
+    """For each statement, the earlier ones that share a buffer with it that either writes."""
     users: dict[TileBuffer, list[Statement]] = {}
     before: dict[Statement, set[Statement]] = {}
     for stmt in statements:
@@ -59,7 +59,7 @@ def _dependencies(statements: list[Statement]) -> dict[Statement, set[Statement]
 def _owned_loops(
     statements: list[Statement], around: dict[Statement, tuple[TemporalLoop, ...]]
 ) -> dict[Statement, set[TemporalLoop]]:
-    """The loops in whose every iteration a statement has something new to do."""
+    """For each statement, the loops in whose every iteration it has something new to do."""
     owned: dict[Statement, set[TemporalLoop]] = {}
     carried: dict[TileBuffer, str] = {}
     for stmt in reversed(statements):
@@ -77,6 +77,7 @@ def _owned_loops(
 def _later(
     start: set[Statement], statements: list[Statement], before: dict[Statement, set[Statement]]
 ) -> set[Statement]:
+    """The statements in `start`, and all that depend on them, directly or not."""
     found = set(start)
     for stmt in statements:
         if before[stmt] & found:
@@ -87,6 +88,7 @@ def _later(
 def _earlier(
     start: set[Statement], statements: list[Statement], before: dict[Statement, set[Statement]]
 ) -> set[Statement]:
+    """The statements in `start`, and all that they depend on, directly or not."""
     found = set(start)
     for stmt in reversed(statements):
         if stmt in found:
@@ -100,6 +102,12 @@ def _choose_iterations(
     owners: set[Statement],
     before: dict[Statement, set[Statement]],
 ) -> None:
+    """Confines statements to the loop's first or last iteration, where that is enough.
+
+    `owners` have new work in every iteration. Another computation runs in the last if it only
+    consumes their results, and in the first if the loop does not change its inputs. A transfer
+    follows the computation that it serves.
+    """
     changing = _later(owners, statements, before)
     needed = _earlier(owners, statements, before)
     others = [stmt for stmt in statements if loop in stmt.loops and stmt not in owners]
@@ -137,7 +145,11 @@ def _peeled(
     inside = {stmt for stmt in under if loop in stmt.loops}
 
     def movable(chosen: set[Statement], spread: Callable[..., set[Statement]]) -> set[Statement]:
-        """Those that take no statement of the loop with them, and share no inner loop with one."""
+        """The statements of `chosen` that can leave the loop, with those that must go along.
+
+        One cannot leave if it would take along a statement that stays, or shares an inner loop with
+        one.
+        """
         while True:
             staying = inside - chosen
             inner = {lp for stmt in staying for lp in stmt.loops[stmt.loops.index(loop) + 1 :]}
@@ -162,7 +174,7 @@ def _peeled(
 
 
 def _revisited(readback: Statement, statements: list[Statement]) -> bool:
-    """Whether the drain of this tile is ever followed by another of the same tile."""
+    """Whether a readback is needed: its tile is drained and later continued. Sets `revisits`."""
     drain = next(s for s in statements if s.kind == "drain" and s.reads == (readback.writes,))
     readback.revisits = tuple(
         loop
@@ -178,6 +190,7 @@ def _in_order(
     around: dict[Statement, tuple[TemporalLoop, ...]],
     before: dict[Statement, set[Statement]],
 ) -> list[Statement]:
+    """The statements in running order, with hoisted ones before or after the loop they left."""
     ordered: list[Statement] = []
     for loop, run in groupby(statements, key=lambda stmt: around[stmt][depth : depth + 1]):
         members = list(run)

@@ -24,10 +24,10 @@ class Claimant(NamedTuple):
 
 
 class _Claim(NamedTuple):
-    """On one instance of a level."""
+    """The bytes that a workload asks of one instance of a level."""
 
     least_bytes: int
-    # With every second slot that it can use.
+    # The bytes that it uses with every buffer double-buffered that can be.
     most_bytes: int
 
     def granted(self, even_share_bytes: int) -> int:
@@ -85,9 +85,11 @@ def _divide(
     claims: Mapping[str, Mapping[str, _Claim]],
     overlaps: Overlaps,
 ) -> dict[str, dict[str, int]]:
+    """For each workload, its bytes of each level of which it gets less than it asks for."""
+
     @cache
     def even_share(level: str, rivals: tuple[str, ...]) -> int:
-        """The largest with which any of `rivals` that run together fit."""
+        """The largest even share with which all `rivals` that can overlap still fit."""
         asked = {name: claims[name][level] for name in rivals if level in claims[name]}
         share = capacity = capacities[level]
         while True:
@@ -117,7 +119,7 @@ def _divide(
 
 
 def _largest_share(claims: list[_Claim], capacity_bytes: int) -> int:
-    """-1 if even the least of each is too much."""
+    """The largest even share with which the claims fit, or -1 if their minimums do not."""
 
     def total(share: int) -> int:
         return sum(claim.granted(share) for claim in claims)

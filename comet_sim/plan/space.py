@@ -15,6 +15,7 @@ from comet_sim.spec.mapping import Tile
 def allocate(
     hardware: Hardware, mapping: Tile, statements: list[Statement], warnings: list[str]
 ) -> tuple[TileBuffer, ...]:
+    """The plan's buffers, sized, and double-buffered where there is room."""
     buffers = measure(hardware, statements)
     order = {stmt: index for index, stmt in enumerate(statements)}
     for level in dict.fromkeys(b.level for b in buffers if b.level != hardware.root):
@@ -49,6 +50,7 @@ def measure(hardware: Hardware, statements: list[Statement]) -> tuple[TileBuffer
 
 
 def _lifetime(buffer: TileBuffer) -> tuple[TemporalLoop, ...]:
+    """The loops in whose every iteration a buffer starts afresh with a new tile."""
     first = buffer.statements[0]
     depth = min(shared_depth(first.loops, stmt.loops) for stmt in buffer.statements)
     for index, loop in enumerate(first.loops[:depth]):
@@ -72,7 +74,11 @@ def _outlives(buffer: TileBuffer, loop: TemporalLoop) -> bool:
 
 
 def _updates_state(stmt: Statement, loop: TemporalLoop) -> bool:
-    """Such an operation takes each iteration's part of a reduction, and not the running total."""
+    """Whether a statement computes state that is carried over `loop`.
+
+    Such an operation, as in online softmax, takes each iteration's part of a reduction and not the
+    running total, so that total need not be kept.
+    """
     carry = stmt.layout.operation.carry
     return stmt.kind == "compute" and carry is not None and carry.over == loop.dim
 
@@ -99,6 +105,11 @@ def least_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> i
 def _may_share(
     early: TileBuffer, late: TileBuffer, order: dict[Statement, int], tight: bool
 ) -> bool:
+    """Whether two buffers may use the same addresses, `early` being done before `late` starts.
+
+    Buffers within one loop share only if space is `tight`, since that keeps iterations from
+    overlapping.
+    """
     if order[early.statements[-1]] >= order[late.statements[0]]:
         return False
     deepest = min(len(early.loops), len(late.loops)) if tight else 0
@@ -164,7 +175,7 @@ def _place(
 def _addresses(
     buffers: list[TileBuffer], may_share: Callable[[TileBuffer, TileBuffer], bool]
 ) -> dict[TileBuffer, tuple[int, int]]:
-    """First fit, in the order of first use."""
+    """Each buffer's range of bit addresses, by first fit in the order of first use."""
     placed: dict[TileBuffer, tuple[int, int]] = {}
     for buffer in buffers:
         size, start = buffer.slots * buffer.slot_bits, 0

@@ -34,7 +34,11 @@ def spill(hardware: Hardware, statements: list[Statement], warnings: list[str]) 
 
 
 def _choose(hardware: Hardware, statements: list[Statement], level: str) -> list[TileBuffer]:
-    """Takes the buffers that add least traffic until the level fits, then drops needless ones."""
+    """The buffers to spill from a level: none if it fits already, or cannot be made to.
+
+    It takes those that add least traffic until the level fits, and then drops any that prove
+    needless.
+    """
 
     def fits(chosen: list[TileBuffer]) -> bool:
         trial = _spilled(hardware, statements, chosen)
@@ -111,7 +115,7 @@ def _fetch(
     above: TileBuffer,
     like: Statement,
 ) -> Statement:
-    """The fill that brings one reader its tile. `like` gives its level, node and precision."""
+    """The fill that brings one reader its tile, with the level, node and precision of `like`."""
     loops, extents = _stay(statements, reader, buffer, like.level_depth)
     own = TileBuffer(buffer.tensor, buffer.dims, buffer.level)
     fill = replace(like, kind="fill", layout=reader.layout, reads=(above,), writes=own)
@@ -160,12 +164,10 @@ def _eviction(
 def _stay(
     statements: list[Statement], user: Statement, buffer: TileBuffer, level_depth: int
 ) -> tuple[tuple[TemporalLoop, ...], dict[str, int]]:
-    """The loops in whose every iteration a statement's tile of a spilled buffer moves, and that
-    tile.
+    """The loops in which a spilled buffer's tile moves for `user`, and the extents of that tile.
 
-    The tile is what one instance at `level_depth` needs. It stays through inner loops that neither
-    change
-    it nor run another operation.
+    The tile is what one instance at `level_depth` needs. It stays in place through inner loops that
+    neither change it nor run another operation.
     """
     layout, path = user.layout, user.layout.path
     end = next(
@@ -183,13 +185,13 @@ def _stay(
 
 
 def _sum_loops(writer: Statement, loops: tuple[TemporalLoop, ...]) -> tuple[TemporalLoop, ...]:
-    """Those of `loops` in whose every iteration a statement adds to the same elements."""
+    """The reduction loops among `loops`: each iteration adds to the same output elements."""
     strides, dims = writer.layout.strides, writer.writes.dims
     return tuple(loop for loop in loops if loop in strides and loop.dim not in dims)
 
 
 def _placed(transfer: Statement, user: Statement, loops: tuple[TemporalLoop, ...]) -> Statement:
-    """The transfer in `loops`, in those of their iterations in which `user` runs."""
+    """The transfer, put in `loops` and confined to the iterations in which `user` runs."""
     first, last = (tuple(lp for lp in edge if lp in loops) for edge in (user.first, user.last))
     return replace(transfer, loops=loops, first=first, last=last)
 

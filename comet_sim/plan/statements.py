@@ -1,4 +1,4 @@
-"""Walks the tree in order, and follows each tensor from buffer to buffer."""
+"""Collects a plan's statements by walking the tile tree and following each tensor's buffers."""
 
 from dataclasses import replace
 from math import prod
@@ -16,7 +16,10 @@ Path = tuple[tuple[TileNode, int], ...]
 
 
 class Walk:
-    """Collects the statements in the order written. Every drain gets a readback, needed or not."""
+    """Collects the statements in the order in which the mapping is written.
+
+    Every drain gets a readback here; `schedule` drops those that are not needed.
+    """
 
     def __init__(self, hardware: Hardware, problem: Problem, layouts: dict[str, Layout]) -> None:
         self.hardware = hardware
@@ -27,7 +30,7 @@ class Walk:
         self.makers = {layout.operation.output: layout for layout in layouts.values()}
         # The buffer that a tensor is in, at each level.
         self.current: dict[tuple[str, str], TileBuffer] = {}
-        # How the result in a buffer is spread, once it is there.
+        # For each buffer that has been written, how its contents are spread over the instances.
         self.held: dict[TileBuffer, Layout] = {}
         self.ran: set[str] = set()
 
@@ -56,6 +59,7 @@ class Walk:
             self._drain(here, at)
 
     def check_outputs(self, scheduled: list[Statement], place: Place) -> None:
+        """Warns of each output that does not reach the root memory whole."""
         root, sizes = self.hardware.root, self.problem.sizes
         for name in self.problem.outputs:
             drains = [
@@ -99,6 +103,7 @@ class Walk:
     def _source(
         self, tensor: str, level: str, user: Layout, reader: str, place: Place
     ) -> TileBuffer:
+        """The buffer from which `reader` gets a tensor in a level. Refuses if it is not there."""
         maker = self.makers.get(tensor)
         is_input = maker is None and level == self.hardware.root
         is_state = maker is not None and maker.operation.carry and tensor not in self.ran
@@ -165,6 +170,7 @@ class Walk:
         self._transfer("drain", path, at, replace(layout, cells=tuple(cells)))
 
     def _drain_first(self, path: Path, drains: list[int], tensor: str) -> None:
+        """Adds the pending drains of `tensor` now, since a fill is about to fetch it again."""
         for at in [at for at in drains if path[-1][0].tile.entries[at].tensor == tensor]:
             drains.remove(at)
             self._drain(path, at)
@@ -230,6 +236,7 @@ class Walk:
         )
 
     def _warn_if_partial(self, buffer: TileBuffer, reader: Layout, place: Place) -> None:
+        """Warns if a buffer is read while the parts of its sum lie on several instances."""
         held = self.held.get(buffer)
         if held is None or held.operation.output != buffer.tensor:
             return

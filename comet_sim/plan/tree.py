@@ -1,4 +1,4 @@
-"""The tree that is simulated: the written one, with spatial tiles put in and loops split."""
+"""The tile tree: the mapping as written, with implied spatial tiles added and some loops split."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +11,7 @@ from comet_sim.spec.problem import Problem
 
 
 def tile_tree(hardware: Hardware, problem: Problem, tile: Tile) -> TileNode:
+    """The subtree of `TileNode`s for a tile of the mapping."""
     if tile.step is not None:
         return TileNode(tile, [])
     level_depth = -1
@@ -45,6 +46,7 @@ def leaf_paths(tile_node: TileNode) -> Iterator[tuple[TileNode, ...]]:
 
 
 def _level_depth(hardware: Hardware, tile: Tile) -> int:
+    """The depth of the level over whose instances a spatial tile spreads its work."""
     level_depths = {0 if e.target == CHIPS else hardware.depth(e.child) for e in tile.entries}
     if len(level_depths) > 1:
         raise InputError(
@@ -56,7 +58,10 @@ def _level_depth(hardware: Hardware, tile: Tile) -> int:
 
 
 def _with_spatial_tiles(tile: Tile) -> Tile:
-    """A step down the hierarchy with no spatial tile has one whose factors are all 1."""
+    """The tile, with a spatial tile of factor 1 above each child that is a level down.
+
+    Only spatial tiles move data, so every step down the hierarchy needs one.
+    """
     below = {entry.child for entry in tile.entries}
 
     def steps_down(node: Node) -> bool:
@@ -77,7 +82,11 @@ def _with_spatial_tiles(tile: Tile) -> Tile:
 
 
 def _with_round_trips_apart(problem: Problem, tile: Tile) -> Tile:
-    """A result that goes up and comes back must be whole first, so its two loops cannot be one."""
+    """The tile, with a child split in two if a result leaves it and comes back.
+
+    Such a result must be complete in the level above before it is fetched again, so its producer
+    and its consumer cannot share the child's loops.
+    """
     for entry in tile.entries:
         operation = problem.operations.get(entry.tag)
         if operation is None or entry.tensor == operation.output or entry.target == CHIPS:

@@ -14,7 +14,7 @@ def binding_of(parent: Tile, index: int) -> Binding | None:
 
 
 def check_factors(problem: Problem, root: Tile, sizes: Sizes) -> None:
-    """Only the root's entries have to cover the problem."""
+    """Refuses factors that do not cover the problem. COMET checks only the root's entries."""
     for entry, shape in zip(root.entries, sizes.tiles[root.number], strict=True):
         for dim, covered in shape.outer.items():
             size = problem.sizes.get(dim, covered)
@@ -30,7 +30,10 @@ def check_factors(problem: Problem, root: Tile, sizes: Sizes) -> None:
 
 
 def check_fit(hardware: Hardware, root: Tile, sizes: Sizes) -> None:
-    """Sequential siblings share their room, and nothing is kept for double buffering."""
+    """Refuses tiles that overflow a level, by COMET's rule.
+
+    Sequential siblings share their room, and nothing is set aside for double buffering.
+    """
     needed: dict[str, int] = {}
     fullest: dict[str, tuple[int, Tile]] = {}
 

@@ -104,7 +104,7 @@ _FORMULAS = {
 def collective_cost(
     hardware: Hardware, node: Collective, elements: tuple[int, int]
 ) -> ExchangeCost:
-    """`elements` are those that go in and those that come out."""
+    """The cost of one execution. `elements` are the counts that go in and come out."""
     link, memory = hardware.uplink(node.level), hardware.memory(node.level)
     if link is None or not link.link_transfers:
         raise InputError(

@@ -15,19 +15,19 @@ from comet_sim.spec.mapping import Collective, Tile
 
 class TileCost(NamedTuple):
     node: Tile
-    # Of one execution.
+    # The cycles of one execution.
     cycles: int
-    # n
+    # The iterations of the tile's loop (n).
     iterations: int
     figures: Sequence[Figures]
     groups: Sequence[StreamGroup]
     children: Sequence[Cost] = ()
-    # Of a leaf.
+    # The cost of a leaf's primitive; None for other tiles.
     primitive: Primitive | None = None
 
     @property
     def moves_data(self) -> bool:
-        """Traffic is charged on spatial tiles and leaves. Other tiles only lend their loops."""
+        """Whether it is a spatial tile or a leaf. Only those are charged for traffic."""
         return self.primitive is not None or not self.node.temporal
 
     @property

@@ -14,21 +14,21 @@ from comet_sim.spec.problem import Problem
 class EntryLoop(NamedTuple):
     """The loop that an entry's transfers run in."""
 
-    # L
+    # The number of iterations (L).
     length: int
-    # R: the tile changes in every `period`-th iteration, which is called fresh.
+    # The tile changes in every `period`-th iteration (R). Such an iteration is called fresh.
     period: int
     # The iterations that the entry claims for its tile; `length` in all but odd mappings.
     nominal: int
 
     @property
     def fresh(self) -> int:
-        """a"""
+        """The number of iterations in which the tile changes (a)."""
         return self.length // self.period
 
     @property
     def reuse(self) -> int:
-        """r"""
+        """The number of iterations that use one tile (r)."""
         return max(1, self.nominal * self.period // self.length)
 
 
@@ -38,10 +38,10 @@ _ONCE = EntryLoop(1, 1, 1)
 class Figures(NamedTuple):
     entry: Entry
     key: Key
-    # z
+    # The elements of one child's tile (z).
     elements: int
     written: bool
-    # s and u: the children that are served, and the distinct tiles among them.
+    # The number of children that are served (s), and of distinct tiles among them (u).
     served: int
     distinct: int
     loop: EntryLoop
@@ -54,7 +54,10 @@ class Figures(NamedTuple):
 def figures_of(
     problem: Problem, tile: Tile, shapes: Sequence[Shape], above: Sequence[Figures]
 ) -> list[Figures]:
-    """`above` are the figures of the parent tile, whose loops a spatial tile runs in."""
+    """The figures of each entry of a tile.
+
+    `above` are those of the parent tile, in whose loops a spatial tile runs.
+    """
     parents = {} if tile.temporal else {parent.key: parent for parent in above}
     found: list[Figures] = []
     for entry, shape in zip(tile.entries, shapes, strict=True):
@@ -72,7 +75,7 @@ def figures_of(
 
 
 def _is_write(problem: Problem, entry: Entry) -> bool:
-    """An entry that is tagged with a collective carries that collective's result upward."""
+    """Whether an entry moves data upward: an operation's output, or a collective's result."""
     operation = problem.operations.get(entry.tag)
     tensor = operation.tensors.get(entry.tensor) if operation else None
     return tensor is None or tensor.written

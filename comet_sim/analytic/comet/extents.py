@@ -21,16 +21,16 @@ class Shape(NamedTuple):
 
     # The dimensions that its tensor has.
     dims: tuple[str, ...]
-    # Those above 1: mesh X times mesh Y on a spatial tile.
+    # Its factors above 1. On a spatial tile, each is the product of those on mesh X and mesh Y.
     factors: Extents
-    # What one child gets in one iteration.
+    # The elements that one child gets in one iteration.
     elements: int
-    # With the entry's factors.
+    # The extents of the whole entry: a child's tile times the factors.
     outer: Extents
 
 
 class Sizes(NamedTuple):
-    # By node number.
+    # The shapes of each tile's entries, by node number.
     tiles: dict[int, list[Shape]]
     # The elements that go into a collective, and that come out.
     collectives: dict[int, tuple[int, int]]
@@ -47,7 +47,7 @@ def volume(extents: Extents, dims: tuple[str, ...]) -> int:
 
 
 def instance_count(hardware: Hardware, levels: tuple[str, ...]) -> int:
-    """The parties of a collective: they come from the machine, whatever the mapping spreads."""
+    """A collective's number of parties. COMET takes the machine's fanout, not the mapping's."""
     return prod(hardware.fanouts[level][-1] for level in levels)
 
 
@@ -111,6 +111,7 @@ def measure(hardware: Hardware, problem: Problem, root: Tile) -> Sizes:
 
 
 def _after(hardware: Hardware, node: Collective, before: Extents) -> Extents:
+    """The extents of a tile after a collective has gathered or scattered it."""
     extent = before.get(node.dimension, 0)
     if node.type in ("gather", "allgather"):
         return {**before, node.dimension: extent * instance_count(hardware, node.source_levels)}

@@ -18,15 +18,21 @@ class StreamCharge(NamedTuple):
     """A stream as a member of a group."""
 
     stream: TileStream
-    # w: the work of one iteration, behind which the stream can hide.
+    # The cycles of one iteration's work (w), behind which a transfer can hide.
     window: int
-    # Sigma: the time for which the level below keeps the same port.
+    # The cycles for which the level below keeps the same port busy (sigma).
     shared: int = 0
     exposed: bool = False
 
 
 class StreamGroup(NamedTuple):
-    # W
+    """The cost of some work together with the streams that overlap it.
+
+    `up` is the first fetch, before the work can start, and `down` the last drain, after it has
+    ended.
+    """
+
+    # The cycles of the work itself, over all iterations (W).
     window: int
     # The iterations that `stalls` has a value for; None if it never stalls.
     iterations: int | None = None
@@ -49,7 +55,7 @@ class StreamGroup(NamedTuple):
 def group_cost(
     charges: Sequence[StreamCharge], window: int, iterations: int, order: Mapping[str, int]
 ) -> StreamGroup:
-    """`order` ranks the levels."""
+    """The cost of `window` cycles of work with these streams. `order` ranks the levels."""
     if not charges:
         return StreamGroup(window)
     ramps: dict[Port, int] = {}
@@ -91,7 +97,7 @@ def group_cost(
 def _port_stalls(
     charges: list[StreamCharge], iterations: int, order: Mapping[str, int]
 ) -> list[Span]:
-    """Each stream in turn takes what room is left in the window, and stalls for the rest."""
+    """The stalls on one port. Each stream takes what is left of the window, then stalls."""
     loads: list[Span] = []
     stalls: list[Span] = []
     for charge in sorted(charges, key=lambda charge: order[charge.stream.figures.entry.child]):

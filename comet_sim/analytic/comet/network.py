@@ -37,7 +37,7 @@ def reduces(link: Connection) -> bool:
 def network_cost(
     link: Connection, kind: str, parties: int, elements: int, bits: int, reduction_op: str = ""
 ) -> Crossing:
-    """`kind` is a type of collective, and `bits` the size of an element."""
+    """The cost of one crossing. `kind` is a type of collective, and `bits` an element's size."""
     if link.crossbar:
         return Crossing(_crossbar_cycles(link, kind, parties, elements), 0.0)
     if parties == 1:

@@ -160,7 +160,11 @@ def _saving(tile: TileCost, below: Sequence[Cost], deeper: bool) -> int:
 
 
 def _temporal(tile: TileCost) -> TileCost:
-    """Its spatial children have already counted its loop, and its collectives have not."""
+    """The cost of a temporal tile.
+
+    The cycles of its spatial children already include its loop. Those of its collectives do not,
+    and are multiplied here.
+    """
     n = tile.iterations
     groups = {}
     if any(isinstance(child, CollectiveCost) for child in tile.children):

@@ -12,13 +12,15 @@ Table = Mapping[Key, int]
 
 
 class Counted(NamedTuple):
+    """A priced node, with how often it runs and on how many instances."""
+
     cost: Cost
     depth: int
-    # None for a temporal tile that only lends its loop.
+    # The number of executions; None for a temporal tile, whose loop its children count.
     repeats: int | None = None
-    # Of each charged entry.
+    # For each charged entry, the number of instances that move it.
     copies: Sequence[int] = ()
-    # What multiplies its energy in the end.
+    # A last factor on its energy; see `oddities.energy_counts_of_collective`.
     energy_scale: int = 1
     # Whether it is a spatial tile right beneath the root, or beneath the root of a stage.
     top: bool = False
@@ -64,7 +66,10 @@ def _visit(
     fetches: Table,
     copies: Table,
 ) -> list[Counted]:
-    """`fetches` and `copies` say, by key, how often a tile comes down and to how many instances."""
+    """The nodes of a subtree, counted.
+
+    `fetches` and `copies` say, by key, how often a tile comes down and to how many instances.
+    """
     own = Counted(tile, depth)
     if tile.moves_data:
         own, fetches, copies = _count(tile, depth, depth == top_depth, earlier, fetches, copies)

@@ -11,16 +11,19 @@ from comet_sim.analytic.comet.scope import unpriced
 from comet_sim.analytic.comet.series import Span
 from comet_sim.spec.hardware import Hardware, MemoryType
 
-# A ragged tile's stream cannot be kept as a few runs. This bounds the time that it takes.
+# The most runs that a stream may have. A tile is ragged if its entries disagree about its loop, and
+# then the number of runs grows with the trip count.
 MOST_RUNS = 200_000
 
 
 class TileStream(NamedTuple):
+    """All the transfers of one entry during one execution of its tile."""
+
     figures: Figures
     # The two parts of a fresh transfer.
     memory_cycles: int
     crossing: Crossing
-    # c
+    # The number of transfers (c).
     accesses: int
     # The first fetch or the last drain, which nothing can hide.
     ramp: int
@@ -79,7 +82,7 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
     contiguous = hardware.memory(entry.target).dma_contiguous
 
     def time(step: int, inside: bool = False) -> int:
-        """Tau. With `inside`, as if the step were at neither end of the loop."""
+        """The cycles of one step's transfer (tau); with `inside`, as if mid-loop."""
         is_fresh = step % period == 0
         crosses = (is_fresh or link.crossbar) and not (
             contiguous and (inside or 0 < step * stride < loop.length - 1)

@@ -1,6 +1,6 @@
 """Collectives as transfers and reductions.
 
-An algorithm yields `Send`s over a row of element numbers and knows nothing else. `elements` lays
-the participants' pieces along that row, `choose` picks the algorithm, and `bodies` turns the sends
-into instructions.
+`elements` numbers the elements of the participants' pieces from 0, as one flat array. An algorithm
+yields `Send`s of blocks of that array, and knows nothing of tensors or memories. `choose` picks the
+algorithm, and `bodies` turns its sends into instructions.
 """

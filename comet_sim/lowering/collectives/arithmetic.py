@@ -21,7 +21,10 @@ class Arithmetic:
         self._known: dict[tuple[int, int], Compute] = {}
 
     def combining(self, rank: int, elements: int) -> Compute:
-        """Takes no time where the hardware has no unit at all, as on a bare network."""
+        """The task in which a participant reduces `elements` into its own values.
+
+        It takes no time where the hardware has no compute unit at all, as on a bare network.
+        """
         if (rank, elements) not in self._known:
             self._known[rank, elements] = self._compute(self.request.memories[rank], elements)
         return self._known[rank, elements]

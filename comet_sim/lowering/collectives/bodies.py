@@ -1,12 +1,13 @@
-"""Sends, turned into each participant's instructions.
+"""Turns a collective's sends into each participant's instructions.
 
 A participant works through its steps in order, and through the chunks within a step. Before it
-sends, it has taken in what earlier steps brought of that chunk and its last sends have left. The
-first send of a phase to a participant waits until that one has come to the same step or, where
-chunks are pipelined, to the collective.
+sends a chunk, it waits for and reduces what earlier steps brought of that chunk, and waits for its
+previous sends to leave. The first send of a phase to a receiver waits until the receiver has
+reached the same step or, where chunks are pipelined, has entered the collective.
 
-A step that repeats becomes a loop. It uses the signals of the step before it, so each iteration
-finds what the last one left. Such a collective says how much moves, but not which values.
+A step that repeats becomes a loop. The loop reuses the signals of the step before it, so each
+iteration waits for the one before. A looped collective says how many bytes move, but not which
+values.
 """
 
 from collections.abc import Sequence
@@ -26,11 +27,12 @@ class _Turn:
     """What one participant does in one step of one chunk."""
 
     gives: list[int] = field(default_factory=list)
-    # Signals of the targets that are ready, and of the other sources.
+    # The signals that it waits for before sending: its targets and any other sources are ready.
     needs: list[int] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     sent: list[int] = field(default_factory=list)
-    # Also that its own values have left, in a reduction that another participant started.
+    # The signals that data has arrived, or that its own values have left in an in-network reduction
+    # that another participant started.
     arrivals: list[int] = field(default_factory=list)
     reduced_elements: int = 0
     combines: list[Move] = field(default_factory=list)
@@ -46,7 +48,8 @@ class Bodies:
         ranks = range(len(self.request.memories))
         self._turns: list[dict[tuple[tuple[int, ...], int], _Turn]] = [{} for _ in ranks]
         self._pipelined = False
-        # Each (sender, receiver, phase) so far, and what each participant gives as it begins.
+        # The (sender, receiver, phase) that have had their handshake, and the signals that each
+        # participant gives on entering the collective.
         self._met: set[tuple[int, int, tuple[int, ...]]] = set()
         self._openings: list[list[int]] = [[] for _ in ranks]
         self._landings: list[int] = []
@@ -57,6 +60,7 @@ class Bodies:
         self._moves: dict[tuple[ElementSet, int, int, int | None], tuple[Move, ...]] = {}
 
     def of(self, chunks: Sequence[Sequence[Send]]) -> list[Body]:
+        """Each participant's instructions, given the sends of each chunk."""
         self._pipelined = len(chunks) > 1
         landed = [[0] * len(self._turns) for _ in chunks]
         order = [(send, chunk) for chunk, sends in enumerate(chunks) for send in sends]
@@ -71,6 +75,7 @@ class Bodies:
         return turns.get(key) or turns.setdefault(key, _Turn(repeats=send.repeats))
 
     def _add(self, send: Send, chunk: int, landed: list[int]) -> None:
+        """Enters a send in the turns of its ends. `landed` counts each rank's blocks to reduce."""
         signal, request = self.draft.signal, self.request
         source, target = send.sources[0], send.targets[0]
         issuer = self._turn(source, send, chunk)

@@ -22,10 +22,10 @@ from comet_sim.lowering.collectives.expected import expected_cycles
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.lowering.collectives.schedule import (
     Algorithm,
+    Communicator,
     Detail,
     Placement,
     Send,
-    Team,
     in_turn,
 )
 from comet_sim.spec.collective import ALGORITHMS, TooManyTransfersError
@@ -44,7 +44,7 @@ BY_NAME: dict[str, Algorithm] = {
     "hierarchical": hierarchical.ALGORITHM,
     "in-network": in_network.ALGORITHM,
 }
-# As written in the program, where a loop's count once.
+# The most transfer instructions that one collective may have. Those in a loop count once.
 MOST_TRANSFERS = 300_000
 # Estimates this close are a tie, which the algorithm with fewer transfers wins.
 _TIE = 1.001
@@ -57,7 +57,7 @@ _FEW = 8
 class Fastest(NamedTuple):
     algorithm: str
     cycles: float
-    # Those that might be quicker, but have more transfers than a collective may have.
+    # The algorithms that might be quicker, but need more than `MOST_TRANSFERS`.
     too_long: tuple[str, ...]
 
 
@@ -85,36 +85,39 @@ def usable(elements: Elements, placement: Placement) -> list[str]:
     return [name for name in ALGORITHMS if not obstacle(name, elements, placement)]
 
 
-def sends_of(name: str, elements: Elements, teams: Sequence[Team], detail: Detail) -> Chunks:
+def sends_of(
+    name: str, elements: Elements, comms: Sequence[Communicator], detail: Detail
+) -> Chunks:
+    """The sends of each chunk under the algorithm `name`. Refuses too many."""
     chunks = []
     left = MOST_TRANSFERS
-    for team in teams:
-        sends = _at_most(left, _scheme(name, elements, team._replace(detail=detail)))
+    for comm in comms:
+        sends = _at_most(left, _scheme(name, elements, comm._replace(detail=detail)))
         if sends is None:
             raise _too_many(name, elements.request)
         left -= len(sends)
         chunks.append(sends)
     # The chunks of a step share its loop, so all must loop alike.
     if len({frozenset(s.step for s in sends if s.repeats > 1) for sends in chunks}) > 1:
-        return sends_of(name, elements, teams, "full")
+        return sends_of(name, elements, comms, "full")
     return chunks
 
 
-def fastest(elements: Elements, teams: Sequence[Team], arithmetic: Arithmetic) -> Fastest:
+def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arithmetic) -> Fastest:
     """The algorithm that should end first, if nothing else is on the network."""
-    team, most = teams[0], MOST_TRANSFERS // len(teams)
+    comm, most = comms[0], MOST_TRANSFERS // len(comms)
 
     def sends(name: str, detail: Detail) -> list[Send] | None:
-        return _at_most(most, _scheme(name, elements, team._replace(detail=detail)))
+        return _at_most(most, _scheme(name, elements, comm._replace(detail=detail)))
 
     def cycles(found: list[Send]) -> float:
-        return expected_cycles(found, len(teams), arithmetic)
+        return expected_cycles(found, len(comms), arithmetic)
 
-    names = usable(elements, team.placement)
+    names = usable(elements, comm.placement)
     least = dict.fromkeys((name for name in _BRIEF if name in names), 0.0)
     for name in names:
         if name not in least:
-            outline = sends(name, "outline") if len(team.ranks) > _FEW else None
+            outline = sends(name, "outline") if len(comm.ranks) > _FEW else None
             least[name] = cycles(outline) if outline else 0.0
     timed, too_long = [], []
     best = inf
@@ -143,17 +146,23 @@ def _too_many(name: str, request: Request) -> TooManyTransfersError:
     )
 
 
-def _scheme(name: str, elements: Elements, team: Team) -> Iterable[Send]:
+def _scheme(name: str, elements: Elements, comm: Communicator) -> Iterable[Send]:
     kind = elements.request.kind
-    sends = BY_NAME[name][kind](team)
-    if kind != "reducescatter" or not elements.twins:
+    sends = BY_NAME[name][kind](comm)
+    if kind != "reducescatter" or not elements.duplicates:
         return sends
-    copies = (team.send(0, owner, twin, team.shares[owner]) for twin, owner in elements.twins)
+    copies = (
+        comm.send(0, owner, duplicate, comm.shares[owner])
+        for duplicate, owner in elements.duplicates
+    )
     return in_turn(sends, copies)
 
 
 def _at_most(most: float, sends: Iterable[Send]) -> list[Send] | None:
-    """The sends that carry anything. Each further end of one counts as a quarter of a send."""
+    """The sends that are not empty, or None if there are more than `most`.
+
+    Each source or target beyond the usual two counts as a quarter of a send.
+    """
     found = []
     for send in sends:
         most -= (len(send.sources) + len(send.targets) + 2) / 4

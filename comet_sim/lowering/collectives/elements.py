@@ -1,4 +1,4 @@
-"""A collective's data as one row of element numbers, and the way back to pieces of the tensor."""
+"""A collective's data as one flat array, the row, and the way back to pieces of the tensor."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import accumulate
 from math import prod
 
 from comet_sim.lowering.collectives.request import Request
-from comet_sim.lowering.collectives.schedule import ElementSet, Placement, Team
+from comet_sim.lowering.collectives.schedule import Communicator, ElementSet, Placement
 from comet_sim.program.data import Piece
 
 _WHOLE_TILE = ("broadcast", "reduction", "allreduce")
@@ -22,7 +22,11 @@ def _size(piece: Piece) -> int:
 
 
 class Elements:
-    """The row is the tile that all participants have, or else their pieces end to end."""
+    """The numbering of a collective's elements.
+
+    In a broadcast, reduction or allreduce, the row is the tile that all participants have. In the
+    others it is their pieces end to end: shards of 3 and 2 elements are [0, 3) and [3, 5).
+    """
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -32,18 +36,18 @@ class Elements:
         self.alike = not self.whole_tile or len(set(pieces)) == 1
         sizes = [_size(piece) for piece in pieces]
         # (participant, an earlier one with the same shard): the shard is in the row only once.
-        self.twins: list[tuple[int, int]] = []
+        self.duplicates: list[tuple[int, int]] = []
         if request.kind in ("gather", "allgather", "reducescatter"):
             owners: dict[Piece, int] = {}
             for rank, piece in enumerate(pieces):
                 if owners.setdefault(piece, rank) != rank:
-                    self.twins.append((rank, owners[piece]))
+                    self.duplicates.append((rank, owners[piece]))
                     sizes[rank] = 0
         self.bounds = [0, sizes[0]] if self.whole_tile else [0, *accumulate(sizes)]
         self.row = ElementSet([(0, self.bounds[-1])])
 
-    def teams(self, placement: Placement) -> list[Team]:
-        """One for each chunk. Chunks share no element, so each is a collective of its own."""
+    def comms(self, placement: Placement) -> list[Communicator]:
+        """A communicator for each chunk. Chunks share no element, so each runs on its own."""
         request = self.request
         count = len(request.memories)
         row = self.row
@@ -56,19 +60,20 @@ class Elements:
             pairs = [share.split(count) for share in shares]
         chunks = min(request.chunks, row.size)
         if chunks <= 1:
-            return [Team(range(count), shares, placement, pairs)]
+            return [Communicator(range(count), shares, placement, pairs)]
         if self.whole_tile:
             return [
-                Team(range(count), chunk.split(count), placement) for chunk in row.split(chunks)
+                Communicator(range(count), chunk.split(count), placement)
+                for chunk in row.split(chunks)
             ]
         by_chunk = [_chunked(blocks, chunks) for blocks in pairs]
         return [
-            Team(range(count), chunk, placement, [blocks[number] for blocks in by_chunk])
+            Communicator(range(count), chunk, placement, [blocks[number] for blocks in by_chunk])
             for number, chunk in enumerate(_chunked(shares, chunks))
         ]
 
     def pieces(self, block: ElementSet, rank: int) -> Iterator[Piece]:
-        """Where a participant keeps a block."""
+        """The pieces of the tensor in which participant `rank` keeps a block."""
         for start, stop in block.spans:
             while start < stop:
                 index = bisect_right(self.bounds, start) - 1

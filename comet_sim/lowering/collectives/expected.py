@@ -11,7 +11,10 @@ from comet_sim.machine.routing import route
 
 
 def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
-    """Follows every participant through the steps, given the sends of one of `chunks` chunks."""
+    """The estimated cycles of a collective, given the sends of one of its `chunks`.
+
+    It follows every participant through the steps. `auto` ranks algorithms by it.
+    """
     count = len(arithmetic.request.memories)
     # When each participant has each chunk as the steps so far left it, and when it is free to
     # start a send or a reduction.
@@ -55,7 +58,7 @@ def _in_turn(ready: np.ndarray, free: np.ndarray, cycles: np.ndarray) -> np.ndar
 
 
 class _Step:
-    """A send lasts as long as the most loaded port or link on its route needs for the step."""
+    """The timing of one step. A send lasts as long as the busiest port or link on its route."""
 
     def __init__(self, sends: list[Send], arithmetic: Arithmetic) -> None:
         machine, request = arithmetic.machine, arithmetic.request

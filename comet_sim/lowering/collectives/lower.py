@@ -29,10 +29,11 @@ def algorithms_for(machine: Machine, request: Request) -> list[str]:
 
 
 def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[Body]:
-    """The bodies can run again and again: they leave every signal as they found it.
+    """The instructions of each participant, in the order of `request.memories`.
 
-    Nothing is written into a participant before it has begun its body, and its buffer is free
-    again when that ends. Reductions work in place, and spoil the values that get no result.
+    They can run in a loop, since they leave every signal as they found it. Nothing is written into
+    a participant before it has begun its body, and its buffer is free again when that ends.
+    Reductions work in place, so elements for which a participant gets no result are overwritten.
     """
     if len(request.memories) == 1:
         return _taking_fixed_time(draft, request, [()])
@@ -46,12 +47,12 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     names = []
     for program, preferred in zip(programs, cycle(earlier.split("+"))):
         elements, arithmetic = Elements(program), Arithmetic(machine, program)
-        teams = elements.teams(placement)
+        comms = elements.comms(placement)
         name = program.algorithm
         if name == AUTO:
             name = preferred
             if preferred not in usable(elements, placement):
-                name, _, too_long = fastest(elements, teams, arithmetic)
+                name, _, too_long = fastest(elements, comms, arithmetic)
                 draft.warnings += [
                     f"{pick.name} runs as {name}: {other} might be quicker, but among "
                     f"{len(request.memories)} it takes more than {MOST_TRANSFERS:,} transfers"
@@ -66,7 +67,7 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
         names.append(name)
         launches = 2 if program.kind == "allreduce" else 1
         launch = (Delay(launches * startup, request.label),) if startup else ()
-        sends = sends_of(name, elements, teams, "full" if draft.with_values else "looped")
+        sends = sends_of(name, elements, comms, "full" if draft.with_values else "looped")
         steps = Bodies(draft, elements, arithmetic).of(sends)
         bodies = [(*body, *launch, *own) for body, own in zip(bodies, steps, strict=True)]
     if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
@@ -75,7 +76,11 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
 
 
 def _halves(request: Request) -> list[Request]:
-    """Where collectives are programs, an allreduce is two, and each has an algorithm of its own."""
+    """An allreduce as a reducescatter and an allgather; any other request as it is.
+
+    Where each collective is launched as a program, the halves are two launches, and each gets an
+    algorithm of its own.
+    """
     elements = Elements(request)
     if request.kind != "allreduce" or not elements.alike:
         return [request]
@@ -86,7 +91,10 @@ def _halves(request: Request) -> list[Request]:
 
 
 def _taking_fixed_time(draft: Draft, request: Request, bodies: list[Body]) -> list[Body]:
-    """Where the time is imposed, all meet, move the data in no time, and wait that long."""
+    """The bodies, made to last `request.fixed_cycles` if that is set.
+
+    The participants meet at a barrier, move the data in no time, and then wait that long.
+    """
     if request.fixed_cycles is None:
         return bodies
     wait = Delay(request.fixed_cycles, request.label)

@@ -9,6 +9,7 @@ from comet_sim.machine.model import Machine
 
 
 def placement_of(machine: Machine, memories: Sequence[int]) -> Placement:
+    """The rows, the islands and the network's abilities among these memories."""
     found = [machine.memories[memory] for memory in memories]
     peers = [m for m, at in zip(memories, found, strict=True) if at.level == found[-1].level]
     if len(peers) < 2:
@@ -29,10 +30,11 @@ def placement_of(machine: Machine, memories: Sequence[int]) -> Placement:
 
 
 def along(machine: Machine, memories: Sequence[int], axis: str) -> tuple[tuple[int, ...], ...]:
-    """The memories by row (axis "x") or by column ("y") of the network that joins them.
+    """The memories in groups, by row (axis "x") or column ("y") of the network that joins them.
 
-    Where a chip or cluster has several of them, each joins those in the same place in the others.
-    Each group is turned to begin in line with the first memory, so that their roots are in line.
+    Where a chip or cluster has several of the memories, each is grouped with those at the same
+    position in the others. Each group is rotated so that all roots lie in line with the first
+    memory.
     """
     found = [machine.memories[memory] for memory in memories]
     groups: tuple[tuple[int, ...], ...] = ()

@@ -1,4 +1,4 @@
-"""What a caller asks for."""
+"""The description of one collective to be lowered."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Request(NamedTuple):
     label: Label
     kind: str
     memories: tuple[int, ...]
-    # Each participant's own: its shard for gather, scatter, allgather and reducescatter, and
+    # Each participant's data: its shard for gather, scatter, allgather and reducescatter, and
     # otherwise its whole tile. In an alltoall, part j of every tile goes to participant j.
     pieces: tuple[Piece, ...]
     element_bits: int
@@ -21,8 +21,8 @@ class Request(NamedTuple):
     combine: str = ""
     algorithm: str = "auto"
     chunks: int = 1
-    # All participants meet and then take exactly this long.
+    # An imposed duration, counted from when all participants have entered.
     fixed_cycles: float | None = None
-    # Of an alltoall: the elements from each participant to each. Equal parts if empty.
+    # An alltoall's element counts, as [source][target]. The parts are equal if it is empty.
     pair_elements: tuple[tuple[int, ...], ...] = ()
     place: Place = NOWHERE

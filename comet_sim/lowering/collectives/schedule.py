@@ -8,7 +8,7 @@ Span = tuple[int, int]
 
 
 class ElementSet:
-    """Some elements of the tensor, as half-open spans. Blocks compare by identity."""
+    """A block: some elements of the tensor, as half-open spans. Blocks compare by identity."""
 
     __slots__ = ("size", "spans")
 
@@ -41,7 +41,7 @@ class ElementSet:
         return blocks
 
     def split(self, parts: int) -> list["ElementSet"]:
-        """Into `parts` blocks that differ by one element at most, with the first never empty."""
+        """The block in `parts` pieces whose sizes differ by one at most, rounded up first."""
         return self.cut(-(-self.size * part // parts) for part in range(parts + 1))
 
 
@@ -59,9 +59,9 @@ class Send(NamedTuple):
     reduces: bool = False
     # Whether the routers pass on what they have just combined, so that the source is not read.
     relayed: bool = False
-    # The steps in a row that it stands for. The step before them has the same sends.
+    # The number of consecutive steps that it stands for. The step before them has the same sends.
     repeats: int = 1
-    # In an outline, the sends of its step that it stands for.
+    # In an outline, the number of sends of its step that it stands for.
     weight: float = 1
 
     @property
@@ -90,50 +90,52 @@ class Placement(NamedTuple):
     reduces: bool = False
 
 
-class Team(NamedTuple):
+class Communicator(NamedTuple):
     """Participants, the first being the root, with the share of the tensor that each owns."""
 
     ranks: Sequence[int]
-    # In an alltoall, all that each holds at the start.
+    # The block that each participant owns. In an alltoall, all that it holds at the start.
     shares: Sequence[ElementSet]
     placement: Placement = Placement()
-    # In an alltoall, what each has for each.
+    # An alltoall's blocks, as [source][target].
     pairs: Sequence[Sequence[ElementSet]] = ()
     detail: Detail = "full"
 
-    def part(self, ranks: Sequence[int], shares: Sequence[ElementSet]) -> "Team":
+    def part(self, ranks: Sequence[int], shares: Sequence[ElementSet]) -> "Communicator":
         """Some of the participants, in a collective of their own."""
-        return Team(ranks, shares, detail=self.detail)
+        return Communicator(ranks, shares, detail=self.detail)
 
     def send(self, step: int, source: int, target: int, block: ElementSet) -> Send:
-        """A send between two places in the team, counted round the ring."""
+        """A send between two places in the communicator, counted round the ring."""
         count = len(self.ranks)
         return Send((step,), (self.ranks[source % count],), (self.ranks[target % count],), block)
 
 
-Scheme = Callable[[Team], Iterator[Send]]
+Scheme = Callable[[Communicator], Iterator[Send]]
 # The scheme for each kind of collective that the algorithm can do.
 Algorithm = Mapping[str, Scheme]
 
 
 def in_turn(*phases: Iterable[Send]) -> Iterator[Send]:
+    """The sends of several phases, with steps renumbered so that the phases run in order."""
     for number, phase in enumerate(phases):
         for send in phase:
             yield Send((number, *send.step), *send[1:])
 
 
 def then(first: Scheme, second: Scheme) -> Scheme:
-    return lambda team: in_turn(first(team), second(team))
+    return lambda comm: in_turn(first(comm), second(comm))
 
 
 def backward(scheme: Scheme, reduces: bool) -> Scheme:
-    """A scheme run backward in time, which collects what it would spread.
+    """The mirror image of a scheme: its sends reversed, so that a broadcast is a reduction.
 
-    It must bring each element to a participant once at most, and never to its owner.
+    The scheme must bring each element to a participant once at most, and never to its owner.
+    Otherwise the mirror image would count that element twice.
     """
 
-    def collect(team: Team) -> Iterator[Send]:
-        for step, sources, targets, block, _, relayed, repeats, weight in scheme(team):
+    def collect(comm: Communicator) -> Iterator[Send]:
+        for step, sources, targets, block, _, relayed, repeats, weight in scheme(comm):
             back = tuple([-part for part in step])
             yield Send(back, targets, sources, block, reduces, relayed, repeats, weight)
 
@@ -145,7 +147,12 @@ MIRRORS = {"broadcast": "reduction", "scatter": "gather", "allgather": "reducesc
 
 
 def with_mirrors(undone: Algorithm | None = None, /, **schemes: Scheme) -> Algorithm:
-    """The schemes given, and their mirror images or else those of `undone`."""
+    """An algorithm made of `schemes` and the collectives that follow from them.
+
+    Reduction, gather and reducescatter are the mirror images of broadcast, scatter and allgather,
+    taken from `undone` if that is given. Allreduce is a reducescatter and then an allgather. A
+    scheme that is given replaces a derived one.
+    """
     mirrors = {
         MIRRORS[kind]: backward(scheme, reduces=kind != "scatter")
         for kind, scheme in (undone or schemes).items()

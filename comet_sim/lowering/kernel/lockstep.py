@@ -1,4 +1,4 @@
-"""Sequences of chunks that keep their repetition, and the two orders in which they are moved."""
+"""The chunks of a kernel's transfer, kept as loops, and moved with one staging tile or two."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from comet_sim.spec.kernel import Chunks
 
 
 class Stages(NamedTuple):
-    """What is done with one chunk."""
+    """The three stages of one chunk, as instructions."""
 
     # Starts its load.
     fetch: Body
@@ -23,7 +23,7 @@ class Stages(NamedTuple):
 
 
 class Run(NamedTuple):
-    """`parts` in order, so many times."""
+    """A sequence of `parts` that is repeated `times` times."""
 
     times: int
     parts: tuple[Run | Stages, ...]
@@ -39,14 +39,17 @@ def chunk_by_chunk(chunks: Chunks, part: Callable[[int], Run | Stages]) -> Run:
 
 
 def in_turn(draft: Draft, run: Run | Stages) -> Body:
-    """With one tile, a chunk is loaded only when the one before it is done with."""
+    """The instructions with one staging tile: each chunk is used before the next is loaded."""
     if isinstance(run, Stages):
         return run.fetch + run.arrive + run.use
     return repeated(draft, run.times, tuple(i for part in run.parts for i in in_turn(draft, part)))
 
 
 def overlapped(draft: Draft, run: Run) -> Body:
-    """With two, a chunk is used while the next is loaded, and both end before the next pair."""
+    """The instructions with two staging tiles: a chunk is used while the next is loaded.
+
+    Both end before the next such pair starts.
+    """
     first = _end(run, 0)
     return first.fetch + first.arrive + _handovers(draft, run) + _end(run, -1).use
 
@@ -56,7 +59,7 @@ def repeated(draft: Draft, times: int, body: Body) -> Body:
 
 
 def _handovers(draft: Draft, run: Run | Stages) -> Body:
-    """All from the arrival of the first chunk to that of the last."""
+    """The instructions from the arrival of the first chunk to that of the last."""
     if isinstance(run, Stages):
         return ()
 
@@ -76,6 +79,7 @@ def _handover(before: Run | Stages, after: Run | Stages) -> Body:
 
 
 def _end(run: Run | Stages, side: int) -> Stages:
+    """The first chunk of a run if `side` is 0, and the last if it is -1."""
     while isinstance(run, Run):
         run = run.parts[side]
     return run

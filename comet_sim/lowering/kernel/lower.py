@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 
 from comet_sim.lowering.kernel.lockstep import Run, Stages, chunk_by_chunk, in_turn, overlapped
-from comet_sim.lowering.kernel.pipes import Dealer
+from comet_sim.lowering.kernel.pipes import PipeScheduler
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.units import vector_cost
@@ -33,7 +33,9 @@ def lower_kernel(draft: Draft, machine: Machine, kernel: spec.Kernel) -> None:
     signals: defaultdict[spec.Cell, int] = defaultdict(draft.signal)
     for rank, actions in enumerate(kernel.ranks):
         core = _Core(draft, machine, rank, signals, kernel)
-        bodies = Dealer(draft, core.name, core.action, core.test).deal((*actions, spec.Barrier()))
+        bodies = PipeScheduler(draft, core.name, core.action, core.test).schedule(
+            (*actions, spec.Barrier())
+        )
         draft.threads.append(Thread(core.name, core.holding(core.kept_bits, bodies.pop("scalar"))))
         draft.threads += [Thread(f"{core.name} {p} pipe", x) for p, x in bodies.items() if x]
 
@@ -53,7 +55,7 @@ class _Core:
         self.machine = machine
         self.signals = signals
         self.spilled = kernel.spilled
-        # Room that is held from start to end, in which all tiles lie.
+        # The staging space that the kernel holds from start to end for all its tiles.
         self.kept_bits = kernel.tile_bits[rank]
         self.flags: defaultdict[tuple[str, str, int], int] = defaultdict(draft.signal)
         self.name = f"rank {rank}"
@@ -112,7 +114,10 @@ class _Core:
         return (overlapped if copy.chunks.overlapped else in_turn)(self.draft, run)
 
     def _reduce(self, reduce: spec.Reduce) -> Body:
-        """Chunks never overlap. Within one, a member is combined while the next is loaded."""
+        """The instructions of a `treduce`.
+
+        Chunks never overlap. Within a chunk, one member is combined while the next is loaded.
+        """
         own, *others = reduce.sources
         load = "treduce: load"
 

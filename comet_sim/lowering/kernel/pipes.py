@@ -1,8 +1,8 @@
-"""Dealing a rank's actions to its core's pipes, with the waits that keep them in order.
+"""Distributes a rank's actions over its core's pipes, with the waits that keep them in order.
 
-Each pipe is a thread. An action waits for the last earlier one on each other pipe that it must
-follow: that one gives a signal when it ends, and this one takes it. Pipes work in order, so one
-signal for each pair of pipes is enough.
+Each pipe is a thread. On each other pipe, an action waits for the latest action that it depends on:
+that one gives a signal when it ends, and this one takes it. Pipes work in order, so one signal for
+each pair of pipes is enough.
 """
 
 from __future__ import annotations
@@ -38,13 +38,15 @@ class _Passes(NamedTuple):
 
 
 class _Needs(NamedTuple):
+    """The areas that an action reads and writes, and the pipes that must be idle first."""
+
     reads: tuple[Area, ...] = ()
     writes: tuple[Area, ...] = ()
     # The pipes that have to be empty first.
     drains: tuple[Pipe, ...] = ()
 
 
-class Dealer:
+class PipeScheduler:
     def __init__(
         self,
         draft: Draft,
@@ -58,7 +60,7 @@ class Dealer:
         self.lower = lower
         self.test = test
 
-    def deal(self, actions: spec.Actions) -> Bodies:
+    def schedule(self, actions: spec.Actions) -> Bodies:
         """What each pipe does."""
         items = _issued(actions)
         _order(list(_flat(items)))
@@ -105,7 +107,7 @@ class Dealer:
 
         bodies: Bodies = {}
         if isinstance(action, spec.If):
-            then, otherwise = self.deal(action.then), self.deal(action.otherwise)
+            then, otherwise = self.schedule(action.then), self.schedule(action.otherwise)
             for pipe in others:
                 branch = Branch(chosen, then[pipe], otherwise[pipe])
                 bodies[pipe] = _take(told[pipe], "scalar"), branch, Give((done[pipe],))
@@ -113,7 +115,7 @@ class Dealer:
             bodies["scalar"] = (*decide(action.condition), branch, *join)
             return bodies
         assert action.until is not None
-        loop, each = self.draft.loop(self.name), self.deal(action.body)
+        loop, each = self.draft.loop(self.name), self.schedule(action.body)
         for pipe in others:
             hear = _take(told[pipe], "scalar")
             body = (*each[pipe], Give((done[pipe],)), hear)
@@ -128,7 +130,10 @@ def _take(signal: int, giver: Pipe) -> Take:
 
 
 def _issued(actions: spec.Actions) -> list[_Issued | _Passes]:
-    """A loop's first and last passes stand apart, since they meet what is outside the loop."""
+    """The actions with their pipes, and with each loop's first and last pass peeled off.
+
+    Those two passes depend on actions outside the loop, so they wait differently from the rest.
+    """
     items: list[_Issued | _Passes] = []
     for action in actions:
         if isinstance(action, spec.Repeat) and action.until is None and not _is_scalar(action):
@@ -148,7 +153,7 @@ def _flat(items: Sequence[_Issued | _Passes]) -> Iterator[_Issued]:
 
 
 def _order(issued: Sequence[_Issued]) -> None:
-    """Notes who waits for whom. Actions go by their place in `issued`."""
+    """Fills in `waits_for` and `releases`. An action is known by its index in `issued`."""
     last: dict[Pipe, int] = {}
     # For a pipe and one that waits for it: the last action that has been waited for.
     awaited: dict[tuple[Pipe, Pipe], int] = {}
@@ -184,7 +189,7 @@ def _needs(action: spec.Action) -> _Needs:
         case spec.Move(pipe="store"):
             return _Needs(action.tiles, (_memory(action.buffer),))
         case spec.Move(stored=True):
-            # A notice must not pass the data that it announces.
+            # A notification must not overtake the data that it announces.
             return _Needs(drains=("store",))
         case spec.Move():
             return _Needs((_memory(action.buffer),))

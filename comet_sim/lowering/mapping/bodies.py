@@ -16,11 +16,13 @@ from comet_sim.program.instructions import (
     Transfer,
 )
 
-# A wait for several things at once is put down to the first of these.
+# The order in which an actor takes its signals. Time spent waiting for several things at once is
+# therefore charged to the earliest of these reasons.
 _BLAME = {"collective": 0, "data": 1, "space": 2}
 
 
 def nest(context: LoweringContext, actors: list[Actor], depth: int = 0) -> Body:
+    """The instructions of a thread's actors from loop depth `depth` inward."""
     body: list[Instruction] = []
     for loops, run in groupby(actors, key=lambda actor: actor.stmt.loops[depth : depth + 1]):
         if loops:
@@ -36,6 +38,7 @@ def nest(context: LoweringContext, actors: list[Actor], depth: int = 0) -> Body:
 
 
 def looped(context: LoweringContext, loop: TemporalLoop, body: Body) -> instructions.Loop:
+    """The program's loop around `body` for a loop of the plan."""
     bound = None
     if loop.bound:
         offset, terms, divisor = loop.bound
@@ -44,6 +47,7 @@ def looped(context: LoweringContext, loop: TemporalLoop, body: Body) -> instruct
 
 
 def _around(hooks: list[Hooks], work: Body, last: Body) -> list[Instruction]:
+    """`work`, with the hooks' waits and claims before it, and their frees and signals after."""
     takes = [Take(tuple(signals), *why) for hook in hooks for why, signals in hook.takes.items()]
     takes.sort(key=lambda take: _BLAME[take.reason])
     body: list[Instruction] = [*takes, *(claim for hook in hooks for claim in hook.claims), *work]
@@ -54,12 +58,17 @@ def _around(hooks: list[Hooks], work: Body, last: Body) -> list[Instruction]:
 
 
 def _landed(hooks: list[Hooks]) -> Body:
-    """Gives the signals of arrival where no one transfer can carry them."""
+    """Instructions that wait for the thread's transfers and then give the arrival signals.
+
+    They are used where no single transfer can carry those signals: after a loop of transfers, and
+    in an iteration that skips its transfer.
+    """
     signals = tuple(signal for hook in hooks for _, signal in hook.arrivals)
     return (Flush(), Give(signals)) if signals else ()
 
 
 def _work(context: LoweringContext, actor: Actor, hooks: list[Hooks]) -> Body:
+    """An actor's work, inside branches that skip the iterations in which it does not run."""
     stmt, work = actor.stmt, actor.work
     if isinstance(work, Transfer):
         arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}

@@ -64,7 +64,7 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
 
 
 def points_done(stmt: Statement) -> int:
-    """The points of its operation that a leaf covers, padded and masked ones included."""
+    """The number of iteration-space points that a leaf covers, padded and masked included."""
     dims = stmt.layout.operation.dims
     shares = len({base for _, base in stmt.layout.instances(stmt.level_depth, dims)})
     return shares * stmt.runs(_repeats(stmt)) * prod(stmt.extents[dim] for dim in dims)

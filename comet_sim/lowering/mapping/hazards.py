@@ -13,7 +13,12 @@ from comet_sim.program.instructions import Reason
 
 
 class Hazard(NamedTuple):
-    """In each iteration at loop depth `depth`, `waiter` waits for `giver`, `lead` times back."""
+    """A dependence: `waiter` may start only after `giver` has finished.
+
+    It holds once in each iteration of the first `depth` loops, and `lead` is its distance in
+    iterations. With two buffer slots, for example, a fill waits for the computation with a lead of
+    2: fill number i needs the slot that computation i - 2 frees.
+    """
 
     giver: Statement
     waiter: Statement
@@ -27,7 +32,7 @@ class Hazard(NamedTuple):
 
 
 def buffer_hazards(buffer: TileBuffer, statements: Sequence[Statement]) -> list[Hazard]:
-    """Among the `statements` that use one instance of a buffer."""
+    """The hazards among the `statements` that use one instance of a buffer."""
     found = [*_within_iteration(buffer, statements), *_between_iterations(buffer, statements)]
     if buffer.loops:
         # A partial sum must have landed before it can be read back.
@@ -54,7 +59,7 @@ def reuse_hazards(
     late: TileBuffer,
     late_statements: Sequence[Statement],
 ) -> Iterator[Hazard]:
-    """Between two buffers that take turns in the same space."""
+    """The hazards between two buffers that take turns at the same addresses."""
     depth = shared_depth(early_statements[-1].loops, late_statements[0].loops)
     for last in _outermost(early, early_statements[::-1]):
         for first in _outermost(late, late_statements):
@@ -65,7 +70,10 @@ def reuse_hazards(
 
 
 def order_hazards(statements: Sequence[Statement]) -> list[Hazard]:
-    """Between the `statements` of two lanes, where sequential bindings join them."""
+    """The hazards that sequential bindings make between the statements of two lanes.
+
+    A hazard that another implies is left out.
+    """
     pairs = [
         (a, b, shared_depth(a.loops, b.loops))
         for index, b in enumerate(statements)
@@ -89,6 +97,7 @@ def order_hazards(statements: Sequence[Statement]) -> list[Hazard]:
 
 
 def _within_iteration(buffer: TileBuffer, statements: Sequence[Statement]) -> Iterator[Hazard]:
+    """The hazards on one tile: reads after its write, and writes after earlier uses."""
     for index, stmt in enumerate(statements):
         earlier = _outermost(buffer, statements[:index][::-1])
         if stmt.writes is not buffer:
@@ -100,7 +109,7 @@ def _within_iteration(buffer: TileBuffer, statements: Sequence[Statement]) -> It
 
 
 def _between_iterations(buffer: TileBuffer, statements: Sequence[Statement]) -> Iterator[Hazard]:
-    """A loop inside the life of a tile may come back to the same elements."""
+    """The hazards across iterations of inner loops that return to the same elements."""
     scope = len(buffer.loops)
     depths = {lp: i + 1 for stmt in statements for i, lp in enumerate(stmt.loops) if i >= scope}
     for loop, depth in depths.items():
@@ -126,7 +135,11 @@ def _on_data(
 
 
 def _outermost(buffer: TileBuffer, statements: Sequence[Statement]) -> list[Statement]:
-    """The first statement if it writes the buffer, and otherwise all before the first write."""
+    """The first statement if it writes the buffer, and otherwise all before the first write.
+
+    These are the uses that no other use precedes. Given the statements in reverse, they are the
+    uses that no other follows.
+    """
     found: list[Statement] = []
     for stmt in statements:
         if stmt.writes is buffer:

@@ -36,9 +36,10 @@ def lower_workloads(
     timings: Timings | None = None,
     ended: Mapping[str, int] | None = None,
 ) -> None:
-    """`ended` has a signal for each workload or item that another waits for: 1 once it has ended.
+    """Adds the threads of each workload, behind its launch and whatever it waits for.
 
-    Without it the workloads are lowered apart from any scenario, and wait only for one another.
+    `ended` has a signal for each workload or item that another waits for, which becomes 1 when that
+    has ended. Without it the workloads are outside any scenario, and wait only for one another.
     """
     if ended is None:
         awaited = {name for workload in workloads for name in workload.after}
@@ -96,6 +97,7 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
 
 
 def _started_by(draft: Draft, threads: list[Thread], before: Body, name: str) -> list[Thread]:
+    """The threads, held back until a new thread has run `before`."""
     signals = tuple(draft.signal() for _ in threads)
     held = [
         thread._replace(body=(Take((signal,), "idle", f"the start of {name}"), *thread.body))
@@ -105,6 +107,7 @@ def _started_by(draft: Draft, threads: list[Thread], before: Body, name: str) ->
 
 
 def _ending_with(draft: Draft, threads: list[Thread], tell: Give, name: str) -> list[Thread]:
+    """The threads, and a new one that runs `tell` when all have ended and their data landed."""
     signals = tuple(draft.signal() for _ in threads)
     telling = [
         thread._replace(body=(*thread.body, Flush(), Give((signal,))))

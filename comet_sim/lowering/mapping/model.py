@@ -12,7 +12,7 @@ from comet_sim.program.timings import Timings
 
 
 class LoweringContext(NamedTuple):
-    """One workload on its way into a draft."""
+    """What lowering one workload needs, with the program's ids of its loops and buffers."""
 
     draft: Draft
     machine: Machine
@@ -33,7 +33,7 @@ class Hooks:
     claims: list[Occupy] = field(default_factory=list)
     frees: list[Occupy] = field(default_factory=list)
     gives: list[int] = field(default_factory=list)
-    # (memory, signal): given only when the actor's transfer has arrived.
+    # Pairs of (memory, signal). The signal is given when the actor's transfer arrives there.
     arrivals: list[tuple[int, int]] = field(default_factory=list)
 
 
@@ -48,11 +48,12 @@ class Actor:
     # The memory of each buffer that it touches.
     uses: tuple[tuple[TileBuffer, int], ...]
     work: Body | Transfer
-    # Of a transfer: where its tile starts.
+    # The origin of a transfer's tile in its tensor.
     base: tuple[int, ...] = ()
-    # Of a readback: it does nothing in the first iteration of all these at once.
+    # A readback's reduction loops. In the first iteration of all of them at once there is no
+    # partial sum yet, so it is skipped.
     warm: tuple[TemporalLoop, ...] = ()
-    # Of a drain: what comes first, if the parent has another part of the same sum.
+    # The instructions before a drain that combine its tile with the parent's part of the same sum.
     joining: Body = ()
     hooks: dict[int, Hooks] = field(default_factory=dict)
 
@@ -65,7 +66,7 @@ class Actor:
 def loop_steps(
     context: LoweringContext, stmt: Statement, dims: tuple[str, ...]
 ) -> tuple[tuple[int, int, int], ...]:
-    """How a region over `dims` moves with the statement's loops."""
+    """For each loop that moves a region over `dims`: (loop id, axis, stride in elements)."""
     strides = stmt.layout.strides
     return tuple(
         (context.loop_ids[loop], dims.index(loop.dim), strides[loop])

@@ -16,7 +16,7 @@ Threads = dict[tuple[int, ...], list[Actor]]
 
 
 class Relay(NamedTuple):
-    """A thread that passes word from many actors to many, with one signal for each."""
+    """A barrier thread between m givers and n waiters, which needs m + n signals and not m x n."""
 
     loops: tuple[TemporalLoop, ...]
     take: Take
@@ -24,12 +24,15 @@ class Relay(NamedTuple):
 
 
 class Wiring:
+    """Adds signals to the hooks of actors, so that every hazard is respected."""
+
     def __init__(self, context: LoweringContext) -> None:
         self.draft = context.draft
         self.relays: list[Relay] = []
         self._joined: set[tuple[Actor, Actor, int, int, int]] = set()
 
     def connect_buffers(self, actors: list[Actor]) -> None:
+        """Orders the actors that share a buffer, and records the space that it takes."""
         users: dict[tuple[TileBuffer, int], Users] = {}
         for actor in actors:
             for use in actor.uses:
@@ -52,7 +55,10 @@ class Wiring:
                 here[statements[-1]][0].at(depth).frees.append(Occupy(memory, -buffer.slot_bits))
 
     def connect_lanes(self, plan: Plan, threads: Threads) -> None:
-        """Sequential bindings hold between an instance and those above and beneath it."""
+        """Orders the actors of different lanes that sequential bindings join.
+
+        A binding holds between an instance and those above and beneath it, not among siblings.
+        """
         working = [stmt for stmt in plan.statements if stmt.entry < 0]
         lanes = {
             (a.lane, b.lane)
@@ -103,7 +109,11 @@ class Wiring:
 def _matched(
     hazard: Hazard, givers: list[Actor], waiters: list[Actor]
 ) -> list[tuple[list[Actor], list[Actor]]]:
-    """Where two transfers cut a tensor into the same tiles, only those of one tile are joined."""
+    """The sets of givers and waiters that a hazard joins.
+
+    As a rule every waiter waits for every giver. Where two transfers cut a tensor into the same
+    tiles, a waiter waits only for the givers of its own tile.
+    """
     a, b = hazard.giver, hazard.waiter
     if len(givers) > 1 and hazard.by_tile and min(a.entry, b.entry) >= 0 and _cut(a) == _cut(b):
         tiles: dict[tuple[int, ...], tuple[list[Actor], list[Actor]]] = {}
@@ -116,6 +126,7 @@ def _matched(
 
 
 def _cut(stmt: Statement) -> object:
+    """A value that is equal for two transfers if they cut their tensor into the same tiles."""
     dims, strides = stmt.writes.dims, stmt.layout.strides
     moving = [loop for loop in stmt.loops if loop in strides and loop.dim in dims]
     loops = [(dims.index(loop.dim), loop.count, strides[loop]) for loop in moving]

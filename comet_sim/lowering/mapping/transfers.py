@@ -20,6 +20,7 @@ from comet_sim.spec.mapping import Collective
 
 
 def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
+    """The actors of a fill, drain or readback: one for each tile that moves at a time."""
     machine, (source,), target = context.machine, stmt.reads, stmt.writes
     name = f"{target.tensor} {source.level}->{target.level}"
     label = Label(name, stmt.kind, target.tensor, stmt.node.number, context.group)
@@ -52,9 +53,10 @@ def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
 
 
 def _joining(context: LoweringContext, drain: Statement, child: Position, work: Transfer) -> Body:
-    """A child fetches the running sum and joins its own part to it, before `work` drains that.
+    """The instructions with which a child combines its part with the parent's running sum.
 
-    This gives the time and the energy. The values are joined by the moves of the drain.
+    The child fetches the sum and adds its part, before `work` drains the result. These instructions
+    only account for time and energy: the drain's own moves combine the values.
     """
     fresh = fresh_loops(drain, child)
     if fresh == ():
@@ -79,6 +81,7 @@ def _joining(context: LoweringContext, drain: Statement, child: Position, work: 
 
 
 def collective_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
+    """The actors of a collective: one for each participant of each group."""
     machine, node, buffer = context.machine, stmt.node, stmt.writes
     assert isinstance(node, Collective)
     label = Label(

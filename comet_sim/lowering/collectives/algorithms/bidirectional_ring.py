@@ -9,27 +9,27 @@ from comet_sim.lowering.collectives.algorithms.ring import (
     relay,
     relaying,
 )
-from comet_sim.lowering.collectives.schedule import Send, Team, with_mirrors
+from comet_sim.lowering.collectives.schedule import Communicator, Send, with_mirrors
 
 
 def _half_way(_: int, count: int) -> tuple[int, int]:
     return count // 2, (count - 1) // 2
 
 
-def _allgather(team: Team) -> Iterator[Send]:
-    count = len(team.ranks)
+def _allgather(comm: Communicator) -> Iterator[Send]:
+    count = len(comm.ranks)
     if count == 2:
         # Both ways lead over the same link.
-        yield from relaying(_half_way)["allgather"](team)
+        yield from relaying(_half_way)["allgather"](comm)
         return
     hops = (count - 1) // 2
     for way in (1, -1):
-        yield from circulate(team, way, hops)
+        yield from circulate(comm, way, hops)
     if count % 2 == 0:
         # The participant opposite gets half from each side, to load both directions alike.
-        for origin in origins(team):
-            for way, half in zip((1, -1), team.shares[origin].split(2), strict=True):
-                yield from relay(team, origin + way * hops, way, 1, half, hops)
+        for origin in origins(comm):
+            for way, half in zip((1, -1), comm.shares[origin].split(2), strict=True):
+                yield from relay(comm, origin + way * hops, way, 1, half, hops)
 
 
 ALGORITHM = with_mirrors(

@@ -3,44 +3,51 @@
 from collections.abc import Callable, Iterator
 from itertools import permutations, product
 
-from comet_sim.lowering.collectives.schedule import ElementSet, Send, Team, joined, with_mirrors
+from comet_sim.lowering.collectives.schedule import (
+    Communicator,
+    ElementSet,
+    Send,
+    joined,
+    with_mirrors,
+)
 
 # An outline has each participant send to this many others.
 _SAMPLES = 12
-# A sample can load its busiest link more than the whole does, so it counts for this much only.
+# The discount on an outline's load. An outline must not overestimate, and a sample of the sends can
+# be less evenly spread over the links than all of them.
 _SAMPLE_TRUST = 0.7
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def _broadcast(team: Team) -> Iterator[Send]:
-    whole = joined(team.shares)
-    return (team.send(0, 0, target, whole) for target in range(1, len(team.ranks)))
+def _broadcast(comm: Communicator) -> Iterator[Send]:
+    whole = joined(comm.shares)
+    return (comm.send(0, 0, target, whole) for target in range(1, len(comm.ranks)))
 
 
-def _scatter(team: Team) -> Iterator[Send]:
-    return (team.send(0, 0, target, team.shares[target]) for target in range(1, len(team.ranks)))
+def _scatter(comm: Communicator) -> Iterator[Send]:
+    return (comm.send(0, 0, target, comm.shares[target]) for target in range(1, len(comm.ranks)))
 
 
-def _between_all(team: Team, block: Callable[[int, int], ElementSet]) -> Iterator[Send]:
-    count = len(team.ranks)
-    if team.detail != "outline" or count <= 2 * _SAMPLES:
+def _between_all(comm: Communicator, block: Callable[[int, int], ElementSet]) -> Iterator[Send]:
+    count = len(comm.ranks)
+    if comm.detail != "outline" or count <= 2 * _SAMPLES:
         for source, target in permutations(range(count), 2):
-            yield team.send(0, source, target, block(source, target))
+            yield comm.send(0, source, target, block(source, target))
         return
     # Multiples of the golden ratio spread evenly, and fall into step with no grid.
     offsets = sorted({1 + int(k * _GOLDEN_RATIO % 1 * (count - 1)) for k in range(_SAMPLES)})
     weight = _SAMPLE_TRUST * (count - 1) / len(offsets)
     for source, offset in product(range(count), offsets):
         target = (source + offset) % count
-        yield team.send(0, source, target, block(source, target))._replace(weight=weight)
+        yield comm.send(0, source, target, block(source, target))._replace(weight=weight)
 
 
-def _allgather(team: Team) -> Iterator[Send]:
-    return _between_all(team, lambda source, _: team.shares[source])
+def _allgather(comm: Communicator) -> Iterator[Send]:
+    return _between_all(comm, lambda source, _: comm.shares[source])
 
 
-def _alltoall(team: Team) -> Iterator[Send]:
-    return _between_all(team, lambda source, target: team.pairs[source][target])
+def _alltoall(comm: Communicator) -> Iterator[Send]:
+    return _between_all(comm, lambda source, target: comm.pairs[source][target])
 
 
 ALGORITHM = with_mirrors(

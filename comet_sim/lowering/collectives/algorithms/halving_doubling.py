@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from comet_sim.lowering.collectives.algorithms import recursive_doubling, tree
-from comet_sim.lowering.collectives.schedule import Algorithm, Send, Team, then
+from comet_sim.lowering.collectives.schedule import Algorithm, Communicator, Send, then
 
 _halve = recursive_doubling.ALGORITHM["reducescatter"]
 _double = recursive_doubling.ALGORITHM["allgather"]
 
 
-def _allreduce(team: Team) -> Iterator[Send]:
-    count = len(team.ranks)
+def _allreduce(comm: Communicator) -> Iterator[Send]:
+    count = len(comm.ranks)
     if count & (count - 1) == 0:
         # Dealing the shares in bit-reversed order makes every half contiguous.
         order = sorted(range(count), key=lambda place: f"{place:032b}"[::-1])
-        team = team._replace(shares=[team.shares[place] for place in order])
-    return then(_halve, _double)(team)
+        comm = comm._replace(shares=[comm.shares[place] for place in order])
+    return then(_halve, _double)(comm)
 
 
 ALGORITHM: Algorithm = {

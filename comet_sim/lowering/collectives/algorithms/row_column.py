@@ -6,7 +6,10 @@ from comet_sim.lowering.collectives.schedule import Algorithm, Placement
 
 
 def ring_for(placement: Placement) -> Algorithm:
-    """Without wrap-around links, a ring needs the other direction to close."""
+    """The ring to use: both ways on a torus, one way on a mesh.
+
+    On a mesh, the hop that closes the ring already takes the links of the other direction.
+    """
     return bidirectional_ring.ALGORITHM if placement.wraps else ring.ALGORITHM
 
 

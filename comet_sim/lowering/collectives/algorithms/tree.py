@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from comet_sim.lowering.collectives.schedule import Send, Team, backward, joined, then, with_mirrors
+from comet_sim.lowering.collectives.schedule import (
+    Communicator,
+    Send,
+    backward,
+    joined,
+    then,
+    with_mirrors,
+)
 
 
 def _edges(count: int) -> Iterator[tuple[int, int]]:
@@ -10,16 +17,16 @@ def _edges(count: int) -> Iterator[tuple[int, int]]:
     return ((child, child & -child) for child in range(1, count))
 
 
-def _broadcast(team: Team) -> Iterator[Send]:
-    whole = joined(team.shares)
-    for child, distance in _edges(len(team.ranks)):
-        yield team.send(-distance, child - distance, child, whole)
+def _broadcast(comm: Communicator) -> Iterator[Send]:
+    whole = joined(comm.shares)
+    for child, distance in _edges(len(comm.ranks)):
+        yield comm.send(-distance, child - distance, child, whole)
 
 
-def _scatter(team: Team) -> Iterator[Send]:
-    for child, distance in _edges(len(team.ranks)):
-        subtree = joined(team.shares[child : child + distance])
-        yield team.send(-distance, child - distance, child, subtree)
+def _scatter(comm: Communicator) -> Iterator[Send]:
+    for child, distance in _edges(len(comm.ranks)):
+        subtree = joined(comm.shares[child : child + distance])
+        yield comm.send(-distance, child - distance, child, subtree)
 
 
 _reduction = backward(_broadcast, reduces=True)

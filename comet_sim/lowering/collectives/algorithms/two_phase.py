@@ -10,11 +10,11 @@ from typing import NamedTuple
 from comet_sim.lowering.collectives.schedule import (
     MIRRORS,
     Algorithm,
+    Communicator,
     ElementSet,
     Placement,
     Scheme,
     Send,
-    Team,
     backward,
     in_turn,
     joined,
@@ -23,7 +23,9 @@ from comet_sim.lowering.collectives.schedule import (
 
 
 class RankGrid(NamedTuple):
-    # Ranks, which are also places in the whole team.
+    """Participants in rows, with the algorithm within a row and the one across rows."""
+
+    # Ranks, which are also places in the whole communicator.
     rows: Sequence[Sequence[int]]
     within: Algorithm
     across: Algorithm
@@ -31,7 +33,10 @@ class RankGrid(NamedTuple):
 
 def two_phase(table_of: Callable[[Placement], RankGrid]) -> Algorithm:
     def undoing(placement: Placement) -> RankGrid:
-        """The table whose mirror image collects as the two algorithms themselves do."""
+        """The grid with both algorithms reversed, for `with_mirrors` to reverse again.
+
+        A reduction over the grid then uses each algorithm's own reduction.
+        """
         table = table_of(placement)
         within, across = (
             {kind: backward(algorithm[mirror], reduces=False) for kind, mirror in MIRRORS.items()}
@@ -44,36 +49,38 @@ def two_phase(table_of: Callable[[Placement], RankGrid]) -> Algorithm:
 
 def _schemes(table_of: Callable[[Placement], RankGrid]) -> dict[str, Scheme]:
     return {
-        "broadcast": lambda team: _broadcast(team, table_of(team.placement)),
-        "scatter": lambda team: _scatter(team, table_of(team.placement)),
-        "allgather": lambda team: _allgather(team, table_of(team.placement)),
-        "alltoall": lambda team: _alltoall(team, table_of(team.placement)),
+        "broadcast": lambda comm: _broadcast(comm, table_of(comm.placement)),
+        "scatter": lambda comm: _scatter(comm, table_of(comm.placement)),
+        "allgather": lambda comm: _allgather(comm, table_of(comm.placement)),
+        "alltoall": lambda comm: _alltoall(comm, table_of(comm.placement)),
     }
 
 
-def _broadcast(team: Team, table: RankGrid) -> Iterator[Send]:
-    whole = [joined(team.shares)]
+def _broadcast(comm: Communicator, table: RankGrid) -> Iterator[Send]:
+    whole = [joined(comm.shares)]
     return in_turn(
-        table.across["broadcast"](Team([row[0] for row in table.rows], whole)),
-        chain.from_iterable(table.within["broadcast"](Team(row, whole)) for row in table.rows),
+        table.across["broadcast"](Communicator([row[0] for row in table.rows], whole)),
+        chain.from_iterable(
+            table.within["broadcast"](Communicator(row, whole)) for row in table.rows
+        ),
     )
 
 
-def _scatter(team: Team, table: RankGrid) -> Iterator[Send]:
-    rows = [team.part(row, [team.shares[rank] for rank in row]) for row in table.rows]
-    leaders = team.part([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
+def _scatter(comm: Communicator, table: RankGrid) -> Iterator[Send]:
+    rows = [comm.part(row, [comm.shares[rank] for rank in row]) for row in table.rows]
+    leaders = comm.part([row.ranks[0] for row in rows], [joined(row.shares) for row in rows])
     return in_turn(
         table.across["scatter"](leaders), chain.from_iterable(map(table.within["scatter"], rows))
     )
 
 
-def _allgather(team: Team, table: RankGrid) -> Iterator[Send]:
-    """Across first, while the blocks are small."""
-    held = list(team.shares)
+def _allgather(comm: Communicator, table: RankGrid) -> Iterator[Send]:
+    """An allgather across the rows first, while the blocks are small, and then within them."""
+    held = list(comm.shares)
     across: list[Iterator[Send]] = []
     for column in zip(*table.rows, strict=False):
-        shares = [team.shares[rank] for rank in column]
-        across.append(table.across["allgather"](team.part(column, shares)))
+        shares = [comm.shares[rank] for rank in column]
+        across.append(table.across["allgather"](comm.part(column, shares)))
         together = joined(shares)
         for rank in column:
             held[rank] = together
@@ -83,26 +90,26 @@ def _allgather(team: Team, table: RankGrid) -> Iterator[Send]:
     for row, other in product(table.rows, repeat=2):
         for place in range(width, len(row) if other is not row else 0):
             source, target = row[place], other[place % len(other)]
-            strays.append(team.send(0, source, target, team.shares[source]))
-            held[target] = joined((held[target], team.shares[source]))
-    within = (team.part(row, [held[rank] for rank in row]) for row in table.rows)
+            strays.append(comm.send(0, source, target, comm.shares[source]))
+            held[target] = joined((held[target], comm.shares[source]))
+    within = (comm.part(row, [held[rank] for rank in row]) for row in table.rows)
     return in_turn(
         strays, chain(*across), chain.from_iterable(map(table.within["allgather"], within))
     )
 
 
-def _alltoall(team: Team, table: RankGrid) -> Iterator[Send]:
+def _alltoall(comm: Communicator, table: RankGrid) -> Iterator[Send]:
     """A block moves along its row to its target's column, and then straight to its target."""
     columns = {rank: place for row in table.rows for place, rank in enumerate(row)}
     for row in table.rows:
         along: dict[tuple[int, int], list[ElementSet]] = {}
         for target, column in columns.items():
             corner = row[column % len(row)]
-            blocks = [team.pairs[source][target] for source in row]
+            blocks = [comm.pairs[source][target] for source in row]
             for source, block in zip(row, blocks, strict=True):
                 along.setdefault((source, corner), []).append(block)
             if target not in row:
-                yield team.send(1, corner, target, joined(blocks))
+                yield comm.send(1, corner, target, joined(blocks))
         for (source, corner), blocks in along.items():
             if source != corner:
-                yield team.send(0, source, corner, joined(blocks))
+                yield comm.send(0, source, corner, joined(blocks))
