@@ -9,9 +9,13 @@ import comet_sim
 from benchmarks.common import reference
 
 
-def main():
+def recorded_cases():
     lines = (reference("flit-level") / "cases.jsonl").read_text().splitlines()
-    cases = [json.loads(line) for line in lines]
+    return [json.loads(line) for line in lines]
+
+
+def main():
+    cases = recorded_cases()
     jobs = [comet_sim.load({"scenario": case["scenario"]}) for case in cases]
     comet_sim.simulate(jobs[0])  # Imports are no part of the time.
     start = time.process_time()
