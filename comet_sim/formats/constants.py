@@ -20,7 +20,7 @@ class Constants:
         self._integers: dict[str, int] = {}
 
     def name(self, token: str) -> str | None:
-        """The constant that `token` names, as it was spelt where it was defined."""
+        """The defined spelling of the constant that `token` names, if any. Marks it as used."""
         alike = [token] if token in self.values else self._folded.get(token.casefold(), [])
         if len(alike) != 1:
             return None
@@ -36,6 +36,7 @@ class Constants:
         return {name: value.scalar() for name, value in self.values.items()}
 
     def hint(self, unused: str) -> str:
+        """The end of a warning about an unused constant: the used one that it may be a typo for."""
         close = nearest(unused, self.used)
         return f"; the nearest one in use is {close}" if close else ""
 

@@ -10,16 +10,18 @@ from comet_sim.spec.problem import Problem
 
 # The `target` that stands for the leaves, whatever their memories are called.
 CORE = "Core"
-# Upstream's own files name this dimension, which none of its problems has.
+# COMET's example files name this dimension, though none of their problems has it.
 _UNUSED_UPSTREAM = "ND"
 _FACTOR = re.compile(r"(\w+)\s*=\s*([^\s,]+)[\s,]*")
 
 
 class Constraint(NamedTuple):
+    """One factor of one tile, pinned to a value."""
+
     target: str
     # "temporal" or "spatial".
     type: str
-    # Which factor string: mesh X or Y on a spatial tile.
+    # The index of the factor string: on a spatial tile, 0 for mesh X and 1 for mesh Y.
     axis: int
     dim: str
     factor: int
@@ -32,7 +34,7 @@ class Constraint(NamedTuple):
 def read_constraints(
     value: Value, hardware: Hardware, problem: Problem, warnings: list[str]
 ) -> tuple[Constraint, ...]:
-    """`value` is the list under `mapping_constraints`."""
+    """The constraints in `value`, the list under `mapping_constraints`."""
     targets = [name for name, level in hardware.levels.items() if not level.is_compute]
     found: dict[tuple[str, str, int, str], Constraint] = {}
     for item in value.items():

@@ -22,14 +22,14 @@ from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryTy
 from comet_sim.spec.network import Kind, Link, Plane, Topology
 
 CHIP_TOPOLOGIES: tuple[Kind, ...] = ("line", "ring", "mesh", "torus", "switch")
-# The two levels of the hardware that a scenario's network makes.
+# The names of the two levels in the hardware that is built from a scenario's own network.
 MEMORY, NODE = "memory", "node"
-# Between chips whose file says nothing: Wormhole's Ethernet, with one link to each neighbour.
+# The default link between chips: Wormhole's Ethernet, with one link to each neighbour.
 _CHIP_LINK_GB_PER_S, _CHIP_HOP_NS = 12.5, 711
 
 
 def read_connection_keys(table: Table, connection: Connection, warnings: list[str]) -> Connection:
-    """Adds the wiring, from the attributes of a memory level."""
+    """`connection`, with the topology and latencies in a memory level's attributes."""
     topology = read_wiring(table, numbered(connection.fanout))
     shape = read_grid(table["shape"]) if "shape" in table else None
     topology = replace(topology, shape=shape, planes=read_planes(table, topology.kind))
@@ -108,7 +108,7 @@ def with_top_keys(hardware: Hardware, top: Table) -> Hardware:
 
 
 def _with_chip_network(value: Value, hardware: Hardware, warnings: list[str]) -> Hardware:
-    """The top-level key `Chips`."""
+    """`hardware`, with the network between chips that the top-level key `Chips` describes."""
     with value.table(warnings) as table:
         shape = table.get("shape")
         count = prod(read_shape(shape)) if shape else 1
@@ -172,6 +172,7 @@ def _wired(topology: Topology, count: int, channels: Sequence[tuple[int, int]]) 
 
 
 def _shaped(hardware: Hardware, value: Value | None, kind: Kind | None) -> Hardware:
+    """`hardware`, with its chips in the shape `value` and the topology `kind`, where given."""
     network = hardware.chip_network
     assert network is not None
     topology = network.topology
@@ -221,7 +222,7 @@ def hardware_for_network(value: Value, warnings: list[str]) -> Hardware:
 
 
 def _memory(name: str, rate: float, ports: int) -> MemoryType:
-    """One of no size: a scenario moves bytes and keeps none."""
+    """A memory without a capacity, since a scenario moves bytes and stores none."""
     return MemoryType(name, 1, 0, ports, rate, rate, rate, rate, rate, rate)
 
 
@@ -243,7 +244,7 @@ def _nodes(table: Table) -> tuple[tuple[int, int], tuple[str, ...]]:
             spelt.setdefault(name.casefold(), name)
         names = tuple(spelt.values())
         digits = [int(name) for name in names if name.isdecimal() and len(name) < 5]
-        # Beside numbered nodes, a router with a name is a switch.
+        # If some ends are numbers, those are the nodes, and the named ends are switches.
         names = numbered(max(digits) + 1) if digits else names
     shape = read_grid(table["shape"]) if "shape" in table else (len(names), 1)
     if prod(shape) != len(names):

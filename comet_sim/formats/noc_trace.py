@@ -39,7 +39,7 @@ def read_noc_trace(path: str | os.PathLike[str], hardware: Hardware) -> NocTrace
     for event in events:
         if event.timestamp - origin > MAX_CYCLES:
             raise event.error(f"comes more than {MAX_CYCLES:.0e} cycles after the first")
-        # The profiler's notes of its own work belong to no processor.
+        # Events with an empty `proc` record the profiler's own work, and are skipped.
         if name := event.text("proc"):
             key = chip.core(event), name.upper()
             threads.setdefault(key, _ProcessorCalls(origin)).add(event, chip)
@@ -75,6 +75,8 @@ def _items(file: str) -> list[Any]:
 
 
 class _Event:
+    """One object of the trace's array, with getters whose errors give its number."""
+
     def __init__(self, item: object, number: int, file: str) -> None:
         self.number = number
         self.file = file
@@ -100,7 +102,7 @@ class _Event:
 
 
 class _Chip:
-    """What stands at each router of the network beneath the root."""
+    """The core or memory port at each router of the network beneath the root memory."""
 
     def __init__(self, hardware: Hardware, place: Place) -> None:
         self.name = hardware.name
@@ -166,6 +168,8 @@ class _Chip:
 
 @dataclass
 class _ProcessorCalls:
+    """The NoC calls of one processor, gathered from its events in file order."""
+
     # The timestamp of the latest event.
     now: int
     calls: list[Call] = field(default_factory=list)

@@ -15,7 +15,7 @@ def memory_levels(hardware: Hardware) -> list[str]:
 
 
 def usual_level(hardware: Hardware) -> str:
-    """The nodes of the outermost network: the chips, or else the clusters, or else the cores."""
+    """The level that bare node numbers refer to: the chips, else the clusters, else the cores."""
     levels = [name for name in memory_levels(hardware) if hardware.instances(name) > 1]
 
     def rank(name: str) -> tuple[int, bool]:
@@ -26,6 +26,8 @@ def usual_level(hardware: Hardware) -> str:
 
 
 class Nodes:
+    """Resolves a scenario's names for nodes into instances of memory levels."""
+
     def __init__(self, hardware: Hardware, level: Value | None = None) -> None:
         """Bare numbers count the instances of `level`."""
         self.hardware = hardware

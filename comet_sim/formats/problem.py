@@ -149,7 +149,10 @@ def _causal(table: Table, dims: Collection[str]) -> Causal:
 
 
 def _check_tensors(operations: Iterable[Operation], sizes: Mapping[str, int]) -> None:
-    """A tensor has one maker, and one shape, though operations may name its ranks differently."""
+    """Checks that each tensor has at most one producer, and one shape in all operations.
+
+    Operations may use different dimensions for the same axis, as long as their sizes agree.
+    """
     makers: dict[str, str] = {}
     shapes: dict[str, tuple[list[int], str]] = {}
     for operation in operations:

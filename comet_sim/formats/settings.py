@@ -21,7 +21,7 @@ def is_figure(name: str) -> bool:
 
 
 def apply_setting(top: Value, name: str, setting: Setting, warnings: list[str]) -> Value:
-    """`top` holds the top-level keys of the input."""
+    """A copy of `top`, the input's top-level keys, with one dotted setting written in."""
     head, *path = (part.strip() for part in name.split("."))
     if setting.content is None:
         raise setting.error(f"{name} needs a value", "Give one, or leave the setting out.")
@@ -69,7 +69,8 @@ def _is_of_network(
     if level == next(_levels(top.items("Hierarchy")))[0]:
         return False
     if key.lower() != "bw":
-        # A slip for one of the type's keys goes to the type, whose error then suggests that key.
+        # A misspelling of one of the type's keys is passed to the type, whose error then suggests
+        # the right key.
         return nearest(key, attribute_keys(section == "ComputeTiles"), cutoff=0.8) is None
     if "bw" not in declared(top, section)[kind].table([]).table("attributes"):
         return True
@@ -79,7 +80,11 @@ def _is_of_network(
 
 
 def _of_type(path: list[str], setting: Setting) -> Callable[[Value], Value]:
-    """A memory's `bw` hides its six bandwidths, so setting either must take the other away."""
+    """A function that writes a setting into the attributes of a memory or unit type.
+
+    A memory's `bw` overrides its six separate bandwidths. So setting `bw` removes them, and setting
+    one of them first expands `bw` into all six.
+    """
 
     def change(attributes: Value) -> Value:
         key, whole = path[0].lower(), attributes.table([]).get("bw")
@@ -111,6 +116,7 @@ def _listed(value: Value) -> Value:
 
 
 def _put(value: Value, path: list[str], setting: Setting) -> Value:
+    """A copy of `value` with `setting` at `path`, creating any maps that are missing on the way."""
     if not path:
         return Setting(setting.content, setting.place, value.name)
     if value.is_list and _index(value, path[0]) is None:
@@ -118,7 +124,7 @@ def _put(value: Value, path: list[str], setting: Setting) -> Value:
     if isinstance(value.content, str):
         raise setting.error(f"{value.name} is a single value", "End the name there.")
     changed = _edit(value, path[0], lambda inner: _put(inner, path[1:], setting), setting)
-    # A map that the setting made is as much in error as the setting, if nothing reads it.
+    # A map created for the setting counts as set too, so it is an error if nothing reads it.
     return Setting(*changed) if isinstance(value, Setting) else changed
 
 

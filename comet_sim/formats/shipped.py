@@ -15,7 +15,7 @@ _SUFFIXES = (".yaml", ".mlir", ".pto")
 
 
 def folder(name: Folder) -> Path:
-    """A wheel holds the folders inside the package, and a checkout beside it."""
+    """The path of a shipped folder: inside the package in a wheel, beside it in a checkout."""
     return _PACKAGE / name if (_PACKAGE / name).is_dir() else _PACKAGE.parent / name
 
 

@@ -1,4 +1,4 @@
-"""The `sweep` key: design points, workloads and values, all of which are crossed."""
+"""The `sweep` key: designs, workloads and values, which are run in every combination."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from comet_sim.errors import InputError, Place
 from comet_sim.formats.values import Value, brief
 
-# Names that choose an input, where any other is a constant or a figure of the hardware.
+# The names that select an input. Any other name is a constant or a figure of the hardware.
 CHOICES = ("arch", "workload", "chips", "topology")
 
 Label = str | int | float
@@ -21,7 +21,7 @@ class Option(NamedTuple):
     place: Place
 
 
-# By the name of the column.
+# The options of each axis, by the name of its column in the results.
 Axes = dict[str, list[Option]]
 
 
@@ -46,7 +46,7 @@ def read_sweep(value: Value, warnings: list[str]) -> Axes:
 
 
 def _named(value: Value) -> list[tuple[str, Value]]:
-    """From a map by name, or from a list of names or of maps with a `name`."""
+    """The (name, item) pairs of a map, of a list of names, or of a list of maps with a `name`."""
     if value.is_map:
         return value.entries()
     return [
@@ -56,14 +56,17 @@ def _named(value: Value) -> list[tuple[str, Value]]:
 
 
 def _listed(value: Value) -> list[Value]:
-    """A list, or one text with commas."""
+    """The items of a list, or of a text separated by commas."""
     if isinstance(value.content, str):
         return [value.holding(word) for word in value.content.split(",") if word.strip()]
     return list(value.items())
 
 
 def _point(name: str, value: Value, chooses: str, warnings: list[str]) -> Option:
-    """A bare word is a shipped name or a path, and so is a name with nothing after it."""
+    """One design or workload.
+
+    A bare word is a shipped name or a path. A key without a value stands for its own name.
+    """
     if not value.is_map:
         given = value if value.content else value.holding(name)
         return Option(name, {chooses: _source(given)}, value.place)
@@ -87,7 +90,7 @@ def _value(name: str, value: Value) -> Option:
 
 
 def _source(value: Value) -> Any:
-    """A path is looked for beside the file that names it."""
+    """The value of one of `CHOICES`. A path is looked for beside the file that names it."""
     if value.is_map:
         return value.plain()
     if value.is_list:

@@ -32,7 +32,7 @@ def brief(text: str) -> str:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The known word that `word` is most likely a slip for."""
+    """The known word that `word` is most likely a misspelling of."""
     folded = {name.casefold(): name for name in sorted(known)}
     close = difflib.get_close_matches(word[:100].casefold(), folded, n=1, cutoff=cutoff)
     return folded[close[0]] if close else None
@@ -56,7 +56,10 @@ def match(word: str, known: Collection[Word]) -> Word | None:
 
 @contextmanager
 def explained_by(warnings: Iterable[str]) -> Iterator[None]:
-    """Notes the ignored keys and constants on an error: a slip in one is often its real cause."""
+    """Adds the warnings of unknown keys and unused constants to any input error as notes.
+
+    A misspelt key or constant is often the real cause of the error.
+    """
     try:
         yield
     except InputError as error:
@@ -86,7 +89,7 @@ class Value(NamedTuple):
         return self.error(f"{self.name} must be {wanted}, but is {found}", remedy)
 
     def holding(self, content: Content) -> Value:
-        """Other content at the same place, such as one word of this value."""
+        """A value with other content but the same place and name, such as one word of this one."""
         return Value(content, self.place, self.name)
 
     def called(self, name: str) -> Value:
@@ -259,7 +262,7 @@ class Table:
         self._known.update(keys)
 
     def without_effect(self, *keys: str) -> None:
-        """Accept keys that COMET's files hold and no model reads, unless they are being set."""
+        """Accepts keys that COMET's files hold and no model reads. Refuses them from `--set`."""
         for key in keys:
             if isinstance(found := self.get(key), Setting):
                 raise found.error(f"{key} has no effect here", "Set another figure.")
@@ -319,6 +322,10 @@ class Table:
         return self.nested(key, self.get(key) or Value(None, self.place, key))
 
     def nested(self, key: str, value: Value) -> Table:
-        """`value` stands under `key`. A key of its own that is found here gets that as its hint."""
+        """The table of `value`, which stands under `key`.
+
+        It is remembered, so that if one of its keys turns up in this table, the warning can say
+        where the key belongs.
+        """
         self._inner[key] = Table(value, self.warnings)
         return self._inner[key]

@@ -1,4 +1,4 @@
-"""The keys that say how a network is wired, wherever they stand."""
+"""The keys that describe a network's wiring, in hardware files and scenarios alike."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ Finder = Callable[[Value], int]
 
 
 def read_shape(value: Value) -> tuple[int, ...]:
-    """`[4, 2]`, `4x2` or `8`."""
+    """The extents written as `[4, 2]`, `4x2` or `8`."""
     parts = value.items()
     if not value.is_list:
         parts = tuple(map(value.holding, value.text().lower().replace(",", "x").split("x")))
@@ -106,7 +106,7 @@ def _way(table: Table, kind: Kind) -> tuple[Routing, Direction]:
 
 
 def read_links(table: Table, key: str, find: Finder) -> Iterator[Link]:
-    """Both directions of each, unless it is `one_way`."""
+    """The directed links listed under `key`: two for each item, unless it is `one_way`."""
     for item in table.items(key):
         with item.table(table.warnings) as link:
             source, target = find(link["src"]), find(link["dst"])

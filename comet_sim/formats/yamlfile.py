@@ -171,7 +171,7 @@ class _Composer:
         return self.stack[0].items
 
     def _slot(self, event: Any) -> tuple[Place, str]:
-        """The place and name of the next value: those of its key, where it has one."""
+        """The place and name of the next value, taken from its key if it is in a map."""
         top = self.stack[-1]
         if top.is_map and len(top.items) % 2:
             return top.items[-1].place, top.items[-1].key()

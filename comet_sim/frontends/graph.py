@@ -40,18 +40,22 @@ class Value(NamedTuple):
 
 
 class TensorAccess(NamedTuple):
+    """A value as one step reads or writes it."""
+
     value: Value
     # The loop that runs along each axis; None on an axis of one element.
     loops: tuple[int | None, ...] = ()
 
 
 class GraphStep(NamedTuple):
+    """One loop nest, or one rearrangement of elements, within an operation."""
+
     kind: StepKind
     output: TensorAccess
     inputs: tuple[TensorAccess, ...]
     # The extent of each loop.
     sizes: tuple[int, ...] = ()
-    # As an operation's `computes`, with {0}, {1}, ... for the inputs.
+    # The arithmetic, in the syntax of an operation's `computes`, with {0}, {1}, ... for the inputs.
     formula: str = ""
 
     @property
@@ -60,7 +64,10 @@ class GraphStep(NamedTuple):
 
 
 class OpCounts(NamedTuple):
-    """Of an operation lowered to loop nests: totals, then the sums over one pass of each body."""
+    """The arithmetic and memory operations in an operation's lowering to loop nests.
+
+    The first two are totals. The `in_kernel` pair counts one iteration of each nest's body.
+    """
 
     arithmetic: int = 0
     memory: int = 0
@@ -78,9 +85,10 @@ class GraphNode:
     steps: tuple[GraphStep, ...]
     counts: OpCounts
     place: Place
-    # Where its attribute dictionary is in the file's text; empty, where one may go.
+    # The start and end of its attribute dictionary in the file's text. If it has none, both are the
+    # offset at which one can be inserted.
     dictionary: tuple[int, int]
-    # Why it cannot be simulated: it is invalid, or else not `understood`.
+    # The reason why it cannot be simulated, if any: it is invalid, or it is not `understood`.
     fault: InputError | None = None
     understood: bool = True
 
@@ -105,7 +113,7 @@ class Graph:
 
     @property
     def how_to_size(self) -> str:
-        """The remedy for `unsized`."""
+        """A sentence that tells the user how to supply the extents in `unsized`."""
         flags = " ".join(f"--set {name}=N" for name in self.unsized[:8])
         batch = any(name.endswith("_dim0") for name in self.unsized)
         return f"Give {flags}." + " --set batch=N gives the first axis of every argument." * batch

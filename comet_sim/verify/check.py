@@ -27,7 +27,7 @@ from comet_sim.verify.untiled import Subject, seeded, subject_of
 from comet_sim.verify.values import Array, Block
 from comet_sim.views.readable import plain
 
-# Each about ten seconds' work, or 1 GB.
+# Each limit is about ten seconds of work, or 1 GB of memory.
 WHOLE_LIMIT = Size(tasks=150_000, elements=20_000_000, products=10_000_000_000)
 SAMPLE_LIMIT = WHOLE_LIMIT._replace(tasks=1_500_000)
 
@@ -79,7 +79,7 @@ def verify(job: Job, *, seed: int = 0) -> Verdict:
 
 
 def quick_verdict(job: Job) -> Verdict:
-    """For a search, which has many mappings to check: it turns to a sample much sooner."""
+    """`verify` with much lower limits on size, for a search that has many mappings to check."""
     small = Size(tasks=2_000, elements=500_000, products=100_000_000)
     return _verdict(job, 0, small, WHOLE_LIMIT._replace(tasks=60_000))
 
@@ -161,7 +161,10 @@ def _compare(
 
 
 def _nearest(copies: list[Block], expected: Array) -> tuple[Block, Array]:
-    """Each element from the chip that has it best: an output may be left spread over chips."""
+    """The most accurate copy of each element among the chips, and its error.
+
+    An output may be left spread over chips, so no single copy need be complete.
+    """
     best, least = Block.empty(expected.shape), np.full(expected.shape, np.inf)
     scale = typical(expected)
     for copy in copies:
@@ -174,7 +177,10 @@ def _nearest(copies: list[Block], expected: Array) -> tuple[Block, Array]:
 
 
 def _undefined(subject: Subject, tensor: str, expected: Array) -> tuple[str, ...]:
-    """NaN equals NaN whatever the mapping does, so it must not pass unremarked."""
+    """A warning if some expected elements are not finite, or an error if none is finite.
+
+    Such elements compare equal whatever the mapping does, so they check nothing.
+    """
     count = int((~np.isfinite(expected)).sum())
     if count == expected.size:
         cause = f"{tensor} is infinite or undefined on all the data tried, even when untiled"

@@ -15,12 +15,12 @@ from comet_sim.verify.values import Array, Block
 
 TOLERANCE = 1e-7
 
-# (operation, operand)
+# A set of reads, each the name of an operation and that of its operand.
 Reads = set[tuple[str, str]]
 
 
 class Fault(NamedTuple):
-    """A wrong element, as an operation read it or, with no `reader`, as it was left."""
+    """A wrong element: as the operation `reader` read it or, without one, as the run left it."""
 
     tensor: str
     reader: str
@@ -55,7 +55,7 @@ def fault_in(
 
 
 class Witness:
-    """Watches some of one workload's reads, and keeps a fault for each tensor that has one."""
+    """Compares chosen reads with the untiled values, and keeps each tensor's first fault."""
 
     def __init__(self, subject: Subject, tensors: Mapping[str, Array], watched: Reads) -> None:
         self.subject = subject
@@ -78,23 +78,23 @@ class Witness:
             self.faults[tensor] = fault_in(block, expected, wrong, at, tensor, operation.name)
 
     def first(self, known: Fault) -> Fault:
-        """The fault nearest the inputs, among those seen and one known before."""
+        """The fault nearest the problem's inputs, among those seen here and `known`."""
         faults = {known.tensor: known} | self.faults
         made = (rule.operation.output for rule in self.subject.rules.values())
         return next(faults[name] for name in (*self.subject.inputs, *made) if name in faults)
 
 
 def total_reads(subject: Subject) -> Reads:
-    """The reads that should find what the untiled operations do."""
+    """The reads that must see the same values as in the untiled computation."""
     every = {(name, tensor) for name, rule in subject.rules.items() for tensor in rule.operands}
     return every - _stepwise_reads(subject)
 
 
 def shift_reads(subject: Subject) -> Reads:
-    """Where a maximum is applied to the row that it was taken over.
+    """The reads that apply a row's maximum to that same row, as a softmax does.
 
-    A softmax cancels any shift that its whole row shares, so the outputs cannot show a wrong one.
-    On larger numbers than these it would overflow.
+    These are checked directly. A softmax cancels any shift common to a row, so a wrong maximum
+    leaves the outputs correct on the test data, though it would overflow on larger values.
     """
     return {
         (reader, tensor)
@@ -105,7 +105,7 @@ def shift_reads(subject: Subject) -> Reads:
 
 
 def _stepwise_reads(subject: Subject) -> Reads:
-    """Where a recurrence rightly reads one step's value, and not the total."""
+    """The reads in a recurrence that are meant to see a partial value, and not the final one."""
     operations = [rule.operation for rule in subject.rules.values()]
     over = {op.carry.over for op in operations if op.carry}
     feeding, stepwise = set(subject.initial), set(subject.initial)
@@ -169,7 +169,7 @@ def likely_cause(program: Program, workload: str, subject: Subject, fault: Fault
 
 
 def _joins(program: Program, workload: str, tensor: str) -> dict[Label, str]:
-    """How each task that combines elements of the tensor does so."""
+    """The combining function, such as "add", of each task that combines elements of the tensor."""
     return {
         instruction.label: effect.combine
         for thread in program.threads

@@ -32,7 +32,8 @@ from comet_sim.verify.values import Array, Block, Indices, Parcel, Values, Value
 
 # Does one operation, given the loop indices and the tile for each (memory, store).
 Evaluator = Callable[[Evaluate, Indices, Callable[[int, int], ValueTile]], None]
-# What a thread waits for: the signals that may free it, and words for a deadlock.
+# The reason why a thread is blocked: the signals that may wake it, and a description for a
+# deadlock's message.
 _Blocked = tuple[tuple[int, ...], str]
 
 
@@ -60,7 +61,10 @@ def execute(
     evaluate: Evaluator | None = None,
     iterations: Mapping[int, Sequence[int]] | None = None,
 ) -> None:
-    """A loop in `iterations` runs only those, with its first and its last."""
+    """Runs the program on `values`.
+
+    A loop whose id is in `iterations` runs only the listed iterations, plus its first and last.
+    """
     with np.errstate(all="ignore"):
         _Run(program, values, evaluate, iterations or {}).finish()
 
@@ -90,6 +94,8 @@ def _ends(instruction: Compute | Transfer) -> tuple[tuple[int, ...], tuple[int, 
 
 
 class _Flight(NamedTuple):
+    """A transfer under way: the data to deliver, and the signals to raise when it arrives."""
+
     parcels: list[tuple[ValueTile, Parcel]]
     signals: tuple[int, ...]
 
@@ -211,7 +217,7 @@ class _Thread:
         self.indices.pop(loop.id, None)
 
     def _tile(self, memory: int, store: int) -> ValueTile:
-        """Also forgets the tiles of iterations that every thread has left behind."""
+        """The current tile of a store. Frees the oldest one once every thread has moved past it."""
         values, reached = self.run.values, self.run.reached[memory, store]
         tile = values.tile(memory, store, self.indices)
         reached[self] = values.iteration(store, self.indices)

@@ -24,8 +24,10 @@ Iterations = Mapping[int, Sequence[int]]
 
 
 class Size(NamedTuple):
+    """The amount of work in a check."""
+
     tasks: int
-    # Held at once, for the untiled side.
+    # The elements that the untiled computation holds at once.
     elements: int
     products: int
 
@@ -34,7 +36,7 @@ class Size(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """What one instance covers of one dimension: `size` from `base`, in each iteration."""
+    """The range of one dimension that one instance covers: `size` from `base`, moved by `steps`."""
 
     base: int
     size: int
@@ -56,7 +58,11 @@ def size_of(program: Program, subjects: Mapping[str, Subject], iterations: Itera
 def sampled(
     program: Program, subjects: Mapping[str, Subject]
 ) -> tuple[dict[str, Subject], Iterations]:
-    """Keeps both ends of every instance's tile, in the first and last iteration of every loop."""
+    """The subjects with fewer coordinates, and the iterations of each loop that touch those.
+
+    The sample keeps both ends of every instance's tile, in the first and last iteration of every
+    loop.
+    """
     counts = {
         found.id: found.count
         for thread in program.threads
@@ -82,7 +88,7 @@ def sampled(
 
 
 def _aliases(subject: Subject, dim: str) -> set[str]:
-    """The dimensions that must keep the same coordinates, as names of one axis of a tensor."""
+    """The dimensions that name the same tensor axis as `dim`, and so need the same sample."""
     pairs = {
         frozenset(pair)
         for rule in subject.rules.values()
@@ -121,7 +127,7 @@ def _touching(span: _Span, kept: list[int], counts: Mapping[int, int]) -> dict[i
 
 
 def _tasks(body: Body, iterations: Iterations) -> int:
-    """At most how many computations and deliveries a body makes."""
+    """An upper bound on the computations and deliveries that a body makes."""
     total = 0
     for found in body:
         if isinstance(found, Loop):

@@ -46,7 +46,10 @@ def run_tiled(
     iterations: Mapping[int, Sequence[int]] | None = None,
     watchers: Mapping[str, Watcher] | None = None,
 ) -> Outputs:
-    """`tensors` and `watchers` are by workload. Of the tensors, only the inputs are looked at."""
+    """The outputs of the program, run on the input tensors.
+
+    `tensors` and `watchers` are keyed by workload. Tensors other than inputs are ignored.
+    """
     axes, inputs = [], {}
     for index, store in enumerate(program.stores):
         subject = subjects[store.workload]

@@ -12,7 +12,8 @@ from comet_sim.spec.problem import Problem
 from comet_sim.verify.arithmetic import Coordinates, Rule, apply, rule_for
 from comet_sim.verify.values import Array
 
-# (scale, whether positive). Each is tried until no result overflows or leaves its domain.
+# The distributions of inputs to try, as (scale, all positive). They are tried in order until every
+# output is finite.
 _DRAWS = ((1, False), (1, True), (1 / 32, False), (1 / 32, True), (1 / 1024, True))
 
 
@@ -25,7 +26,7 @@ class Subject:
     rules: Mapping[str, Rule]
     # The dimensions of each tensor.
     dims: Mapping[str, tuple[str, ...]]
-    # What a carried tensor reads as before its first update.
+    # The value of each carried tensor before its first update.
     initial: Mapping[str, float]
     # The coordinates of each dimension that have values.
     kept: Coordinates
@@ -59,7 +60,7 @@ def subject_of(workload: Workload) -> Subject:
 
 
 def untiled(subject: Subject, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Every tensor. A carried one is updated in a single step."""
+    """The values of all tensors, computed without tiling. A carried one is updated in one step."""
     tensors = {name: np.full(subject.shape(name), at) for name, at in subject.initial.items()}
     tensors.update(inputs)
     with np.errstate(all="ignore"):
@@ -71,7 +72,7 @@ def untiled(subject: Subject, inputs: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def seeded(subject: Subject, seed: int) -> dict[str, Array]:
-    """Every tensor, from inputs that keep as many of the outputs finite as any do."""
+    """The values of all tensors, on the random inputs that leave the most outputs finite."""
     best: tuple[float, dict[str, Array]] = (-1, {})
     for scale, positive in _DRAWS:
         random = np.random.default_rng(seed)
@@ -89,7 +90,10 @@ def seeded(subject: Subject, seed: int) -> dict[str, Array]:
 
 
 def _unit_scale(subject: Subject, name: str, positive: bool) -> float:
-    """Keeps matrix products near 1: an exponential of large ones would hide all but the largest."""
+    """A scale for an input that keeps the matrix products which read it near 1.
+
+    After an exponential, large products would hide the errors in all but the largest element.
+    """
     scale = 1.0
     for rule in subject.rules.values():
         if rule.contraction and name in rule.operands:

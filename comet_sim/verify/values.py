@@ -30,7 +30,10 @@ JOIN: dict[str, np.ufunc] = {
 
 
 class Block(NamedTuple):
-    """Values, of which those not `filled` are NaN. Arithmetic can make NaN too."""
+    """An array of values, with a mask of those that were written.
+
+    Unwritten elements are NaN, but arithmetic can yield NaN too, hence the mask.
+    """
 
     values: Array
     filled: NDArray[np.bool_]
@@ -185,6 +188,6 @@ def _ranks(piece: Piece, box: Box, axes: Axes, indices: Indices) -> tuple[Any, N
 
 
 def _grown(old: slice, new: slice) -> slice:
-    """Doubles when it has to grow upward, so that filling tile by tile copies little."""
+    """A range covering both. It at least doubles upward, so filling by tiles copies little."""
     stop = old.stop if new.stop <= old.stop else max(new.stop, 2 * old.stop - old.start)
     return slice(min(old.start, new.start), stop)

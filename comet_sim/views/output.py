@@ -22,7 +22,10 @@ _PICTURES = (
 
 
 def write_all(report: Report, directory: Path, picture: str = "png") -> list[Path]:
-    """No file replaces an earlier one until all are written, so two runs are not mixed."""
+    """Writes the report, pictures and traces into `directory`, and returns their paths.
+
+    No file replaces an earlier one until all are written, so that two runs are never mixed.
+    """
     found, chart = figures(report), gantt(report)
     pictures = {f"gantt.{kind}": rendered(chart, kind) for kind in {"png": 0, picture.lower(): 0}}
     contents = {

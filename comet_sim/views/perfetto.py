@@ -82,7 +82,7 @@ class _Tracks:
 
 
 def _overview(report: Report, tracks: _Tracks) -> Iterator[Event]:
-    """The critical path, the skipped spans, and where the file stops if it must."""
+    """Tracks for the critical path, the skipped spans, and any part of the run that is left out."""
     trace = report.trace
     rows, path = trace.rows, report.path.rows[:MOST_ARROWS]
     yield from _named("process", _OVERVIEW, 1, "Overview", _OVERVIEW)
@@ -159,7 +159,8 @@ def _counters(report: Report) -> Iterator[Event]:
         load = load_over_time(report, shown.rows, resource, edges)
         percent = 100 * add_up(load.bin, load.share, len(middles))
         if skipped.any():
-            # What the simulated stretches leave of the run's total fell in the skipped ones.
+            # The load in skipped spans is the run's total less what the simulated stretches account
+            # for, spread evenly.
             whole = 100 * report.usage.resource_share[resource] * report.trace.end_ticks
             rest = whole - (percent * np.diff(edges))[~skipped].sum()
             percent[skipped] = max(rest, 0) / np.diff(edges)[skipped].sum()

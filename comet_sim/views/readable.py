@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def plain(text: str, width: int = 0) -> str:
-    """`text` with nothing that a terminal would obey, cut in the middle to `width` if given."""
+    """`text` with unprintable characters replaced, and cut in the middle to `width` if given."""
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
     if not width or len(text) <= width:
         return text
@@ -13,7 +13,7 @@ def plain(text: str, width: int = 0) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for what only comes close."""
+    """A share as a percentage. One that is only close to 0 or 1 never prints as 0% or 100%."""
     if 1e-9 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1 - 1e-6:

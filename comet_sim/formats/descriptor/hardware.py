@@ -1,4 +1,4 @@
-"""Gives a shipped model the chips, grid and memories that a descriptor states."""
+"""Hardware from a descriptor: a shipped model, resized to its chips, grid and memories."""
 
 from collections.abc import Iterable
 from math import gcd
@@ -37,7 +37,10 @@ def hardware_keys(system: System, warnings: list[str]) -> Value:
 
 
 def _resize(memory: Keys, size_bytes: int) -> None:
-    """Words are narrowed where the size needs it, and their energies with them."""
+    """Sets a memory's capacity.
+
+    If the word size does not divide it, words are narrowed, and their energy scaled to match.
+    """
     width = int(memory["width"])
     narrowed = gcd(width, size_bytes)
     for key in memory:
@@ -47,16 +50,17 @@ def _resize(memory: Keys, size_bytes: int) -> None:
 
 
 def _set_channels(dram: Keys, network: Keys, channels: int) -> None:
-    """Each channel has the rate of one of the model's."""
+    """Sets the number of DRAM channels, each with the bandwidth of one in the shipped model."""
     ports = network["parent_routers"]
     dram |= {"ports": channels, "bw": float(dram["bw"]) * channels / len(ports)}
     network["parent_routers"] = [ports[number % len(ports)] for number in range(channels)]
 
 
 def _place_cores(network: Keys, chip: Chip, ethernet: Keys) -> bool:
-    """A descriptor does not say which rows or columns are switched off: take the model's first.
+    """Assigns the cores to routers, and returns whether the network had to grow.
 
-    Returns whether the network had to grow.
+    A descriptor does not say which rows or columns are switched off, so those that the shipped
+    model uses are taken first.
     """
     columns, rows = map(int, network["shape"])
     dram_columns = (x for x, _ in network["parent_routers"])
@@ -68,7 +72,10 @@ def _place_cores(network: Keys, chip: Chip, ethernet: Keys) -> bool:
 
 
 def _lines(usual: Iterable[str], wanted: int, size: int, taken: Iterable[str]) -> list[int]:
-    """The model's rows or columns of cores, then its spare ones from the far end, then new ones."""
+    """The coordinates of `wanted` rows or columns of cores.
+
+    The model's own come first, then its unused ones from the far end, then new ones past its edge.
+    """
     lines = [int(line) for line in usual]
     spare = set(range(size)) - {*lines, *map(int, taken)}
     return sorted([*lines, *sorted(spare, reverse=True), *range(size, size + wanted)][:wanted])

@@ -19,7 +19,7 @@ End = tuple[int, int, int]
 class Chip(NamedTuple):
     rows: int
     columns: int
-    # What is left of a core's L1 for data.
+    # The bytes of a core's L1 that are not reserved, and so can hold data.
     l1_bytes: int
     dram_channels: int
     channel_bytes: int
@@ -57,7 +57,10 @@ def from_mlir(attribute: Value, warnings: list[str]) -> System:
 
 
 def from_json(top: Value, warnings: list[str]) -> System:
-    """`flatc` leaves out a key that has its default value: 0, or Wormhole."""
+    """The system in a descriptor's JSON.
+
+    `flatc`, which writes it, omits a key that has its default value: 0, or Wormhole.
+    """
     table = top.table([])
     table = table.table("system_desc") if "system_desc" in table else table
 
@@ -123,7 +126,7 @@ def _chip(table: Table) -> Chip:
 
 
 def _links(channels: Sequence[tuple[End, End, Value]], chips: int) -> tuple[tuple[int, int], ...]:
-    """A channel that only reverses an earlier one, between the same cores, is the same link."""
+    """The two-way links between chips. A channel listed again in reverse counts once."""
     links = []
     seen: set[tuple[End, End]] = set()
     for first, second, channel in channels:

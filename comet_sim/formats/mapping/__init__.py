@@ -1,1 +1,1 @@
-"""Reads the value of `mapping`, and checks its structure. `spec.plan` checks that it can run."""
+"""Reads the value of `mapping`, and checks its structure. `plan` checks that it can run."""

@@ -62,6 +62,8 @@ def read_collective(table: Table, context: Context) -> Collective:
 
 
 def _check_parties(node: Collective, hardware: Hardware) -> None:
+    """Refuses a gather or scatter with one participant, and a collective with no links to use."""
+
     def count(levels: tuple[str, ...]) -> int:
         return prod(
             hardware.chips if name == CHIPS else hardware.fanouts[name][-1] for name in levels

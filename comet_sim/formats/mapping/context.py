@@ -1,4 +1,4 @@
-"""What every node of a mapping is read against."""
+"""The hardware, problem and constants that the nodes of a mapping refer to."""
 
 import re
 from dataclasses import dataclass, field
@@ -31,11 +31,14 @@ class Context:
         return word.choice(self.problem.sizes, "dimension")
 
     def letters(self, token: Value) -> Value:
-        """A constant's value, unless the token is a dimension: `K` is usually both."""
+        """The dimension letters that a token stands for.
+
+        A token such as `K` usually names both a dimension and a constant; here it is the dimension.
+        """
         return token if match(token.text(), self.problem.sizes) else self.constants.resolve(token)
 
     def warn_once(self, table: Table, text: str) -> None:
-        """For a habit that would otherwise be reported at every node."""
+        """Warns at the first node only, of something that a file tends to repeat at every node."""
         if text not in self._warned:
             self._warned.add(text)
             table.warn(text)

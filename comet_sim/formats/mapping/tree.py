@@ -16,7 +16,7 @@ from comet_sim.spec.problem import Problem
 
 _TILE, _STEP, _BINDING = "DataMovement_Tile", "Operation", "inter_tile_binding"
 _NODE_TYPES = (_TILE, _STEP, _BINDING, "CollectiveOperation")
-# COMET takes the first of these that the word contains.
+# COMET matches a binding by substring, and tries these in order.
 _BINDINGS: dict[str, Binding] = {
     "seq": "sequential",
     "para": "parallel",
@@ -47,7 +47,7 @@ def read_mapping(
 
 
 def _collective_tags(value: Value) -> list[str]:
-    """Read ahead, since a tile's entries name the collectives beneath it."""
+    """The tags of all collectives, read in advance since a tile names those beneath it."""
     table = value.table([])
     if "in_tensor" in table and "tag" in table:
         return [table.text("tag")]
@@ -78,7 +78,7 @@ def _tile(table: Table, context: Context, tags: dict[str, None]) -> Tile:
 
 
 def _column(table: Table, key: str, count: int) -> Sequence[Value]:
-    """One value for each entry. A single value, not in a list, holds for all of them."""
+    """The values of `key`, one for each tensor of the tile. A lone value applies to all."""
     value = table[key]
     if not value.is_list:
         return [value] * count
@@ -199,6 +199,8 @@ def _binding(value: Value) -> Binding:
 
 
 def _check_levels(tile: Tile, hardware: Hardware) -> None:
+    """Refuses a tile whose targets and children do not fit the hardware's hierarchy."""
+
     def refuse(cause: str, remedy: str) -> InputError:
         return InputError(cause, tile.place, remedy)
 

@@ -15,8 +15,10 @@ from comet_sim.frontends.graph import GraphStep, TensorAccess, Value
 
 @dataclass(eq=False)
 class Factor:
+    """A factor of a loop's extent. Steps that hold the same object share that loop."""
+
     size: int
-    # What it has turned out to be made of, outermost first.
+    # The smaller factors that it has been split into, outermost first.
     parts: tuple[Factor, ...] = ()
 
 
@@ -28,7 +30,7 @@ class Operand(NamedTuple):
 
 
 class Nest(NamedTuple):
-    """A step over shared factors."""
+    """A step as a loop nest, whose loops are factors shared with the other steps of its group."""
 
     step: GraphStep
     inputs: tuple[Operand, ...]
@@ -85,7 +87,7 @@ def align(steps: Sequence[GraphStep], views: Mapping[str, GraphStep]) -> list[Ne
 def _traced(
     value: Value, factors: list[Factor], views: Mapping[str, GraphStep]
 ) -> tuple[Value, list[Factor]]:
-    """The furthest value that `value` can be followed back to, and the factors of that."""
+    """`value` traced back through aliases and reshapes as far as it can be, with its factors."""
     while view := views.get(value.name):
         if view.kind == "alias":
             loops = [Factor(size) for size in view.sizes]
@@ -97,7 +99,7 @@ def _traced(
 
 
 def _unify(first: Sequence[Factor], second: Sequence[Factor]) -> bool:
-    """Makes two lists of one product the same list, if splitting factors can."""
+    """Splits factors until both lists consist of the same ones. Returns whether it could."""
     a, b = _leaves(first), _leaves(second)
     while a and b:
         if a[0].size < b[0].size:
@@ -116,6 +118,7 @@ def _along(access: TensorAccess, loops: Sequence[Factor]) -> list[Factor]:
 
 
 def _leaves(factors: Iterable[Factor]) -> tuple[Factor, ...]:
+    """The unsplit factors above 1 that `factors` consist of, outermost first."""
     leaves = []
     rest = list(factors)
     while rest:

@@ -10,10 +10,12 @@ _NONLINEAR = re.compile(r"relu|clamp|max|min|sigmoid|tanh|erf|exp|select|abs")
 
 
 def fusable(nests: Sequence[Nest]) -> bool:
-    """A product and what follows it over its own result, or such a chain without the product.
+    """Whether these steps can run as one compound operation.
 
-    All reductions run along the same dimensions, so that there are rows to work by. A second
-    product may close a softmax, along its rows.
+    They can if they are a matrix product followed by steps over its result, or such steps without
+    the product. All their reductions must run along the same dimensions, so that the work can be
+    tiled by rows. A second product may follow a softmax if it sums along those rows, as in
+    attention.
     """
     products = [nest for nest in nests if nest.step.kind == "contraction"]
     others = [nest for nest in nests if nest.step.kind != "contraction"]
@@ -35,7 +37,10 @@ def fusable(nests: Sequence[Nest]) -> bool:
 
 
 def kind_of(nests: Sequence[Nest], operations: Sequence[str]) -> str:
-    """Such as "attention" or "matmul+rmsnorm". `operations` names the operation of each step."""
+    """A name for the group, such as "attention" or "matmul+rmsnorm".
+
+    `operations` has the name of the operation that each step belongs to.
+    """
     others = [nest for nest in nests if nest.step.kind != "contraction"]
     if len(nests) - len(others) == 2:
         return "attention"

@@ -29,7 +29,9 @@ class Group(NamedTuple):
 
 
 class _Work(NamedTuple):
-    # Its place among all steps.
+    """A step that does arithmetic, with the index of its node in the graph."""
+
+    # Its position among all such steps.
     number: int
     node: int
     step: GraphStep
@@ -61,10 +63,10 @@ def group(graph: Graph, fuse: bool = True) -> tuple[Group, ...]:
 
 
 def _folded(graph: Graph) -> set[str]:
-    """What element-wise steps make of constants alone, as a compiler does before the run.
+    """The names of the values that element-wise steps compute from constants alone.
 
-    Such are weights that are widened, and the scales of a batch norm. In a function without
-    arguments the constants stand for its inputs, so nothing is folded.
+    A compiler computes these before the run: widened weights, for example, or the scales of a batch
+    norm. In a function without arguments the constants stand for its inputs, so nothing is folded.
     """
     fixed: set[str] = set()
     folded = set()
@@ -81,7 +83,7 @@ def _folded(graph: Graph) -> set[str]:
 
 
 class _Grouping:
-    """Each step joins a group that makes one of its inputs, if the two are a compound operation."""
+    """Greedy fusion: each step joins a group that produces one of its inputs, if `fusable`."""
 
     def __init__(self, fuse: bool) -> None:
         self.fuse = fuse
@@ -90,10 +92,11 @@ class _Grouping:
         self.views: dict[str, GraphStep] = {}
         self.view_nodes: dict[str, int] = {}
         self.makers: dict[str, _GrowingGroup] = {}
-        # For a value that is pieced together, the computed values that it is made of.
+        # For the result of a slice, concatenation or other layout step: the computed values that it
+        # is made of.
         self.pieces: dict[str, set[str]] = {}
         self.readers: defaultdict[str, set[int]] = defaultdict(set)
-        # Those that are read from memory whatever is fused.
+        # The values that must be written to memory, however the steps are fused.
         self.stored: set[str] = set()
 
     def add(self, node: int, step: GraphStep) -> None:
@@ -119,7 +122,7 @@ class _Grouping:
                 return
 
     def leave(self, node: int, value: Value) -> None:
-        """Notes a result of the function. One that only rearranges inputs has to be copied."""
+        """Records a result of the function. One that only rearranges inputs gets a copy step."""
         held = source(value, self.views).name
         self.stored.add(held)
         moved = held in self.pieces or any(view.kind == "alias" for view in self._views_to(value))
@@ -129,7 +132,7 @@ class _Grouping:
             self.add(node, GraphStep("map", copy, (whole,), value.shape, "{0}"))
 
     def in_order(self) -> list[_GrowingGroup]:
-        """Each group after those that it reads, and otherwise in the order of the file."""
+        """The groups, each after those whose results it reads, and otherwise in file order."""
         done: dict[_GrowingGroup, None] = {}
         rest = [self.makers[work.step.output.value.name] for work in reversed(self.works)]
         while rest:
@@ -141,6 +144,7 @@ class _Grouping:
         return list(done)
 
     def close(self, found: _GrowingGroup, graph: Graph, taken: Counter[str]) -> Group:
+        """The finished form of a group. `taken` counts the names in use, to keep them unique."""
         own = {work.number for work in found.works}
         written = [work.step.output.value.name for work in found.works]
         # A value that nothing reads is a result too.
@@ -170,7 +174,10 @@ class _Grouping:
         )
 
     def _candidates(self, work: _Work, direct: set[str]) -> Iterator[list[_GrowingGroup]]:
-        """The sets of groups to try to join, best first. The last is none, which always works."""
+        """The sets of groups that a step might join, best first.
+
+        The last set is empty: the step starts a new group, which always succeeds.
+        """
         makers = [
             found
             for found in {self.makers[name] for name in direct}
@@ -185,6 +192,7 @@ class _Grouping:
     def _joined(
         self, members: Sequence[_GrowingGroup], work: _Work, direct: set[str], pieced: set[str]
     ) -> _GrowingGroup | None:
+        """The group that `work` forms with `members`, or None if they cannot be fused."""
         outside = {name for name in direct if self.makers[name] not in members} | pieced
         works = sorted([work, *(w for found in members for w in found.works)])
         nests = align([w.step for w in works], self.views)
@@ -196,7 +204,7 @@ class _Grouping:
         return _GrowingGroup(works, nests, needs)
 
     def _leads_to(self, names: set[str], members: Sequence[_GrowingGroup]) -> bool:
-        """Whether one of these values depends on a member, which would then wait for itself."""
+        """Whether any of these values depends on a member, so that fusing would make a cycle."""
         seen = {self.makers[name] for name in names}
         rest = list(seen)
         while rest:

@@ -1,4 +1,4 @@
-"""A group as an ordinary problem, named so that like groups give equal problems."""
+"""A group as an ordinary problem. Names are canonical, so repeated layers give equal problems."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ MAX_CHAIN_CHARACTERS = 300
 MAX_CHAIN_BRACKETS = 12
 
 
-class Posed(NamedTuple):
+class GroupProblem(NamedTuple):
     problem: Problem
     # The width of each tensor's elements.
     bits: Mapping[str, int]
@@ -53,7 +53,8 @@ def _named(
     return names, inputs, outputs
 
 
-def pose(group: Group) -> Posed:
+def pose(group: Group) -> GroupProblem:
+    """The problem that a group computes, with the precision of each tensor."""
     operations = _chained(_with_unit_dims(group), group.outputs)
     names, inputs, outputs = _named(operations, group)
     dim_of = _dims(operations, list(names))
@@ -83,11 +84,14 @@ def pose(group: Group) -> Posed:
         )
     ins, outs = (tuple(names[x] for x in operands) for operands in (inputs, outputs))
     problem = Problem(sizes, ins, outs, posed)
-    return Posed(problem, {name: operand.value.bits for operand, name in names.items()})
+    return GroupProblem(problem, {name: operand.value.bits for operand, name in names.items()})
 
 
 def _with_unit_dims(group: Group) -> list[_Operation]:
-    """Axes of one element are gone, but a GEMM needs an M and a K, and a tensor a dimension."""
+    """The group's operations, with dimensions of size 1 restored where they are needed.
+
+    Alignment drops such axes, but a GEMM needs an M and a K, and every tensor needs a dimension.
+    """
     m, k = Factor(1), Factor(1)
     first = group.nests[0]
     multiplies = first.step.kind == "contraction"
@@ -116,7 +120,10 @@ def _with_unit_dims(group: Group) -> list[_Operation]:
 
 
 def _chained(operations: Sequence[_Operation], outputs: frozenset[str]) -> list[_Operation]:
-    """Writes a map into its only reader, so that what passes between them needs no buffer."""
+    """The operations, with each element-wise one inlined into its reader if it has only one.
+
+    The value between the two then needs no buffer.
+    """
     readers = Counter(x for operation in operations for x in set(operation.inputs))
     kept: dict[Operand, _Operation] = {}
     for operation in operations:
@@ -130,6 +137,7 @@ def _chained(operations: Sequence[_Operation], outputs: frozenset[str]) -> list[
 
 
 def _substituted(maker: _Operation, reader: _Operation) -> _Operation | None:
+    """`reader` with the formula of `maker` inlined, or None if they must stay separate."""
     loops = {factor for x in (*reader.inputs, reader.output) for factor in x.factors}
     if maker.kind != "map" or reader.kind == "contraction" or set(maker.output.factors) != loops:
         return None
@@ -147,7 +155,7 @@ def _substituted(maker: _Operation, reader: _Operation) -> _Operation | None:
 
 
 def _dims(operations: Sequence[_Operation], operands: Sequence[Operand]) -> dict[Factor, str]:
-    """Factors that are in just the same tensors are one dimension."""
+    """The dimension name of each factor. Factors in exactly the same tensors share a name."""
     holders = {
         factor: frozenset(x for x in operands if factor in x.factors)
         for operand in operands

@@ -82,7 +82,7 @@ def bindings(items: Sequence[SyntaxItem]) -> tuple[tuple[str, Type | None], ...]
 
 
 def value_of(items: Sequence[SyntaxItem]) -> object:
-    """What an attribute's items say, without the type that may follow."""
+    """The value of an attribute, given its items. Any type after the value is dropped."""
     value = items[0].value if items else None
     if isinstance(value, Bracket):
         if value.opening == "{":
@@ -137,7 +137,10 @@ def _result_types(items: list[SyntaxItem], count: int) -> list[Type]:
 def _operand_types(
     name: str, items: list[SyntaxItem], operands: tuple[str, ...]
 ) -> tuple[tuple[str, Type], ...]:
-    """From `: (T, U) -> V`, `: T to U`, `ins(%a, %b : T, U)` and a return's `: T, U`."""
+    """The operands whose types the operation states, each with its type.
+
+    The forms are `: (T, U) -> V`, `: T to U`, `ins(%a, %b : T, U)` and a return's `: T, U`.
+    """
 
     def paired(names: Sequence[str], types: Sequence[Type]) -> list[tuple[str, Type]]:
         return list(zip(names, types, strict=True)) if len(names) == len(types) else []
@@ -159,6 +162,7 @@ def _operand_types(
 
 
 def _dictionary(name: str, items: list[SyntaxItem], name_end: int) -> tuple[int, int]:
+    """The span of the attribute dictionary in the text, or an empty span where one can go."""
     # In these two, a leading pair of braces holds an operation.
     own = items[1:] if name in ("linalg.map", "linalg.reduce") else items
     for item in own:

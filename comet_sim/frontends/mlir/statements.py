@@ -71,7 +71,8 @@ class MlirStatement:
     result_types: tuple[Type, ...]
     regions: tuple[MlirRegion, ...]
     place: Place
-    # Where its attribute dictionary is in the text; empty, where one may go.
+    # The start and end of its attribute dictionary in the text. If it has none, both are the offset
+    # at which one can be inserted.
     dictionary: tuple[int, int]
     # The operands whose types it states, with those types.
     operand_types: tuple[tuple[str, Type], ...] = ()
@@ -88,7 +89,10 @@ class MlirStatement:
         return tuple(item.name for item in items if isinstance(item, Use))
 
     def symbol(self, attribute: str) -> str:
-        """The function that it names: after its own name, or in generic syntax in `attribute`."""
+        """The name of the function that this operation defines or calls.
+
+        Pretty syntax writes it after the operation's name, and generic syntax in `attribute`.
+        """
         symbols = (item for item in self.literals if isinstance(item, str) and item[:1] == "@")
         return str(self.attributes.get(attribute) or next(symbols, "")).removeprefix("@")
 
@@ -102,7 +106,7 @@ class Function(NamedTuple):
 
 class Module(NamedTuple):
     text: str
-    # Those that have a body.
+    # The functions that have a body, by name.
     functions: Mapping[str, Function]
     place: Place
 

@@ -100,7 +100,7 @@ class _OperationParser(AtomParser):
         return assemble(found[2], tuple(results), self._items(), place, found.end())
 
     def _items(self) -> list[SyntaxItem]:
-        """All up to the next operation."""
+        """The items from here to the start of the next operation."""
         items: list[SyntaxItem] = []
         while not (
             self._current_token.kind in _ENDS

@@ -1,4 +1,4 @@
-"""Draws any number of bars truthfully: where they are finer than a pixel, as a shade."""
+"""Draws any number of bars. Those narrower than a pixel become a shade of their coverage."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from comet_sim.trace.model import Column
 from comet_sim.views.plots.canvas import PLOT_WIDTH, boxes
 
 _MOST_SHAPES = 8000
-# Or a lone short task could not be seen.
+# The least opacity of a pixel that any bar touches, so that a lone short task stays visible.
 _FAINTEST = 0.3
 
 
 class Bars(NamedTuple):
-    """In pixels. A bar of a pixel or more in height starts and ends on whole pixels."""
+    """Bars as columns of coordinates in pixels. One a pixel or more high lies on whole rows."""
 
     left: Floats
     right: Floats
@@ -31,7 +31,10 @@ class Bars(NamedTuple):
 
 
 def draw_bars(axes: Axes, batches: Iterable[Bars], height: int) -> None:
-    """Bars come in batches to bound memory. A few that are large enough stay shapes in an SVG."""
+    """Draws bars, which come in batches to bound memory.
+
+    A limited number of large bars become vector shapes; the rest are painted into one image.
+    """
     # By pixel: red, green and blue times the share that bars cover, and that share.
     sums = np.zeros((4, height, PLOT_WIDTH), np.float32)
     tall = np.zeros(height, np.int64)
@@ -68,7 +71,7 @@ def _covered(bars: Bars, strip: Column, amount: Floats, strips: int) -> Floats:
 
 
 def _shaded(sums: NDArray[np.float32], tall: Column) -> NDArray[np.uint8]:
-    """Each pixel is as opaque as the share of it that bars cover, in their mean colour."""
+    """An RGBA image: each pixel has its bars' mean colour, and their coverage as its opacity."""
     image = np.zeros((len(tall), PLOT_WIDTH, 4), np.uint8)
     for top in np.flatnonzero(tall).tolist():
         cover, pixels = sums[3, top], image[top : top + tall[top]]

@@ -90,6 +90,7 @@ def legend(figure: Figure, top: float, entries: Sequence[tuple[str, str]]) -> No
 
 
 def _flowed(entries: Sequence[tuple[str, str]]) -> list[tuple[float, int]]:
+    """The x and line number of each legend entry, wrapped to the width of the figure."""
     found, x, line = [], float(LEFT), 0
     for name, _ in entries:
         width = 34 + sum(_LETTER + 2 * letter.isupper() for letter in name[:48])
@@ -101,7 +102,7 @@ def _flowed(entries: Sequence[tuple[str, str]]) -> list[tuple[float, int]]:
 
 
 def time_axis(figure: Figure, axes: Axes, shown: Timeline, bottom: float) -> None:
-    """Rules across `axes`, whose x is in pixels, and their cycles beneath the pixel `bottom`."""
+    """Draws grid lines across `axes`, whose x is in pixels, with cycle labels below `bottom`."""
     marks = _marks(shown)
     places = shown.x(marks * TICKS_PER_CYCLE) * PLOT_WIDTH
     axes.vlines(places, *axes.get_ylim(), colors=RULE, linewidth=0.6, zorder=0.5)
@@ -114,7 +115,7 @@ def time_axis(figure: Figure, axes: Axes, shown: Timeline, bottom: float) -> Non
 
 
 def _marks(shown: Timeline) -> Floats:
-    """Round numbers of cycles on the stretches that are to scale, as many as have room."""
+    """The cycles to label: round numbers on the stretches drawn to scale, as many as fit."""
     knots = shown.knots / TICKS_PER_CYCLE
     across = shown.scales.min() / TICKS_PER_CYCLE
     step = float(np.diff(MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, across))[0])
@@ -132,14 +133,14 @@ def _marks(shown: Timeline) -> Floats:
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
-    """The same figure always gives the same bytes."""
+    """The figure as a file of the format `kind`. The same figure always gives the same bytes."""
     if kind not in FORMATS:
         cause = f"cannot draw a picture of the kind {kind!r}"
         raise InputError(cause, remedy=f"Use {', '.join(FORMATS)}.")
     undated = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}[kind]
     buffer = io.BytesIO()
     with rc_context({"svg.hashsalt": "", "savefig.bbox": None}), warnings.catch_warnings():
-        # A name in a script that the font lacks is drawn as boxes, which says as much.
+        # Letters that the font lacks are drawn as boxes, so a warning would add nothing.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(buffer, format=kind, dpi=DPI, metadata=undated)
     return buffer.getvalue()

@@ -32,7 +32,7 @@ _PALE = 0.38
 
 
 class _Layout(NamedTuple):
-    """In pixels from the top of the plot."""
+    """The vertical positions of bands and lanes, in pixels from the top of the plot."""
 
     band_top: Floats
     band_height: Floats
@@ -81,7 +81,7 @@ def _fill(shown: Timeline, lanes: Lanes) -> Floats:
 
 
 def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
-    """Units get most height, and bands of transfers that are nearly empty least."""
+    """The heights of the bands: most for units, least for transfers that are nearly idle."""
     wanted = [
         min(len(band.lanes), 32) * (2 if band.of_units else 1 if share > 0.02 else 0.5)
         for band, share in zip(bands, fill, strict=True)
@@ -108,7 +108,11 @@ def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
 def _task_bars(
     report: Report, shown: Timeline, some: Column, lanes: Lanes, layout: _Layout, colour: Floats
 ) -> Bars:
-    """Two bars for each row and lane: the time that it needs, and paler, what it lost or flew."""
+    """Two bars for each execution and lane.
+
+    The solid bar is the time that the task needs alone. The pale one is the rest: time lost to
+    sharing, spent awaiting operands, or spent in flight.
+    """
     rows, tasks = shown.rows, report.tasks
     row, entry = join(rows.task[some], lanes.counts)
     copy, start, end = executions(rows, some[row])
@@ -171,7 +175,7 @@ def _mark_path(axes: Axes, report: Report, shown: Timeline, lanes: Lanes, layout
 def _skipped_heights(
     report: Report, shown: Timeline, lanes: Lanes, layout: _Layout
 ) -> list[list[tuple[float, float]]]:
-    """For each skipped span, the stretches of height that hold the lanes which it repeats."""
+    """For each skipped span, the (top, bottom) ranges to hatch: the lanes that it repeats."""
     if shown.unfolded:
         # A window writes out the tasks of a span, but not the critical path through them.
         spans = [(span.number, span.start) for span in shown.spans]

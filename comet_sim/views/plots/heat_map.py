@@ -185,8 +185,8 @@ def _arrows(points: Floats, drawing: Drawing) -> tuple[Floats, Column]:
     ends = np.concatenate([np.where(wraps[:, None], tail + along * _STUB, enter), enter[wraps]])
     link = np.concatenate([np.arange(len(links)), np.flatnonzero(wraps)])
     along = along[link]
-    # Each keeps to its right, so that the two directions lie side by side. Where no link has a
-    # way back, it takes the room of both.
+    # Each arrow is offset to its right, so that the two directions lie side by side. In a network
+    # of one-way links, arrows are centred and twice as wide.
     aside = np.column_stack([-along[:, 1], along[:, 0]]) * _ARROW_WIDTH
     if set(drawing.links).isdisjoint(pair[::-1] for pair in drawing.links):
         starts, ends, aside = starts - 1.2 * aside, ends - 1.2 * aside, 2 * aside

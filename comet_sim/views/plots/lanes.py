@@ -24,6 +24,8 @@ _INSTANCES = re.compile(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?")
 
 
 class Band(NamedTuple):
+    """A group of lanes under one title: one level of units, or one kind of transfer."""
+
     title: str
     of_units: bool
     lanes: tuple[str, ...]
@@ -38,7 +40,7 @@ class Lanes:
 
     @property
     def first_lane(self) -> Column:
-        """For each task, or -1."""
+        """The first lane that shows each task, or -1 if none does."""
         places = np.where(self.counts > 0, np.cumsum(self.counts) - self.counts, -1)
         return np.append(self.lane, -1)[places]
 
@@ -120,7 +122,7 @@ def _ends(task: Task, depth: list[int], chosen: Selection | None) -> Sequence[in
 
 
 def colour_keys(report: Report) -> list[str]:
-    """What each label is coloured by: the finest division that the eye can tell apart."""
+    """The legend entry of each task label: the finest grouping that has few enough colours."""
     labels = report.tasks.labels
     subjects = [x.tensor if x.tensor and x.role in _MOVES else x.name for x in labels]
     titles = [title(x, name) for x, name in zip(labels, subjects, strict=True)]

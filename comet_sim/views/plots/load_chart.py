@@ -49,7 +49,7 @@ def load_chart(report: Report, start: float | None = None, end: float | None = N
     for resource, load, top in zip(resources, loads, tops, strict=False):
         stack = add_up(colour[load.task] * bins + load.bin, load.share, len(entries) * bins)
         layers = np.vstack([np.zeros(bins), stack.reshape(-1, bins).cumsum(axis=0)])
-        # Only a link of an ideal network can be asked for more than it moves.
+        # Load can exceed 100% only on an ideal network, whose links are not shared.
         full = max(1.0, float(layers.max()))
         for index in np.unique(colour[load.task]):
             _fill(axes, x, top, layers[index : index + 2] / full, entries[index][1])

@@ -20,7 +20,7 @@ def draw_spans(
     top: float,
     heights: Sequence[Sequence[tuple[float, float]]],
 ) -> None:
-    """Labels each span above `top`, and hatches its `heights`: those that are not written out."""
+    """Labels each skipped span above `top`, and hatches its ranges in `heights`."""
     sides = shown.x([(span.start, span.end) for span in shown.spans]).reshape(-1, 2) * PLOT_WIDTH
     hatched = [
         (*side, *stretch) for side, own in zip(sides, heights, strict=True) for stretch in own

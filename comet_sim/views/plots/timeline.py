@@ -18,6 +18,8 @@ _FOLD, _ALL_FOLDS = 0.07, 0.35
 
 
 class Span(NamedTuple):
+    """A stretch of time in ticks that the simulator skipped, as `times` repeats of a period."""
+
     number: int
     start: int
     end: int
@@ -28,6 +30,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
+    """The rows that a chart shows, and a piecewise linear map from ticks to its width."""
+
     rows: Rows
     spans: list[Span]
     # Whether `rows` has the skipped spans written out.
@@ -56,7 +60,7 @@ class Timeline:
 
 
 def skipped_spans(trace: Trace) -> list[Span]:
-    """Threads that were skipped together may begin at different times; each time is a span here."""
+    """The skipped spans. Threads skipped together get one for each distinct start time."""
     repeats = trace.repeats
     columns = (
         repeats.span,

@@ -67,7 +67,7 @@ def bottleneck(report: Report) -> str:
 
 
 def defaults(found: Json) -> str:
-    """The footnote to figures marked with a star, or nothing."""
+    """The text of the footnote to starred energies, which rest on default figures. May be empty."""
     return ", ".join(dict.fromkeys(found["energy_defaults"].values()))
 
 

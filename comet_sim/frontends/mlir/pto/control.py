@@ -21,14 +21,16 @@ from comet_sim.frontends.mlir.statements import INDEX_BITS, MlirRegion, MlirStat
 from comet_sim.spec.kernel import Actions, Await, Repeat
 
 MAX_DEPTH = 64
-# A loop whose end turns on a test: its passes, and the values that it may carry round.
+# Limits on a loop that ends by a `ttest`: its iterations, and the distinct values that one
+# loop-carried variable may take.
 MAX_POLLS = 100_000
 MAX_CARRIED_VALUES = 64
 REMOTE_OFFSET = "CommRemoteOffset"
 
 _ENDS = ("scf.yield", "scf.condition", "func.return")
 _SECTIONS = re.compile(r"pto\.section\.\w+|pto\.vecscope|scf\.execute_region")
-# How many leading operands must be decided first; the others are only passed on.
+# For each control operation, how many leading operands need a definite value. The others may stay
+# `Undecided`, since they are only passed on.
 _DECISIVE = {"scf.for": 3, "scf.if": 1, "scf.while": 0, "arith.select": 1}
 
 
@@ -57,7 +59,7 @@ def run(
 
 
 def _decided(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
-    """Interprets an operation once for each way in which earlier tests may have turned out."""
+    """Interprets an operation once for each value that its `Undecided` operands may have."""
     for name in statement.operands[: _DECISIVE.get(statement.name)]:
         if isinstance(choice := rank.values.get(name), Undecided):
             results = rank.each_way(choice, partial(_supposing, rank, statement, name))
@@ -68,11 +70,13 @@ def _decided(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
 
 
 def _supposing(rank: Rank, statement: MlirStatement, name: str, option: Known) -> Sequence[Value]:
+    """Interprets an operation on the assumption that the operand `name` has the value `option`."""
     rank.values[name] = option
     return _decided(rank, statement)
 
 
 def _other(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
+    """Interprets an operation that has no entry in `_HANDLERS`."""
     if orders := ordering.handler(statement.name):
         return orders(rank, statement)
     if _SECTIONS.fullmatch(statement.name):
@@ -160,7 +164,12 @@ def _truth(statement: MlirStatement, value: Value) -> bool:
 
 
 def _polling(rank: Rank, statement: MlirStatement, first: Sequence[Value]) -> Sequence[Value]:
-    """A loop that ends by a test is left to run time, with what it carries held in cells."""
+    """Interprets a `while` loop whose condition depends on a signal.
+
+    The number of iterations is known only at run time, so the loop becomes a `Repeat` with an exit
+    test, and its loop-carried values are kept in cells. The body is interpreted again until the set
+    of values that they may take stops growing.
+    """
     head, body, *_ = statement.regions
     state = [Undecided(rank.cell(), options_of([value])) for value in first]
     ended, outputs = rank.cell(), [rank.cell() for _ in statement.results]

@@ -23,7 +23,8 @@ from comet_sim.frontends.mlir.source import whole_number
 from comet_sim.frontends.mlir.statements import MlirStatement
 from comet_sim.spec.kernel import Assign, Move, Pipe, Work
 
-# The entry of a communication context with the caller's rank, and above it the number of ranks.
+# The index of the 64-bit entry of a communication context that holds the caller's rank in its low
+# half, and the number of ranks in its high half.
 CONTEXT_RANK_ENTRY = 2
 # The tile operations that cost each type of vector operation. Most have other forms: with
 # a scalar, with a row or column that is repeated, or over the part where two tiles are both valid.
@@ -60,7 +61,8 @@ def _tile_move(rank: Rank, statement: MlirStatement, stored: bool) -> Sequence[V
         return ()
     follows = home in rank.stores and rank.stores[home].overlap(view)
     if follows:
-        # It waits for them all, and later loads come after it.
+        # This load waits for all pending stores to the buffer, and later loads queue behind it, so
+        # those stores can be forgotten.
         del rank.stores[home]
     rank.actions.append(Move("tload", home, bits, False, "load", tiles, follows))
     rank.filled.pop(tile.area, None)
@@ -70,7 +72,7 @@ def _tile_move(rank: Rank, statement: MlirStatement, stored: bool) -> Sequence[V
 def _write(
     rank: Rank, statement: MlirStatement, view: View, number: int | None, pipe: Pipe
 ) -> None:
-    """Kernels clear their signals with plain stores, so a known number is followed."""
+    """Records a store. A known integer is tracked, since kernels clear signals by plain stores."""
     small = view.elements <= MAX_SIGNAL_ELEMENTS and isinstance(view.pointer.offset, int)
     if number is not None and small and view.pointer.element == "i32":
         rank.spend(view.elements, statement)

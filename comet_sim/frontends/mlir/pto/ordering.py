@@ -38,7 +38,7 @@ def _flag(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
 
 
 def _barrier(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
-    """A barrier within one pipe changes nothing, since a pipe works in order."""
+    """Adds a barrier across pipes. One within a pipe is dropped, since a pipe runs in order."""
     named = re.findall(r"PIPE_(\w+)", str([statement.literals, statement.attributes]))
     if "ALL" in named or not (named or statement.name == "pto.barrier_sync"):
         rank.actions.append(Barrier())
@@ -47,5 +47,5 @@ def _barrier(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
 
 
 def _nothing(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
-    """Caches are not simulated, and events between operations restate the order of their data."""
+    """Ignores cache operations, which are not simulated, and events, which data order implies."""
     return ()

@@ -1,4 +1,4 @@
-"""The state of one rank's interpretation: its values, and what it has been found to do."""
+"""The interpreter's state for one rank: its values, and the actions recorded so far."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ MAX_STEPS = 1_000_000
 
 @dataclass
 class Launch:
-    """What all ranks share."""
+    """The settings and findings that all ranks of one kernel share."""
 
     module: Module
     ranks: int
@@ -33,7 +33,8 @@ class Launch:
     warnings: dict[str, None] = field(default_factory=dict)
     # How many bytes of each buffer are used.
     used_bytes: dict[Buffer, int] = field(default_factory=dict)
-    # What is waited on or tested, and the elements that data operations write.
+    # The signals that are waited on or tested, and the ranges of elements that data operations
+    # write. An overlap between the two draws a warning.
     watched: dict[Cell, MlirStatement] = field(default_factory=dict)
     overwritten: set[tuple[Buffer, int, int]] = field(default_factory=set)
 
@@ -60,6 +61,7 @@ class Rank:
         self._cells = count()
 
     def spend(self, steps: int, statement: MlirStatement) -> None:
+        """Counts interpreted operations against the limit, which stops a loop that never ends."""
         self.steps += steps
         if self.steps > MAX_STEPS:
             cause = f"takes rank {self.number} past the limit of {MAX_STEPS:,} operations"
@@ -84,17 +86,22 @@ class Rank:
         return self.get(statement, name, Integer).number
 
     def recorded(self, work: Callable[[], Kind]) -> tuple[list[Action], Kind]:
-        """What `work` does, kept apart from what came before, and what it gives."""
+        """Calls `work`, and returns the actions that it adds and its result.
+
+        The actions are kept out of the rank's own list, so that the caller can wrap them in a loop
+        or a branch.
+        """
         before, self.actions = self.actions, []
         found = work()
         done, self.actions = self.actions, before
         return done, found
 
     def cell(self) -> Cell:
-        """Room for a value that is only known at run time."""
+        """A new variable, for a value that is known only at run time."""
         return Cell(Buffer("", self.number), next(self._cells))
 
     def code(self, value: Known) -> int:
+        """The integer that represents `value` in a cell."""
         return self._codes.setdefault(value, len(self._codes) + 1)
 
     def holds(self, cell: Cell, value: Known) -> Condition:
@@ -117,7 +124,10 @@ class Rank:
     def each_way(
         self, choice: Undecided, work: Callable[[Known], Sequence[Value]]
     ) -> Sequence[Value]:
-        """Does `work` for every option, each under the test that it is the one."""
+        """Interprets `work` once for each option of `choice`, guarded by a test for that option.
+
+        A result that differs between the options comes back `Undecided`.
+        """
         ways = [self.recorded(partial(work, option)) for option in choice.options]
         merged: list[Value] = []
         for outcomes in zip(*(results for _, results in ways), strict=False):
@@ -135,7 +145,7 @@ class Rank:
 
 
 def options_of(values: Sequence[Value]) -> tuple[Known, ...]:
-    """All that any of the values can be."""
+    """Every value that any of `values` may have at run time."""
     each = (value.options if isinstance(value, Undecided) else (value,) for value in values)
     return tuple(dict.fromkeys(option for options in each for option in options))
 

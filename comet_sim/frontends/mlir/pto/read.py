@@ -85,7 +85,10 @@ def _called(module: Module) -> set[str]:
 
 
 def _entry(module: Module) -> tuple[Function, list[str]]:
-    """Of the functions that none calls, that with the most communication, and the others."""
+    """The function to run by default, and the names of the other candidates.
+
+    The candidates are the functions that no other calls; the one with most communication wins.
+    """
 
     def communication(function: Function) -> int:
         names = (statement.name for statement in walk(function.body.statements))
@@ -104,6 +107,7 @@ def _entry(module: Module) -> tuple[Function, list[str]]:
 def _homes(
     entry: Function, types: Mapping[str, Type], binds: Mapping[str, int], ranks: int
 ) -> dict[str, int]:
+    """The rank on which each pointer of `--bind` lies, checked against the function."""
     pointers = [name for name, type_ in types.items() if type_.kind in ("pto.ptr", "memref")]
     homes = {name.removeprefix("%"): rank for name, rank in binds.items()}
     for name, rank in homes.items():
@@ -155,6 +159,7 @@ def _is_integer(type_: Type) -> bool:
 
 
 def _check_signals(launch: Launch) -> None:
+    """Warns of polled signals that data overwrites, since data values are not simulated."""
     watched = {cell.buffer for cell in launch.watched}
     for buffer, first, last in sorted(x for x in launch.overwritten if x[0] in watched):
         for cell, statement in launch.watched.items():

@@ -10,10 +10,10 @@ from comet_sim.spec.kernel import Area, Buffer, Ranks
 
 
 def peak_tile_bits(rank: Rank) -> int:
-    """The most that its tiles hold at once, which has to fit the staging buffer.
+    """The most bits that a rank's tiles hold at once, which must fit the staging buffer.
 
-    A tile takes room from its first use, or a write, to the last read of what it then holds.
-    In between, the compiler may give that room to another.
+    A tile is live from its first use, or from a write, until the last read of those contents. At
+    other times the compiler may give its space to another tile.
     """
     launch = rank.launch
     first_use: dict[Area, int] = {}
@@ -35,7 +35,7 @@ def peak_tile_bits(rank: Rank) -> int:
 
 
 def _covered_bits(tiles: Mapping[Area, int]) -> int:
-    """Tiles whose addresses overlap share those bytes."""
+    """The bits that the tiles occupy, counting overlapping addresses once."""
     bits, before = 0, Area("")
     for area in sorted(tiles):
         if area.overlaps(before):
@@ -49,9 +49,9 @@ def _covered_bits(tiles: Mapping[Area, int]) -> int:
 def spilled_buffers(
     hardware: Hardware, used_bytes: Mapping[Buffer, int], place: Place
 ) -> frozenset[Buffer]:
-    """Those that lie in the root memory because their rank's own memory has no room for them.
+    """The buffers that go to the root memory, for lack of space in their rank's own.
 
-    Each rank's memory takes its buffers from the smallest up.
+    Each rank's memory is filled with its smallest buffers first.
     """
     home = Ranks.of(hardware).home
     room_bytes = 0 if home == hardware.root else hardware.memory(home).capacity_bytes

@@ -34,7 +34,10 @@ def operands(statement: MlirStatement, least: int) -> tuple[str, ...]:
 def moved(
     rank: Rank, statement: MlirStatement, pointer: Pointer, name: str, stride: int
 ) -> Pointer:
-    """A pointer, that many strides on. The distance to a peer's buffer leads to that peer."""
+    """`pointer`, advanced by the operand `name` times `stride`.
+
+    If the operand is the offset of a peer's buffer, the result points into that peer's memory.
+    """
     step = rank.value(statement, name)
     if isinstance(step, Unknown):
         return replace(pointer, offset=step)

@@ -49,6 +49,7 @@ def _chunks(
     names: Sequence[str],
     accumulates: bool = False,
 ) -> Chunks:
+    """How a transfer of `data` is cut into chunks that fit the staging tiles `names`."""
     least = 1 + accumulates
     if not least <= len(names) <= least + 1:
         raise statement.error(f"needs {least} or {least + 1} tiles, and has {len(names)}")
@@ -59,7 +60,7 @@ def _chunks(
         raise statement.error(f"moves {data.pointer.element} through a tile of {tile.element}")
     if any(replace(other, area=tile.area) != tile for other in others):
         raise statement.error(f"needs the tiles {', '.join(names)} to have one type")
-    # A pong that lies where its ping does is no second tile.
+    # Double buffering needs the second (pong) tile at another address than the first (ping).
     second = len(tiles) > least and not tiles[-1].area.overlaps(tiles[-2].area)
     *outer, rows, columns = (1, *data.shape)
     blocks: list[tuple[tuple[int, int], ...]]

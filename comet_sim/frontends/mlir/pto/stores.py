@@ -1,4 +1,4 @@
-"""Which loads read what earlier stores of the same core write."""
+"""Finds the loads that depend on earlier stores by the same core."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ class Stores:
         self.views: list[View] = []
         self.known: set[View] = set()
         self.longest = 0
-        # Whether the place of one depends on data.
+        # Whether the offset of some store depends on data, so that it may overlap any load.
         self.anywhere = False
 
     def add(self, view: View) -> None:
@@ -39,7 +39,7 @@ def _first(view: View) -> int:
 
 
 def _share(a: View, b: View) -> bool:
-    """Whether an element is in both. Views of unlike strides are judged by their ends."""
+    """Whether two views share an element. If strides differ, only their ranges are compared."""
     distance = _first(b) - _first(a)
     if a.strides != b.strides or min(a.strides) < 1:
         return -b.reach <= distance <= a.reach

@@ -16,13 +16,16 @@ class Integer:
     # Signed, so that true is -1.
     number: int
     bits: int
-    # Set on the distance from a local buffer to the same buffer on that rank.
+    # The rank of a peer, if this integer is the offset from a local buffer to that peer's copy.
     peer: int | None = None
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """Data, which is not simulated. It does no harm until something turns on it."""
+    """A value that depends on data, which is not simulated.
+
+    It is an error only where its value is needed, as in a condition or the address of a signal.
+    """
 
     what: str
     remedy: str = ""
@@ -75,7 +78,10 @@ class PtoTile:
 
 @dataclass(frozen=True)
 class Undecided:
-    """One of `options`, by how tests turn out. At run time, `cell` holds the code of which."""
+    """A value that depends on the outcome of a `ttest`, and so is one of `options`.
+
+    At run time, `cell` holds the code (see `Rank.code`) of the option that applies.
+    """
 
     cell: Cell
     options: tuple[Known, ...]
@@ -88,7 +94,7 @@ TRUE, FALSE = Integer(-1, 1), Integer(0, 1)
 
 
 def bits_of(element: str) -> int:
-    """0 where the name does not say."""
+    """The width of an element type such as `f32`, or 0 if its name has no digits."""
     width = re.search(r"\d{1,3}", element)
     return int(width[0]) if width else 0
 
@@ -106,5 +112,5 @@ def extent(text: str) -> int | None:
 
 
 def space_of(text: str) -> str:
-    """`vec` of both `vec` and `#pto.address_space<vec>`."""
+    """The name of an address space: `vec` for both `vec` and `#pto.address_space<vec>`."""
     return "".join(re.findall(r"\w+", text)[-1:]).lower()

@@ -14,10 +14,10 @@ from comet_sim.frontends.mlir.tosa.reading import (
     literal,
 )
 
-# A term past these becomes a step of its own.
+# A term that exceeds either limit is split off as a step of its own.
 MAX_TERM_CHARACTERS = 200
 MAX_TERM_BRACKETS = 10
-# These only work out where to read.
+# These operations only compute or check addresses, and count as no work.
 _ADDRESSING = ("cf.assert", "tensor.dim", "affine.apply", "linalg.index")
 
 
@@ -31,7 +31,8 @@ class Body:
         # By the name of a value: its formula, and that of both factors if it is a product.
         self.terms: dict[str, str] = {}
         self.factors: dict[str, list[str]] = {}
-        # For what holds a reduction so far: "sum" or "max", and the value that it takes in.
+        # For each value that holds a partial reduction: "sum" or "max", and the name of the value
+        # being reduced.
         self.running: dict[str, tuple[str, str]] = {}
 
     def bind(self, name: str, access: TensorAccess | None) -> None:
@@ -89,7 +90,7 @@ class Body:
             raise statement.error(f"takes {arity(formula)} operands, and has {len(terms)}")
         fresh = [name for name in statement.operands if name not in self.running]
         if len(fresh) < len(terms):
-            # Comparing and selecting, as an arg max does, goes on with what was compared.
+            # A select after a comparison, as in an arg max, continues the comparison's reduction.
             earlier = next(self.running[x] for x in statement.operands if x in self.running)
             varying = [name for name in fresh if "{" in self.term(name)]
             join = "sum" if formula == FORMULAS["add"] else "max"

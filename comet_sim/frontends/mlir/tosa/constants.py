@@ -1,4 +1,4 @@
-"""Operations that are done before the model runs: constants, empty tensors and sums on shapes."""
+"""Operations evaluated before the model runs: constants, empty tensors and shape arithmetic."""
 
 import operator
 from functools import partial
@@ -19,7 +19,7 @@ _SHAPE_SUMS = {
 
 
 def scalar(reading: Reading) -> None:
-    """An operation on no tensor, such as a timer's. Only a sum on extents matters."""
+    """Reads an operation on scalars. Only integer arithmetic is evaluated, for use in shapes."""
     statement, numbers = reading.statement, reading.scope.numbers
     results = [reading.result(index=k) for k in range(len(statement.result_types))]
     given = [reading.listed(numbers.get(value.name, ())) for value in reading.operands()]
@@ -54,7 +54,7 @@ def _constant(reading: Reading) -> None:
 
 
 def _stored(reading: Reading) -> None:
-    """Weights or state that are found in memory."""
+    """Reads an operation that names weights or state already in memory."""
     reading.result()
 
 

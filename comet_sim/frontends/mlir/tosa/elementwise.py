@@ -36,7 +36,7 @@ _SHARED = {
     },
     "sigmoid": "sigmoid({0})",
 }
-# For each of those, the other names that it goes by.
+# For each formula above, the names of the other operations that use it.
 _NAMES = {
     "add": "addf addi",
     "sub": "subf subi bitwise_xor logical_xor xori",
@@ -60,7 +60,8 @@ _NAMES = {
 }
 FORMULAS = _SHARED | {name: _SHARED[key] for key in _NAMES for name in _NAMES[key].split()}
 
-# The `arith` operations in the body that TOSA's operation is lowered to, where that is not 1.
+# The number of `arith` operations that a TOSA operation lowers to for each element, where it is not
+# 1.
 _ARITHMETIC = {
     **dict.fromkeys(("pow", "exp", "log", "rsqrt", "tanh", "erf", "sin", "cos"), 0),
     **dict.fromkeys(("abs", "floor", "ceil", "clz"), 0),
@@ -136,7 +137,8 @@ def _rescale(reading: Reading) -> None:
     output = reading.result(value.shape)
     narrows = output.bits < 32
     reading.nest(output.elements, 4 if narrows else 1, 2)
-    # The multiplier and the zero point change no cost, so any stand for them.
+    # The values of the multiplier and zero point do not affect the cost, so placeholders stand for
+    # them.
     reading.map("clamp({0} * 0.5 + 1, -128, 127)" if narrows else "{0} * 0.5", [value], output)
 
 

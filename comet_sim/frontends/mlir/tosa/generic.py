@@ -54,7 +54,10 @@ def accumulate(
     sizes: Sequence[int],
     index: int = 0,
 ) -> None:
-    """A reduction into a result, and then the sum with what `outs` held, unless that is nothing."""
+    """Adds a reduction step, then a step that combines its result with the initial `outs`.
+
+    The second is left out if `outs` is zero for a sum, or any uniform constant for a maximum.
+    """
     output = reading.result(start.value.shape, index)
     splat = reading.scope.splats.get(start.value.name)
     adds = splat != ZERO if formula.startswith("sum") else splat is None
@@ -67,7 +70,11 @@ def accumulate(
 
 
 def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> None:
-    """An axis is as long as its loop, or holds the index of the nest's first and last points."""
+    """Checks an operand's shape against its indexing map.
+
+    An axis indexed by one loop must have that loop's extent. Any other index must be in bounds at
+    the first and last iteration.
+    """
     reading.shaped([sizes[k] if isinstance(k, int) else None for k in found.results], value)
     if found.at is None or 0 in (*sizes, value.elements):
         return
@@ -121,7 +128,7 @@ def _nest(reading: Reading, maps: Sequence[object], body: MlirRegion) -> None:
 
 
 def _is_summed(reading: Reading) -> bool:
-    """Whether the nest says that it reduces, which its extents hide where they are 1."""
+    """Whether the nest declares a reduction. Its extents cannot show one of length 1."""
     statement = reading.statement
     return "reduction" in str(statement.attributes.get("iterator_types")) or (
         statement.name == "linalg.reduce"
@@ -129,7 +136,7 @@ def _is_summed(reading: Reading) -> bool:
 
 
 def _body(reading: Reading) -> MlirRegion:
-    """The region, or that which the short form `{ arith.addf }` stands for."""
+    """The body of the nest, with a short form such as `{ arith.addf }` written out."""
     statement = reading.statement
     written = statement.regions[0].statements if statement.regions else ()
     if written and written[-1].name == "linalg.yield":

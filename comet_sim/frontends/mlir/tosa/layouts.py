@@ -70,13 +70,13 @@ def _collapsed(reading: Reading, value: Value) -> list[int | None]:
 
 
 def _same(reading: Reading) -> None:
-    """The same elements under another type."""
+    """Reads a cast that changes the type and leaves the elements as they are."""
     (value,) = reading.operands(1)
     reading.reshape(value, reading.result(value.shape))
 
 
 def _materialize(reading: Reading) -> None:
-    """Says where a result is to lie. Into a buffer, it has no result of its own."""
+    """Reads `materialize_in_destination`, which has no result if the destination is a buffer."""
     value, destination = reading.operands(2)
     reading.shaped(value.shape, destination)
     if reading.statement.results:
@@ -84,7 +84,7 @@ def _materialize(reading: Reading) -> None:
 
 
 def _barrier(reading: Reading) -> None:
-    """Returns its operands, and hides from the compiler that one may be a constant."""
+    """Reads an optimization barrier: it returns its operands, no longer known as constants."""
     scope, results = reading.scope, reading.statement.results
     for name, value in zip(results, reading.operands(len(results)), strict=True):
         scope.values[name] = output = value._replace(name=scope.prefix + name)
@@ -169,13 +169,13 @@ def _pad(reading: Reading) -> None:
 
 
 def _static_padding(reading: Reading) -> list[tuple[int | None, ...]]:
-    """In generic syntax, where a negative number stands for an operand."""
+    """The low and high padding in generic syntax, where a negative number means dynamic."""
     sides = (reading.integers(f"static_{side}") for side in ("low", "high"))
     return [tuple(None if n is None or n < 0 else n for n in side) for side in sides]
 
 
 def _tile(reading: Reading) -> None:
-    """A broadcast along a new axis before each of the operand's."""
+    """Reads `tosa.tile` as a broadcast along a new axis before each of the operand's axes."""
     (value,) = reading.operands(1)
     rank = len(value.shape)
     pairs = zip(reading.known("multiples", rank, operand=1), value.shape, strict=True)

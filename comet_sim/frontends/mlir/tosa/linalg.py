@@ -62,7 +62,7 @@ def windowed(name: str) -> Reader | None:
 
 
 def _operands(reading: Reading, count: int) -> list[Value]:
-    """`count` of the `ins`, and then `outs`."""
+    """The first `count` operands of `ins`, followed by the first of `outs`."""
     ins, outs = operands(reading)
     if len(ins) < count:
         raise reading.statement.error(f"takes {count} inputs, and has {len(ins)}")

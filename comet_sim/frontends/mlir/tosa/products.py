@@ -12,7 +12,7 @@ PRODUCT = "sum({0} * {1})"
 
 
 def count_products(reading: Reading, products: int, first: Value, output: Value) -> None:
-    """The nest that multiplies and adds. Where it widens, each operand is extended first."""
+    """Counts the multiply-add nest. A wider output costs two more operations, to extend inputs."""
     reading.nest(products, 4 if output.bits > first.bits else 2, 4)
 
 

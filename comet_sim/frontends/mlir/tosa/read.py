@@ -43,9 +43,9 @@ _SINKS = (
 
 
 class TosaModel(NamedTuple):
-    # That of the function to run.
+    # The graph of the function to run.
     graph: Graph
-    # That of every function, this one included.
+    # The graphs of all functions, that one included.
     graphs: tuple[Graph, ...]
     warnings: tuple[str, ...]
 
@@ -53,7 +53,10 @@ class TosaModel(NamedTuple):
 def read_model(
     module: Module, given: Mapping[str, object], function: str | None = None
 ) -> TosaModel:
-    """`given` has the dynamic extents. The default function is the one with the most work."""
+    """The graphs of a module. `given` has the dynamic extents from `--set`.
+
+    Unless `function` names one, the function with the most work is chosen to run.
+    """
     chosen = None if function is None else named_function(module, function)
     scopes = {name: Scope(given) for name in module.functions}
     graphs = {name: _graph(module, found, scopes[name]) for name, found in module.functions.items()}
@@ -74,7 +77,7 @@ def skipped(graph: Graph, skip_unknown: bool) -> list[str]:
 
 
 def _check_arguments(function: Function, graph: Graph) -> None:
-    """Nothing else gives the size of an argument, so its type has to."""
+    """Refuses an argument of unknown rank or element width, which nothing else can supply."""
     used = {value.name for node in graph.nodes if node.understood for value in node.operands}
     for name, type_ in function.body.arguments:
         if name not in used or type_ is None or type_.kind != "tensor":
@@ -88,7 +91,10 @@ def _check_arguments(function: Function, graph: Graph) -> None:
 
 
 def _work(function: Function, graph: Graph) -> tuple[int, ...]:
-    """A function without arguments is a harness: what it calls is not its own work."""
+    """A sort key that ranks functions by the work that they do.
+
+    A function without arguments is a test harness, so the work of its callees is not counted.
+    """
     own = {statement.dictionary for statement in walk(function.body.statements)}
     nodes = [node for node in graph.nodes if graph.arguments or node.dictionary in own]
     points = sum(prod(step.sizes) for node in nodes for step in node.steps if step.works)
@@ -160,7 +166,7 @@ class _FunctionReader:
         self._check(reading, check_results)
 
     def _check(self, reading: Reading, check: Callable[[], None]) -> None:
-        """A call or its return is no node, unless it has a fault to keep."""
+        """Runs a check on a call or a return. These become nodes only to carry a fault."""
         statement = reading.statement
         try:
             check()
@@ -172,7 +178,7 @@ class _FunctionReader:
 
 
 def _node(reading: Reading, function: Function) -> GraphNode | None:
-    """None for an operation that has nothing to do with tensors."""
+    """The node of one operation, or None if it has nothing to do with tensors."""
     statement, scope = reading.statement, reading.scope
     fault, understood = None, True
     try:
@@ -184,7 +190,8 @@ def _node(reading: Reading, function: Function) -> GraphNode | None:
         fault = error
     operands = [scope.values[name] for name in statement.operands if name in scope.values]
     if fault:
-        # What follows it can still be read, and still depends on what came before it.
+        # Stand-in steps define its results, so that later operations can still be read and keep
+        # their dependencies on earlier ones.
         reading.steps.clear()
         for index in range(len(statement.result_types)):
             reading.layout(operands, reading.declared(next((v.shape for v in operands), ()), index))
@@ -225,7 +232,7 @@ def _read(reading: Reading, function: Function) -> None:
 
 
 def _check_types(reading: Reading, function: Function) -> None:
-    """The types that an operation states for its operands, and a function for its results."""
+    """Checks operands against their stated types, and returned values against the function's."""
     statement = reading.statement
     for name, type_ in statement.operand_types:
         if type_.kind == "tensor":

@@ -16,10 +16,15 @@ _COPIES |= {f"{{0}} * {ONE}", f"{ONE} * {{0}}", f"{{0}} / {ONE}"}
 
 
 class NotUnderstoodError(Exception):
-    """An operation may be valid, but its work is not known. The text qualifies its name."""
+    """Raised for an operation that may be valid, but whose work is not known.
+
+    The message follows the operation's name in the error, as in "on buffers".
+    """
 
 
 class Reading:
+    """One operation as it is read: access to its operands, and the steps and counts so far."""
+
     def __init__(self, statement: MlirStatement, scope: Scope) -> None:
         self.statement = statement
         self.scope = scope
@@ -48,6 +53,7 @@ class Reading:
         return value if shape is None else self.gives(shape, value)
 
     def gives(self, shape: Sequence[int | None], result: Value) -> Value:
+        """`result`, checked against `shape`, the one that its operands imply."""
         cause = f"has a result of {spelled(result)}, but its operands give {_by(shape)}"
         self.require(_agree(result.shape, shape), cause)
         return result
@@ -108,7 +114,7 @@ class Reading:
         return axis
 
     def require(self, holds: bool, cause: str) -> None:
-        """A rule on extents, which cannot be checked while 1 stands in for one."""
+        """Raises unless a rule on extents holds. Skipped while any dynamic extent is unknown."""
         if not holds and not any(self.scope.extents.values()):
             raise self.statement.error(cause)
 
@@ -119,11 +125,13 @@ class Reading:
             self.require(_agree(value.shape, type_.shape), cause)
 
     def shaped(self, shape: Sequence[int | None], *values: Value) -> None:
+        """Checks that each value has this shape, in which None matches any extent."""
         for value in values:
             cause = f"has {spelled(value)} where its other shapes call for {_by(shape)}"
             self.require(_agree(value.shape, shape), cause)
 
     def ranked(self, rank: int, *values: Value) -> None:
+        """Checks that each value has `rank` axes."""
         for value in values:
             if len(value.shape) != rank:
                 raise self.statement.error(f"needs {rank} axes where it has {spelled(value)}")
@@ -181,12 +189,16 @@ class Reading:
         return self.step("layout", TensorAccess(output), [TensorAccess(value) for value in inputs])
 
     def inherit(self, source: Value, target: Value) -> None:
-        """Whatever is made of one constant's elements is that constant."""
+        """Marks `target` as a uniform constant, if `source`, whose elements it takes, is one."""
         if source.name in self.scope.splats:
             self.scope.splats[target.name] = self.scope.splats[source.name]
 
     def _with_constants(self, step: GraphStep) -> GraphStep:
-        """A map with its constants written in. What is left may be a constant, or only a copy."""
+        """An element-wise step with its uniform constants written into the formula.
+
+        The step may thereby become a constant itself, or a plain copy, which is turned into an
+        alias.
+        """
         splats = self.scope.splats
         inputs = tuple(dict.fromkeys(a for a in step.inputs if a.value.name not in splats))
         terms = (splats.get(a.value.name) or f"{{{inputs.index(a)}}}" for a in step.inputs)

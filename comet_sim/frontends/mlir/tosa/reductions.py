@@ -45,7 +45,7 @@ def _argmax(reading: Reading) -> None:
     (value,) = reading.operands(1)
     axis = reading.axis(value)
     output = reading.result(value.shape[:axis] + value.shape[axis + 1 :])
-    # The largest value and its index are both filled, and both kept up.
+    # The lowering initializes and updates two tensors: the maximum and its index.
     reading.nest(output.elements, 0, 2)
     reading.nest(output.elements, 0, 2)
     reading.nest(value.elements, 4, 5)
@@ -74,7 +74,7 @@ def _gather(reading: Reading) -> None:
 
 
 def _scatter(reading: Reading) -> None:
-    """In place: only the new elements move."""
+    """Reads `tosa.scatter` as an update in place, in which only the new elements move."""
     table, indices, new = reading.operands(3)
     reading.ranked(3, table)
     reading.shaped((table.shape[0], None), indices)

@@ -10,7 +10,7 @@ from comet_sim.frontends.mlir.source import whole_number
 from comet_sim.frontends.mlir.statements import Type
 
 MAX_ELEMENTS = 2**48
-# Gives the first axis of every argument.
+# The name by which `--set` gives the dynamic first axis of every argument.
 BATCH = "batch"
 
 
@@ -19,7 +19,7 @@ class Scope:
     constants: Mapping[str, object]
     # By the name in the function that is being read.
     values: dict[str, Value] = field(default_factory=dict)
-    # Sets apart the values of one call of a function.
+    # Put before each value's name, to keep apart the values of different calls of one function.
     prefix: str = ""
     # The rest is by `Value.name`, and is shared with the functions that are called.
     # The contents of small constants, such as shapes and permutations.
