@@ -41,7 +41,7 @@ class ElementSet:
         return blocks
 
     def split(self, parts: int) -> list["ElementSet"]:
-        """The block in `parts` pieces whose sizes differ by one at most, rounded up first."""
+        """The block in `parts` near-equal blocks: 5 elements in 3 parts are 2, 2 and 1."""
         return self.cut(-(-self.size * part // parts) for part in range(parts + 1))
 
 
@@ -91,7 +91,7 @@ class Placement(NamedTuple):
 
 
 class Communicator(NamedTuple):
-    """Participants, the first being the root, with the share of the tensor that each owns."""
+    """The participants of a collective, root first, with the block that each owns."""
 
     ranks: Sequence[int]
     # The block that each participant owns. In an alltoall, all that it holds at the start.
@@ -102,11 +102,11 @@ class Communicator(NamedTuple):
     detail: Detail = "full"
 
     def part(self, ranks: Sequence[int], shares: Sequence[ElementSet]) -> "Communicator":
-        """Some of the participants, in a collective of their own."""
+        """A communicator of some of the participants, for a collective of their own."""
         return Communicator(ranks, shares, detail=self.detail)
 
     def send(self, step: int, source: int, target: int, block: ElementSet) -> Send:
-        """A send between two places in the communicator, counted round the ring."""
+        """A send between two indices into `ranks`, which wrap around as in a ring."""
         count = len(self.ranks)
         return Send((step,), (self.ranks[source % count],), (self.ranks[target % count],), block)
 
