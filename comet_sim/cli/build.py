@@ -63,7 +63,7 @@ def _write(path: Path, text: str, args: argparse.Namespace) -> None:
 
 
 def _command(args: argparse.Namespace) -> str:
-    """The file holds no hardware, so the command repeats whatever described it."""
+    """The command that runs the written file. It repeats the flags that give the hardware."""
     words = ["comet-sim", "run", args.out or "FILE", "--arch", args.arch or "HARDWARE"]
     for flag in ("chips", "topology"):
         words += [f"--{flag}", getattr(args, flag)] if getattr(args, flag) else []

@@ -109,6 +109,7 @@ def read_loader(args: Namespace) -> Loader:
 
 
 def load_job(args: Namespace) -> Job:
+    """The job of the arguments that `add_inputs` declares."""
     from dataclasses import replace
 
     loader = read_loader(args)
@@ -120,7 +121,7 @@ def load_job(args: Namespace) -> Job:
 
 
 def ignored_constraints(loader: Loader) -> list[str]:
-    """The warning of every command but `search`, if the inputs have constraints."""
+    """A warning if the inputs have constraints, for every command but `search`."""
     if pins := loader.section("mapping_constraints"):
         return [located("constraints are ignored: only `search` applies them", pins.place)]
     return []

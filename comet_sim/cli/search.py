@@ -100,7 +100,7 @@ def _search(args: Namespace, bar: TickingBar) -> SearchResult:
 
 
 def _check_out(args: Namespace) -> None:
-    """Found out afterwards, these would cost the whole search, or the user's template."""
+    """Refuses an --out that would fail after the search, or overwrite the user's template."""
     if args.out.is_file():
         raise InputError(f"--out {args.out} is a file", remedy="Name a directory.")
     written = args.out / "mapping.yaml"

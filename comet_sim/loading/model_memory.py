@@ -12,10 +12,11 @@ from comet_sim.plan.root import Held
 def held_values(
     graph: Graph, mapped: Sequence[tuple[Group, Mapping[str, Held]]], chips: int
 ) -> dict[str, Held]:
-    """Joins the stays of each group's tensors into stays of the model's values.
+    """The size of each of the model's values, and the span for which the root memory holds it.
 
-    Arguments and weights are there from the start, and results to the end. Any other value stays
-    from the group that makes it to the last that reads it.
+    `mapped` has the same for each group's tensors. Arguments and weights are held from the start,
+    and results to the end. Any other value is held from the group that makes it to the last that
+    reads it.
     """
     stored, initial = _storage(graph)
     held: dict[str, Held] = {}
@@ -49,7 +50,7 @@ def held_values(
 
 
 def _storage(graph: Graph) -> tuple[dict[str, list[Value]], set[str]]:
-    """The values that hold the elements of each view, and those that exist before the run."""
+    """For each view, the values that store its elements; and the values that precede the run."""
     stored: dict[str, list[Value]] = {}
     weights: set[str] = set()
     for node in graph.nodes:

@@ -20,6 +20,7 @@ def _whole_workloads(given: Combined) -> list[Document]:
 
 
 def problem_of(given: Combined) -> Problem:
+    """The problem as written. Refuses inputs that have none."""
     if "problem" not in given.top:
         if whole := _whole_workloads(given):
             cause = "this is a whole workload, with no single problem to map"
@@ -64,7 +65,7 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
 
 
 def settings_of(given: Combined) -> Settings:
-    """The constants that steer the builder, which then count as used."""
+    """Reads the constants that steer the builder, and marks them as used."""
     for name in SETTING_NAMES:
         given.constants.name(name)
     return read_settings(given.constants.values)

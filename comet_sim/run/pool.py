@@ -26,10 +26,12 @@ class Lost(NamedTuple):
 
 
 class Pool(Protocol):
+    """Workers that run independent tasks."""
+
     # Whether its workers can open the files that this process can.
     shares_disk: bool
 
     def run(
         self, function: Callable[[Task], Answer], tasks: Iterable[Task]
     ) -> Iterator[tuple[int, Answer | Lost]]:
-        """Each task's index and answer, as they end. Tasks are drawn only a little ahead."""
+        """Yields each task's index and answer as it ends. `tasks` is read only a little ahead."""

@@ -16,6 +16,7 @@ class Overlaps:
             self.earlier[name] = set(after[name]).union(*map(self.earlier.__getitem__, after[name]))
 
     def can_overlap(self, one: str, other: str) -> bool:
+        """Whether neither item has to end before the other starts."""
         return one not in self.earlier[other] and other not in self.earlier[one]
 
     def heaviest(self, weights: Mapping[str, int]) -> list[str]:

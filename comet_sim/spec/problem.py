@@ -9,7 +9,7 @@ from comet_sim.errors import NOWHERE, Place
 
 @dataclass(frozen=True)
 class Tensor:
-    """A tensor as one operation sees it. `dims` has one dimension a rank."""
+    """A tensor as one operation sees it. `dims` names the dimension of each axis."""
 
     name: str
     dims: tuple[str, ...]
@@ -37,6 +37,8 @@ class Causal:
 
 @dataclass(frozen=True)
 class Operation:
+    """Computes one output tensor from its inputs, at every point of its dimensions."""
+
     name: str
     # In the order of `ins`, which is the order of the operands.
     inputs: tuple[str, ...]
@@ -61,6 +63,8 @@ class Operation:
 
 @dataclass(frozen=True)
 class Problem:
+    """Operations in the order written, the size of each dimension, and the outer tensors."""
+
     sizes: Mapping[str, int]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]

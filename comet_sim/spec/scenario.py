@@ -44,7 +44,7 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Computation:
-    """Keeps the units of one level busy: at each node, all those beneath it, or else its own."""
+    """Keeps the units of one level busy: those beneath each node, or else the node's own."""
 
     nodes: tuple[Node, ...]
     cycles: float
@@ -64,6 +64,8 @@ class RandomTraffic:
 
 @dataclass(frozen=True)
 class Item:
+    """One named piece of a scenario: what it does, when it starts and how often it repeats."""
+
     name: str
     work: Message | Exchange | Computation | RandomTraffic
     # It begins at the later of this cycle and the ends of the items `after`.

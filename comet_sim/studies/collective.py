@@ -68,7 +68,7 @@ def _row(machine: Machine, work: Exchange, count: int) -> dict[str, Any]:
 
 
 def _bus_factor(kind: str, count: int) -> float:
-    """As nccl-tests defines it: the bytes through the busiest port for each byte of the size."""
+    """The bytes through the busiest port per byte of the size, as nccl-tests defines it."""
     if kind in ("broadcast", "reduction"):
         return 1
     return (count - 1) / count * (2 if kind == "allreduce" else 1)

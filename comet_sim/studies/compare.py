@@ -32,7 +32,7 @@ Progress = Callable[[float, float], None]
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """One mapping, both ways. `print(comparison)` gives the terminal's tables."""
+    """One mapping, simulated and estimated. `print(comparison)` gives the terminal's tables."""
 
     simulated: Result
     estimated: Estimate

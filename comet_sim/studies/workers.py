@@ -49,6 +49,8 @@ def open_pool(
 
 
 class _Here:
+    """Runs the tasks in this process, one after another."""
+
     shares_disk = True
 
     def run(
@@ -58,6 +60,8 @@ class _Here:
 
 
 class _Processes:
+    """Runs the tasks in local processes, and survives the death of any of them."""
+
     shares_disk = True
 
     def __init__(self, workers: int | None) -> None:
@@ -105,7 +109,7 @@ class _Processes:
         in_hand: dict[int, Task],
         coming: Iterator[tuple[int, Task]],
     ) -> Iterator[tuple[int, Answer]]:
-        """Runs all the tasks, or until a worker dies. That leaves the unfinished `in_hand`."""
+        """Runs tasks until all have ended or a worker dies. Unfinished ones stay in `in_hand`."""
         futures: dict[Future[Answer], int] = {}
         try:
             for index, task in in_hand.items():

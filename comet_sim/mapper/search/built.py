@@ -35,6 +35,8 @@ Pins = dict[tuple[str, str, str], Constraint]
 
 @dataclass(frozen=True)
 class BuiltSpace:
+    """The `SearchSpace` whose points are the builder's choices. A pin is a user's constraint."""
+
     # With the builder's own mapping, and any background traffic.
     base: Job
     problem: Problem
@@ -73,7 +75,10 @@ class BuiltSpace:
         return choices and [choice for choice in choices if self.sound(_choice(choice))]
 
     def sound(self, choice: Choice) -> bool:
-        """A pin may cut what the dataflow needs whole, such as a softmax's row in `rows`."""
+        """Whether the choice splits only dimensions that its dataflow allows.
+
+        A pin may split one that must stay whole, such as a softmax's row in the dataflow `rows`.
+        """
         return all(
             dim in dims
             for stage in choice.stages
@@ -154,7 +159,10 @@ def built_space(
 
 
 def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> BuiltSpace:
-    """What `run` would use, and the heuristic's answer for each dataflow, if they meet the pins."""
+    """The space with its starting points, of those that meet the pins.
+
+    They are the mapping that `run` would use, and the heuristic's choice for each dataflow.
+    """
     builder, asked = space.builder, space.settings.dataflow
     own = [] if space.pins else [build_in(builder, tuned).choice]
     found: list[Choice] = []
@@ -176,7 +184,10 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
 
 
 def _broken(hardware: Hardware, workload: Workload, pins: Pins) -> Constraint | None:
-    """Constraints speak of the matrix products, or of all operations where there is none."""
+    """The first pin that the mapping does not meet, if any.
+
+    Pins apply to the matrix products, or to all operations where there is no product.
+    """
     cut = layouts(
         hardware, workload, tile_tree(hardware, workload.problem, workload.mapping)
     ).values()

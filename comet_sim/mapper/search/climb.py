@@ -26,9 +26,9 @@ from comet_sim.run.result import Result
 
 # A space of at most this many mappings is enumerated.
 ENUMERABLE = 1000
-# In each round, so many are simulated for the objective, and so many more for the front.
+# How many points a round simulates for the objective, and how many more for the Pareto front.
 _FOR_GOAL, _FOR_FRONT = 6, 2
-# Of a parent's neighbours: those that the quick model likes best, and some at random.
+# How many of a parent's neighbours are tried: the best by `guess_cycles`, and random ones.
 _LIKELY, _RANDOM = 6, 2
 _LINEAGES = 3
 _CHUNK = 6
@@ -40,6 +40,13 @@ Progress = Callable[[int, Cost | None], None]
 
 
 class Climb:
+    """The state of one search.
+
+    A point is one mapping. It is first screened, which gives a lower bound on its cost, and is
+    simulated only if it may be the best or improve the Pareto front. The points that descend from
+    one starting point are a lineage.
+    """
+
     def __init__(
         self,
         space: SearchSpace,
@@ -67,7 +74,7 @@ class Climb:
         self.unseen: dict[Point, list[Point]] = {}
 
     def run(self, starts: Sequence[Point]) -> str:
-        """Returns why it stopped: "exhausted", "converged" or "time"."""
+        """Searches from `starts`. Returns why it stopped: "exhausted", "converged" or "time"."""
         self._screen(dict.fromkeys(starts))
         firsts = list(self.expected) if self.space.trusted else self._likeliest(_FOR_GOAL)
         self._simulate(firsts)
@@ -81,15 +88,16 @@ class Climb:
         return "converged" if self._ascend() else "time"
 
     def _closed(self, points: set[Point]) -> bool:
-        """Whether no step leads out of them, as one that pads a size would."""
+        """Whether all neighbours of the points are among them. One that pads a size is not."""
         return all(points.issuperset(self.space.neighbours(point)) for point in points)
 
     def _drain(self) -> None:
+        """Simulates screened points until none is promising, or the time is up."""
         while self._time_left() and (batch := self._batch()):
             self._simulate(batch)
 
     def _ascend(self) -> bool:
-        """Whether it ran out of gains before it ran out of time."""
+        """Climbs in rounds. True if it stopped for lack of gains, and False for lack of time."""
         # A longer budget asks for a more patient search.
         patience, stale = max(3, self.seconds / 8), 0
         while stale < patience and self._time_left():
@@ -102,11 +110,14 @@ class Climb:
         return stale >= patience
 
     def ranked(self) -> list[Point]:
-        """What has been simulated, best first. A mapping that is wrong comes after all others."""
+        """The simulated points, best first. One that fails `verify` comes after all others."""
         return sorted(self.outcomes, key=self._rank)
 
     def front(self) -> list[Point]:
-        """Of those that are as right as the best, and meet the caps."""
+        """The Pareto front of the simulated points that meet the caps.
+
+        Points that fail `verify` are left out, unless all of them do.
+        """
         wrong = all(outcome.wrong for outcome in self.outcomes.values())
         points = {
             outcome.cost: point
@@ -133,7 +144,7 @@ class Climb:
         return min(map(self._rank, self.outcomes), default=(math.inf,))[:3]
 
     def _deadline(self) -> float:
-        """Leaves time to simulate COMET's pick."""
+        """The `time.time()` at which to stop, early enough to simulate COMET's pick."""
         reserve = self.outcomes[self.ranked()[0]].seconds if self.outcomes else 0
         return self.started + 0.9 * self.seconds - reserve
 
@@ -141,7 +152,11 @@ class Climb:
         return not self.outcomes or time.time() < self._deadline()
 
     def _parents(self) -> list[Point]:
-        """The best of all and of the leading lineages, one of the front, and COMET's favourite."""
+        """The points whose neighbours the next round tries.
+
+        They are the best two, the best of each leading lineage, one drawn from the front, and
+        COMET's pick.
+        """
         ranked = self.ranked() or list(self.refused)
         fertile = [point for point in ranked if self.unseen.get(point, True)]
         parents = list(dict.fromkeys(fertile[:2] + self._leaders(fertile)))
@@ -150,7 +165,7 @@ class Climb:
         return parents if favourite is None else [*parents, favourite]
 
     def _leaders(self, points: list[Point]) -> list[Point]:
-        """The first point of each of the first few lineages: one that is behind may overtake."""
+        """The first point of each of the first few lineages, since one behind may overtake."""
         leaders: dict[Point, Point] = {}
         for point in points:
             leaders.setdefault(self.lineage.get(point, point), point)
@@ -165,7 +180,7 @@ class Climb:
         rest = left[_LIKELY:]
         self.unseen[parent] = rest
         chosen = left[:_LIKELY] + self.random.sample(rest, min(_RANDOM, len(rest)))
-        # A second step gets over a ridge that no single one does.
+        # Neighbours of a neighbour may escape a local minimum that no single step does.
         beyond = self.space.neighbours(self.random.choice(chosen)) if chosen else []
         self.random.shuffle(beyond)
         return chosen + sorted(beyond, key=self.space.guess_cycles)[:_RANDOM]
@@ -174,7 +189,7 @@ class Climb:
         return point in self.screened or point in self.refused
 
     def _screen(self, parents: Mapping[Point, Point]) -> None:
-        """Takes each point with the one that it was reached from, or with None."""
+        """Bounds the new points. `parents` maps each to the point it came from, or to None."""
         fresh = [point for point in parents if not self._seen(point)]
         chunks = [fresh[at : at + _CHUNK] for at in range(0, len(fresh), _CHUNK)]
         answers = {}
@@ -194,7 +209,7 @@ class Climb:
                     self.expected[point] = self._expectation(point, parents[point])
 
     def _expectation(self, point: Point, parent: Point) -> Cost:
-        """Its modelled cost, off by as much as its parent's was."""
+        """The point's modelled cost, scaled by its parent's ratio of simulated to modelled."""
         cost = self._modelled(point)
         if parent not in self.outcomes:
             return cost
@@ -206,7 +221,7 @@ class Climb:
         return bound._replace(cycles=max(bound.cycles, self.space.guess_cycles(point)))
 
     def _likeliest(self, count: int) -> list[Point]:
-        """Of those whose bounds leave them a chance to be the best."""
+        """The `count` most promising screened points whose bounds could beat the best so far."""
         points = list(self.expected)
         best = self.outcomes[self.ranked()[0]] if self.outcomes else None
         if best and not best.wrong:
@@ -215,7 +230,7 @@ class Climb:
         return list(dict.fromkeys(self._leaders(points) + points))[:count]
 
     def _batch(self) -> list[Point]:
-        """The likeliest to be the best, and those expected to add most to the front."""
+        """The points to simulate next: the likeliest to win, and to improve the front."""
         batch = self._likeliest(_FOR_GOAL)
         front = [self.outcomes[point].cost for point in self.front()]
         gains = {

@@ -12,6 +12,8 @@ OBJECTIVES = ("latency", "energy", "edp")
 
 @dataclass(frozen=True)
 class Goal:
+    """The objective to minimize, and any caps on energy and power."""
+
     objective: str
     frequency_ghz: float
     max_energy_pj: float | None = None
@@ -34,12 +36,12 @@ class Goal:
         return cost.energy_pj * self.frequency_ghz / max(cost.cycles, 1)
 
     def excess(self, cost: Cost) -> float:
-        """By what share it is over the cap that it misses most; 0 if it meets them."""
+        """The fraction by which the cost is over its worst cap, or 0 if it meets the caps."""
         energy = cost.energy_pj / (self.max_energy_pj or math.inf)
         return max(1, energy, self.power_mw(cost) / (self.max_power_mw or math.inf)) - 1
 
     def rank(self, cost: Cost) -> tuple[float, ...]:
-        """Lower is better. The other figure breaks ties."""
+        """A sort key, lowest best: the excess over the caps, the objective, then both figures."""
         return (self.excess(cost), self.score(cost), *cost)
 
     def could_beat(self, bound: Cost, best: Cost) -> bool:

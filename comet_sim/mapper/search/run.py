@@ -23,6 +23,8 @@ DEFAULT_SECONDS = 40
 
 @dataclass(frozen=True)
 class Options:
+    """The objective, caps, seed and time budget of a search."""
+
     objective: str = "latency"
     max_energy_pj: float | None = None
     max_power_mw: float | None = None
@@ -39,6 +41,8 @@ class Options:
 
 
 class Prepared(NamedTuple):
+    """A space that is ready to be searched, with the warnings from making it."""
+
     space: SearchSpace
     warnings: list[str]
     # The dataflows whose starts there was no time to build.
@@ -52,7 +56,7 @@ def search_space(
     started: float,
     progress: Progress | None = None,
 ) -> SearchResult:
-    """The time budget runs from the `time.time()` in `started`."""
+    """Finds the best mapping. The time budget counts from `started`, a `time.time()`."""
     space, goal = prepared.space, options.goal(prepared.space.hardware.frequency_ghz)
     climb = Climb(space, goal, pool, options.seed, started, options.seconds, progress)
     starts = space.starts(climb.random)
@@ -124,7 +128,11 @@ def _warnings(climb: Climb, stopped: str, best: Job) -> list[str]:
 
 
 def _space_bound(climb: Climb, stopped: str, starts: Sequence[Point]) -> Cost:
-    """From the problem, as each dataflow writes it; or from every mapping, if all were seen."""
+    """A cost that no mapping in the space can beat.
+
+    It is the least bound of any mapping, if all were screened. Otherwise it is the least bound of
+    the problem, in each form that the dataflows give it.
+    """
     machine = build_machine(climb.space.hardware)
     points = [p for p in starts if p in climb.screened] if climb.space.trusted else []
     jobs = map(climb.space.job, points or climb.ranked()[:1])

@@ -22,7 +22,7 @@ Point = Hashable
 
 
 class SearchSpace(Protocol):
-    """A set of mappings. It is sent to the workers, so it pickles."""
+    """A set of mappings to search. It must pickle, since it is sent to the workers."""
 
     @property
     def hardware(self) -> Hardware: ...
@@ -32,31 +32,38 @@ class SearchSpace(Protocol):
         """Whether its mappings compute the problem by construction."""
 
     def starts(self, random: Random) -> list[Point]:
-        """Some that are worth a try, the likeliest first."""
+        """The points to start from, the most promising first."""
 
     def listed(self, most: int) -> list[Point] | None:
-        """All that need no padding; or None, and quickly, if there are more than `most`."""
+        """Every point that needs no padding; or None, quickly, if there are over `most`."""
 
-    def neighbours(self, point: Point) -> list[Point]: ...
+    def neighbours(self, point: Point) -> list[Point]:
+        """The points that differ from this one by one small change."""
 
     def guess_cycles(self, point: Point) -> float:
         """A quick figure to put candidates in order, or 0 where there is none."""
 
-    def job(self, point: Point) -> Job: ...
+    def job(self, point: Point) -> Job:
+        """A job with the point's mapping. Raises `InputError` if it cannot be made."""
 
     def text(self, point: Point) -> str:
-        """As a file that `comet-sim run` reads."""
+        """The problem and the point's mapping, as a file that `comet-sim run` reads."""
 
-    def summary(self, point: Point) -> str: ...
+    def summary(self, point: Point) -> str:
+        """The point in one line, for tables."""
 
 
 class Screened(NamedTuple):
+    """What is known of a mapping without simulating it."""
+
     bound: Cost
     # None where COMET's model cannot price the mapping.
     comet: Cost | None
 
 
 class Outcome(NamedTuple):
+    """What simulating a mapping showed, and how long that took."""
+
     cost: Cost
     # Whether it was checked on numbers, and failed.
     wrong: bool
@@ -64,10 +71,12 @@ class Outcome(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """A request that a worker simulate one point."""
+
     space: SearchSpace
     point: Point
     objective: str
-    # Costs of mappings known to be right: one that does no better need not be checked.
+    # The costs of verified mappings. A mapping that beats none of them is not worth verifying.
     front: Sequence[Cost]
     # It is given up at this `time.time()`, or after this long.
     deadline: float
@@ -79,12 +88,13 @@ class _TooSlowError(Exception):
 
 
 def at_most(points: Iterable[Point], most: int) -> list[Point] | None:
+    """The points as a list, or None if there are more than `most`."""
     found = list(islice(points, most + 1))
     return found if len(found) <= most else None
 
 
 def screen(task: tuple[SearchSpace, Sequence[Point]]) -> list[Screened | InputError]:
-    """Several points at once, since they can share a machine and its routes."""
+    """Bounds each point, or says why it cannot run. They share one machine and its routes."""
     space, points = task
     machine = build_machine(space.hardware)
     found: list[Screened | InputError] = []
@@ -102,7 +112,7 @@ def found_job(space: SearchSpace, point: Point, objective: str) -> Job:
 
 
 def attempt(trial: Trial) -> tuple[Outcome, Result] | CometSimError | None:
-    """None if it ran out of time."""
+    """Simulates a point. Gives the error if it cannot run, and None if the time ran out."""
     started = time.time()
     deadline = min(trial.deadline, started + trial.most_seconds)
 

@@ -1,4 +1,4 @@
-"""Whole numbers whose products are given: the open factors of a mapping template."""
+"""Whole numbers whose products are given: the free factors of a mapping template."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
@@ -18,6 +18,7 @@ class Product(NamedTuple):
     exact: bool = True
 
     def allows(self, values: Mapping[str, int]) -> bool:
+        """Whether the values, which may be only some of those needed, can still satisfy it."""
         reached = self.known * prod(values.get(name, 1) for name in self.names)
         if not self.exact:
             return reached <= self.total
@@ -54,7 +55,7 @@ def solutions(
 
 
 def independent(products: Sequence[Product]) -> list[list[Product]]:
-    """In groups that share no name, so that a dead end in one does not redo the others."""
+    """Splits the equations into groups that share no name, which can be solved one by one."""
     groups: list[list[Product]] = []
     for found in products:
         joined = [g for g in groups if any(set(found.names) & set(other.names) for other in g)]

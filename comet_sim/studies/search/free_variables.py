@@ -1,7 +1,7 @@
-"""What a mapping template leaves open, and the conditions on it.
+"""The constants that a mapping template leaves free, and the equations on them.
 
-The ordinary reader reads the template, with each open constant standing as a 1 that knows its
-name. The conditions are then read off the tree.
+The ordinary mapping reader reads the template, with each free constant standing as a 1 that
+carries its name. The equations are then read off the tree.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,18 +20,24 @@ from comet_sim.studies.search.equations import Product
 
 
 class _FreeFactor(int):
+    """A free constant while the template is read: the number 1, with the constant's name."""
+
     name: str
 
 
 @dataclass
 class FreeVariables:
-    """Factors that must be equal go by one name, which `same` gives for each of them."""
+    """The free constants of a template, and the equations that their values must satisfy.
+
+    Factors that must be equal are tied. `same` leads from each to the name or number that stands
+    for them all.
+    """
 
     products: list[Product] = field(default_factory=list)
     same: dict[str, int | str] = field(default_factory=dict)
-    # The dimensions that each open loop order permutes.
+    # The dimensions that each free loop order permutes.
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # Open words that have just one sensible value.
+    # Free constants that name a dimension, each with its one sensible value.
     words: dict[str, str] = field(default_factory=dict)
     # The factors that are extents of a leaf's step.
     steps: set[int | str] = field(default_factory=set)
@@ -39,24 +45,29 @@ class FreeVariables:
     pinned: dict[Constraint, list[Product]] = field(default_factory=dict)
 
     def resolved(self, factor: int | str) -> int | str:
+        """The number that a factor is tied to, or the name that stands for it."""
         found = factor.name if isinstance(factor, _FreeFactor) else factor
         while isinstance(found, str) and self.same[found] != found:
             found = self.same[found]
         return found
 
     def tie(self, factors: Iterable[int]) -> None:
+        """Records that the factors must be equal."""
         numbers_first = sorted(map(self.resolved, factors), key=lambda f: isinstance(f, str))
         for other in numbers_first[1:]:
             if isinstance(other, str):
                 self.same[other] = numbers_first[0]
 
     def product(self, factors: Iterable[int], total: int, *, exact: bool = True) -> Product:
+        """The equation that the factors multiply to `total`, or unless `exact`, to at most it."""
         found = list(map(self.resolved, factors))
         names = tuple(sorted(f for f in found if isinstance(f, str)))
         return Product(names, prod(f for f in found if isinstance(f, int)), total, exact)
 
 
 class _RecordingConstants(Constants):
+    """Constants that record an undefined name as a free factor, and do not refuse it."""
+
     def __init__(self, values: Mapping[str, Value], free: FreeVariables) -> None:
         super().__init__(values)
         self.free = free
@@ -77,12 +88,13 @@ def find_free_variables(
     defined: Mapping[str, Value],
     constraints: Iterable[Constraint],
 ) -> FreeVariables:
+    """Finds the constants that `mapping` uses and `defined` lacks, and the equations on them."""
     found = FreeVariables()
     nodes = list(_nodes(mapping))
     known = Constants(defined)
     stand_ins = {}
     for table in nodes:
-        if name := _open_order(table, known, problem):
+        if name := _free_order(table, known, problem):
             stand_ins[name] = table.value.holding(" ".join(problem.sizes))
         for item in table.table("compute_attributes").items("reduction_dimensions"):
             if len(item.text()) > 1 and not match(item.text(), {*problem.sizes, *defined}):
@@ -92,7 +104,7 @@ def find_free_variables(
     )
     tiles = [node for node in walk(root) if isinstance(node, Tile)]
     for tile in tiles:
-        if name := _open_order(nodes[tile.number], known, problem):
+        if name := _free_order(nodes[tile.number], known, problem):
             found.orders[name] = tuple(tile.entries[0].factors[0])
         _tie_factors(found, problem, tile)
         if tile.step:
@@ -113,14 +125,15 @@ def find_free_variables(
 
 
 def _nodes(value: Value) -> Iterator[Table]:
-    """In file order, bindings included, as nodes are numbered."""
+    """The nodes of a mapping in the order of their numbers: file order, bindings included."""
     table = value.table([])
     yield table
     for child in table.items("subtree"):
         yield from _nodes(child)
 
 
-def _open_order(table: Table, known: Constants, problem: Problem) -> str:
+def _free_order(table: Table, known: Constants, problem: Problem) -> str:
+    """The name of the free constant that is this node's loop order, or ""."""
     given = table.get("permutation")
     word = given.text() if given and not given.is_list else ""
     written_out = match(word, problem.sizes) or all(match(c, problem.sizes) for c in word)
@@ -128,7 +141,11 @@ def _open_order(table: Table, known: Constants, problem: Problem) -> str:
 
 
 def _tie_factors(found: FreeVariables, problem: Problem, tile: Tile) -> None:
-    """An operation's tensors move together, and above the leaves all share a tile's loops."""
+    """Ties the factors of one dimension that must be equal in a tile.
+
+    Those of one operation's tensors must be. In a temporal tile above the leaves, so must those of
+    all operations, which share its loops.
+    """
     for axis, string in enumerate(tile.entries[0].factors):
         for dim in string:
             for name, operation in problem.operations.items():
@@ -145,10 +162,11 @@ def _having(operation: Operation, dim: str, entries: Iterable[Entry]) -> list[En
 
 
 def _tie_step(found: FreeVariables, problem: Problem, step: Step, open_dims: list[str]) -> None:
-    """An open primitive is a whole step, and a reduction factor is the primitive's extent.
+    """Ties a leaf's free primitive to its step, and a free reduction factor to the primitive.
 
-    An array streams the rows of its first operand. On a vector unit the factor cancels a dimension
-    that the operation does not have.
+    A free reduction dimension has one sensible value. On a matrix unit it is the rows of the first
+    operand, which stream. On a vector unit it is a dimension that the operation does not have,
+    which the factor cancels.
     """
     operation = problem.operations[step.operation]
     stepped = [factor for steps in step.tile_steps.values() for factor in steps.values()]
@@ -169,7 +187,7 @@ def _tie_step(found: FreeVariables, problem: Problem, step: Step, open_dims: lis
 
 
 def _coverage(found: FreeVariables, problem: Problem, path: tuple[Tile, ...]) -> Iterator[Product]:
-    """Down to each leaf, the factors of each dimension must make up its size."""
+    """The equations that, on the path to each leaf, a dimension's factors multiply to its size."""
     step = path[-1].step
     if step is None:
         for child in path[-1].children:
@@ -192,7 +210,11 @@ def _coverage(found: FreeVariables, problem: Problem, path: tuple[Tile, ...]) ->
 def _entry_for(
     tile: Tile, problem: Problem, operation: Operation, tensor: str, dim: str
 ) -> Entry | None:
-    """An operation with no entry follows an earlier one, or after a collective a later one."""
+    """The entry of a tile that gives a tensor's factors.
+
+    An operation without entries takes those of an earlier operation, or after a collective those of
+    a later one.
+    """
     own = [entry for entry in tile.entries if entry.tag == operation.name]
     if own or dim not in operation.dims:
         exact = [entry for entry in own if entry.tensor == tensor]
@@ -216,6 +238,7 @@ def _entry_for(
 def _spatial_limits(
     found: FreeVariables, hardware: Hardware, tiles: list[Tile]
 ) -> Iterator[Product]:
+    """The inequalities that keep each spatial tile within the instances of the hardware."""
     for entry in (entry for tile in tiles if not tile.temporal for entry in tile.entries):
         instances = hardware.chips if entry.target == CHIPS else hardware.fanouts[entry.child][-1]
         factors = [factor for string in entry.factors for factor in string.values()]
@@ -223,7 +246,10 @@ def _spatial_limits(
 
 
 def _pins(found: FreeVariables, tiles: list[Tile], constraint: Constraint) -> list[Product]:
-    """It fixes the open factors in its place. Without any, some written one has to agree."""
+    """The equations that fix the free factors at a constraint's level and dimension.
+
+    If none is free there, a written factor must already equal the constraint's.
+    """
     if constraint.target == CORE:
         chosen = [tile for tile in tiles if tile.step and tile.step.type in MATRIX_TYPES]
     else:

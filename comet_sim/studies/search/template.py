@@ -23,7 +23,7 @@ from comet_sim.spec.job import Job
 from comet_sim.studies.search.equations import Product, divisors, independent, solutions
 from comet_sim.studies.search.free_variables import FreeVariables, find_free_variables
 
-# A value for each open factor that goes by its own name, and for each loop order.
+# A value for each free factor that is not tied to another, and for each loop order.
 Values = tuple[tuple[str, int | str], ...]
 
 _STARTS = 96
@@ -31,6 +31,8 @@ _STARTS = 96
 
 @dataclass(frozen=True)
 class TemplateSpace:
+    """The `SearchSpace` whose points are values for a template's free constants."""
+
     hardware: Hardware
     loader: Loader
     free: FreeVariables
@@ -40,7 +42,7 @@ class TemplateSpace:
     trusted: bool = False
 
     def starts(self, random: Random) -> list[Point]:
-        """Draws that lean toward large tiles and many instances, and the user's own values."""
+        """The user's own values, and random ones biased to large tiles and many instances."""
         spatial = {n for group in self.groups for p in group if not p.exact for n in p.names}
 
         def drawn(name: str, values: list[int]) -> list[int]:
@@ -71,7 +73,10 @@ class TemplateSpace:
                 yield _point({**factors, **dict(zip(orders, chosen, strict=True))})
 
     def neighbours(self, point: Point) -> list[Point]:
-        """A prime moved from one factor to another, the rest changing least; or another order."""
+        """The points with another loop order, or a prime moved from one factor to another.
+
+        After such a move, the other factors change as little as the equations allow.
+        """
         now = _values(point)
         found: list[Mapping[str, int | str]] = []
         for name, dims in self.free.orders.items():
@@ -89,6 +94,7 @@ class TemplateSpace:
         return 0
 
     def constants(self, point: Point) -> dict[str, int | str]:
+        """A value for every free constant, including those tied to another."""
         values = _values(point)
         for name in self.free.same:
             found = self.free.resolved(name)
@@ -110,7 +116,11 @@ class TemplateSpace:
 
 
 def template_space(loader: Loader, constraints: Sequence[Constraint]) -> TemplateSpace:
-    """The open constants are the undefined ones, or if there is none, all but the problem's."""
+    """The space of the inputs' mapping.
+
+    Its free constants are the undefined ones. If all are defined, they are all those that the
+    problem does not use.
+    """
     hardware, mapping, constants = loader.hardware(), loader.section("mapping"), loader.constants
     written_problem = loader.section("problem")
     assert mapping is not None
@@ -157,7 +167,7 @@ def _plain(value: Value) -> object:
 
 
 def _unsolved(products: Sequence[Product]) -> Sequence[Product]:
-    """A group that has no solution, or nothing."""
+    """An independent group of the equations that has no solution, or () if all have one."""
     return next((g for g in independent(products) if next(solutions(g, {}), None) is None), ())
 
 

@@ -41,6 +41,8 @@ class PointTask(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """The result of one point: its row's figures, or why it failed."""
+
     figures: dict[str, Any]
     # The file of a mapping that was searched for.
     mapping: str = ""
@@ -63,7 +65,7 @@ def axis_columns(axes: Axes) -> tuple[str, ...]:
 
 
 def crossed(loader: Loader, axes: Axes) -> Iterator[tuple[dict[str, Label], Loader]]:
-    """Each combination with its labels. The last axis varies fastest, and wins a conflict."""
+    """The labels and inputs of each point. The last axis varies fastest, and wins a conflict."""
     columns = axis_columns(axes)
     for options in product(*axes.values()):
         changed = loader
@@ -83,7 +85,7 @@ def _changed(loader: Loader, option: Option) -> Loader:
 
 
 def name_of(loader: Loader, options: Options | None) -> str:
-    """A name that changes with anything that could change a point's answer. Nothing is built."""
+    """A hash of all that could change a point's result. It builds no mapping."""
     sections = {key: value.plain() for key in _SECTIONS if (value := loader.section(key))}
     files = [_file_digest(path) for path in loader.unread_files()]
     inputs = [loader.hardware(), sorted(loader.constants.items()), sections, loader.options, files]
@@ -108,7 +110,7 @@ def _digest(path: Path, *_version: int) -> str:
 
 
 def task_for(loader: Loader, options: Options | None, load_here: bool) -> PointTask:
-    """With `load_here`, a point that still has files to read is loaded before it is sent."""
+    """A point's task. With `load_here`, a point that reads files is loaded before it is sent."""
     if load_here and loader.unread_files():
         return PointTask(prepare(loader, options.seconds) if options else loader.job(), options)
     return PointTask(loader, options)
@@ -120,6 +122,7 @@ def failure(reason: str) -> Answer:
 
 
 def answer(task: PointTask) -> Answer:
+    """Runs one point, on a worker. Any error becomes a failed row."""
     try:
         return _answer(task)
     except CometSimError as error:

@@ -67,7 +67,7 @@ def run_sweep(
     out: Path | None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> SweepResult:
-    """`given` adds axes to those of the inputs' own `sweep` key, or replaces them."""
+    """Runs a sweep on `pool`. The axes in `given` add to the inputs' own, or replace them."""
     warnings: list[str] = []
     axes = _axes(loader, given, warnings)
     total = checked_count(loader, axes)
@@ -191,7 +191,7 @@ def _cells(found: Answer) -> dict[str, Any]:
 
 
 def _saved(out: Path, name: str) -> Answer | None:
-    """A failure is tried again, and so is a point whose file is damaged."""
+    """The saved result of a point. None if it is missing, damaged or failed, so it runs again."""
     try:
         found = json.loads((out / "points" / f"{name}.json").read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
