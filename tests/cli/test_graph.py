@@ -6,7 +6,7 @@ from comet_sim.formats.shipped import shipped
 from comet_sim.frontends.graph import COUNT_NAMES
 from comet_sim.frontends.mlir.source import read_module
 from tests.frontends.mlir.snippets import Function, saved
-from tests.frontends.mlir.test_tosa import linalg, single
+from tests.frontends.mlir.tosa.test_tosa import linalg, single
 from tests.reference import reference
 
 EXAMPLE = str(shipped("workloads")["mlp-block"])

@@ -8,7 +8,7 @@ import pytest
 import comet_sim
 from comet_sim.errors import InputError
 from tests.frontends.mlir.snippets import graph_of, tensor
-from tests.frontends.mlir.test_tosa import (
+from tests.frontends.mlir.tosa.test_tosa import (
     AXIS,
     IMAGE,
     MULTIPLY_ADD,
@@ -19,7 +19,7 @@ from tests.frontends.mlir.test_tosa import (
     single,
 )
 
-CASES = Path(__file__).parents[2] / "cases"
+CASES = Path(__file__).parents[3] / "cases"
 STRIDED = "{strides = dense<2> : tensor<2xi64>, dilations = dense<[1, 2]> : tensor<2xi64>}"
 
 

@@ -13,9 +13,9 @@ from comet_sim.frontends.mlir.pto.stores import Stores
 from comet_sim.frontends.mlir.pto.values import Pointer, View
 from comet_sim.spec.kernel import Buffer
 from tests.frontends.mlir.snippets import Kernel, saved
-from tests.lowering.test_kernel import FAR, LOCAL, TILE, copying, run
+from tests.lowering.kernel.test_kernel import FAR, LOCAL, TILE, copying, run
 
-CASES = Path(__file__).parents[1] / "cases"
+CASES = Path(__file__).parents[2] / "cases"
 
 
 def case(name, **options):

@@ -11,7 +11,7 @@ from comet_sim.loading import model as load
 from comet_sim.spec.formula import is_contraction
 from comet_sim.verify.tiled import tiled_outputs
 from tests.frontends.mlir.snippets import Function, graph_of, saved
-from tests.frontends.mlir.test_tosa import POOL, WINDOW, dynamic_model, single
+from tests.frontends.mlir.tosa.test_tosa import POOL, WINDOW, dynamic_model, single
 from tests.reference import reference
 
 

@@ -9,7 +9,7 @@ from comet_sim.frontends.mlir.integers import evaluate
 from comet_sim.frontends.mlir.statements import MlirStatement, Type
 from comet_sim.spec.kernel import Assign, Repeat
 from tests.frontends.mlir.snippets import Kernel, saved
-from tests.lowering.test_kernel import GROUP, MEMBERS, TLOAD, collective, copying
+from tests.lowering.kernel.test_kernel import GROUP, MEMBERS, TLOAD, collective, copying
 
 PUT = "pto.comm.tput(%b, %a, buf(%ping, %pong))"
 SET = "pto.comm.tnotify(%flag, %value) {notifyOp = #pto<notify_op set>}"
