@@ -6,8 +6,8 @@ from math import ceil, prod
 from statistics import mean
 
 from benchmarks.common import reference
-from comet_sim.machine.units import block_cost
-from comet_sim.spec.hardware import UnitType
+from comet_sim.machine.leaf import block_cost
+from comet_sim.machine.units.systolic_array import SystolicArray
 from comet_sim.spec.mapping import Step
 from comet_sim.spec.problem import Operation, Tensor
 
@@ -19,7 +19,7 @@ GEMM = Operation("GEMM", ("A", "B"), "C", ("M", "N", "K"), TENSORS)
 
 def array_cycles(rows, cols, dataflow, m, n, k):
     """A whole GEMM as one primitive."""
-    unit = UnitType("SystolicArray", array_rows=rows, array_cols=cols, dataflow=dataflow)
+    unit = SystolicArray(array_rows=rows, array_cols=cols, dataflow=dataflow)
     block = {"M": m, "N": n, "K": k}
     return block_cost(unit, Step(0, "GEMM", "gemm", block, {}), GEMM, block)[0]
 

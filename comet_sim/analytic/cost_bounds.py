@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.counts import flows, joins, works
-from comet_sim.machine import units
+from comet_sim.machine.leaf import block_cost
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.plan.build import plan
@@ -58,9 +58,9 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
         if tile.step:
             level = tile.entries[0].child
             points = problem.points(problem.operations[tile.step.operation])
-            cycles, count = _at_peak(hardware, level, tile.step.type, points)
+            cycles, count = hardware.unit(level).least_cost(tile.step.type, points)
             busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
-            energy_pj += units.energy_pj(hardware.unit(level), tile.step.type, count)
+            energy_pj += hardware.unit(level).energy_pj(tile.step.type, count)
     bits = _root_bits(hardware, tiles)
     dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
     whole = {n: bits.get(n, 0) / 8 * prod(problem.sizes[d] for d in own) for n, own in dims.items()}
@@ -122,17 +122,6 @@ def _root_bytes_per_cycle(machine: Machine, written: bool) -> float:
     return hardware.chips * min(ports, memory.child_write_bw if written else memory.child_read_bw)
 
 
-def _at_peak(hardware: Hardware, level: str, op_type: str, points: int) -> tuple[float, float]:
-    """One unit's cycles for the points, and the least count that its energy is priced by."""
-    unit = hardware.unit(level)
-    if unit.model == "VSIMD":
-        return units.vector_cost(unit, op_type, points - points % unit.lanes)
-    if unit.model == "SystolicArray":
-        return points / units.peak_macs_per_cycle(unit), points
-    # The others are priced by the primitive, whose size is the mapping's choice.
-    return 0 if unit.model == "MAC" else points / units.peak_macs_per_cycle(unit), 0
-
-
 def _static_pj(hardware: Hardware, cycles: float) -> float:
     # Cycles are reported rounded up.
     return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
@@ -148,7 +137,7 @@ def _transfer_pj(hardware: Hardware, stmt: Statement) -> float:
         for children, times in flows(hardware, stmt)
     )
     joining_pj = sum(
-        units.energy_pj(hardware.unit(each.unit), combining(stmt), times * each.priced_count)
+        hardware.unit(each.unit).energy_pj(combining(stmt), times * each.priced_count)
         for _, times, each in joins(hardware, stmt)
     )
     return byte_pj * stmt.tile_bits / 8 + joining_pj
@@ -159,11 +148,11 @@ def _leaf_pj(hardware: Hardware, stmt: Statement) -> float:
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit = hardware.unit(leaf.entries[0].child)
-    _, count = units.block_cost(unit, leaf.step, layout.operation, layout.block)
+    _, count = block_cost(unit, leaf.step, layout.operation, layout.block)
     steps = stmt.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
     total_pj = 0.0
     for _, work in works(hardware, stmt):
-        total_pj += units.energy_pj(unit, leaf.step.type, steps * count)
+        total_pj += unit.energy_pj(leaf.step.type, steps * count)
         for (level, written), bits in work.streamed_bits.items():
             memory = hardware.memory(level)
             price_pj = memory.parent_write_energy_pj if written else memory.parent_read_energy_pj

@@ -12,8 +12,8 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.machine.combining import Combiner, can_fetch, combiner
+from comet_sim.machine.leaf import block_cost
 from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.units import block_cost
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop, TileBuffer
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.spec.hardware import Hardware

@@ -49,7 +49,7 @@ def _collective_bits(
     assert isinstance(node, Collective)
     # A level's own vector unit reads two operands and writes one. Others reduce in place.
     has_vector_unit = any(
-        hardware.levels[child].is_compute and hardware.unit(child).model == "VSIMD"
+        hardware.levels[child].is_compute and hardware.unit(child).is_vector
         for parent, child in hardware.connections
         if parent == node.level
     )

@@ -1,33 +1,19 @@
 """Reads `ComputeTiles` and `MemoryTypes`: the kinds of unit and memory in a machine."""
 
 from collections.abc import Callable
-from typing import TypeVar, get_args
+from typing import Any, TypeVar
 
 from comet_sim.errors import NOWHERE
 from comet_sim.formats.values import Table, Value
-from comet_sim.spec.hardware import Dataflow, MemoryType, UnitModel, UnitType
+from comet_sim.machine.units import KINDS
+from comet_sim.spec.hardware import MemoryType
 from comet_sim.spec.mapping import VECTOR_TYPES
+from comet_sim.spec.unit import Attribute, UnitType, Values
 
 BANDWIDTHS = tuple(
     f"{side}_{way}_bw" for side in ("child", "parent", "link") for way in ("read", "write")
 )
 MAX_PORTS = 256
-
-_ARRAY_KEYS = (
-    "array_rows",
-    "array_cols",
-    "num_sa_rows",
-    "num_sa_cols",
-    "dataflow",
-    "mac_energy_pj",
-)
-# The kinds of unit whose time or energy each key enters.
-_USED_BY = {
-    **dict.fromkeys(_ARRAY_KEYS, ("SystolicArray",)),
-    **dict.fromkeys(("computeWidth", "op_cycles", "op_energy_pj"), ("VSIMD",)),
-    **dict.fromkeys(("computeLatency", "compute_energy"), ("GEMM", "intmac", "MAC")),
-    "startupLatency": ("GEMM",),
-}
 
 Kind = TypeVar("Kind")
 
@@ -66,38 +52,43 @@ def _read(item: Value, warnings: list[str], build: Callable[[Value, Table], Kind
 
 
 def _unit(name: Value, table: Table) -> UnitType:
-    model: UnitModel = name.choice(get_args(UnitModel), "kind of compute unit")
+    """Reads the attributes that the unit's kind declares. Those of other kinds have no effect."""
+    kind = KINDS[name.choice(KINDS, "kind of compute unit")]
+    own = kind.attributes()
+    settable = {each.key for each in own.values() if each.settable}
+    keys = [each.key for other in KINDS.values() for each in other.attributes().values()]
     table.without_effect("capacity", "datawidth", "computeOpC")
-    table.without_effect(*(key for key, models in _USED_BY.items() if model not in models))
+    table.without_effect(*(key for key in keys if key not in settable))
     width = table.get("computeWidth")
-    if model == "VSIMD" and width and width.name != "computeWidth":
+    if kind.is_vector and width and width.name != "computeWidth":
         table.warn(
             f"COMET would ignore `{width.name}` and use {UnitType.lanes} lanes; it reads only the "
             "spelling `computeWidth`",
             width.place,
         )
-    return UnitType(
-        model=model,
-        compute_latency=table.rate("computeLatency", UnitType.compute_latency),
-        startup_latency=table.number("startupLatency", UnitType.startup_latency),
-        compute_energy_pj=table.number("compute_energy", UnitType.compute_energy_pj),
-        lanes=table.integer("computeWidth", UnitType.lanes, least=1),
-        array_rows=table.integer("array_rows", UnitType.array_rows, least=1),
-        array_cols=table.integer("array_cols", UnitType.array_cols, least=1),
-        num_sa_rows=table.integer("num_sa_rows", UnitType.num_sa_rows, least=1),
-        num_sa_cols=table.integer("num_sa_cols", UnitType.num_sa_cols, least=1),
-        dataflow=table.choice("dataflow", get_args(Dataflow), UnitType.dataflow),
-        mac_energy_pj=table.number("mac_energy_pj", UnitType.mac_energy_pj),
-        efficiency=table["efficiency"].number(0.001, 1) if "efficiency" in table else 1,
-        op_cycles=_by_type(table, "op_cycles", Value.rate),
-        op_energy_pj=_by_type(table, "op_energy_pj", Value.number),
-        place=name.place,
-    )
+    given = {field: _attribute(table, each) for field, each in own.items() if each.key in table}
+    return kind(**given, place=name.place)
 
 
-def _by_type(table: Table, key: str, read: Callable[[Value], float]) -> dict[str, float]:
-    with table.table(key) as costs:
-        return {kind: read(costs[kind]) for kind in VECTOR_TYPES if kind in costs}
+def _attribute(table: Table, attribute: Attribute) -> Any:
+    if not attribute.by_type:
+        return _checked(table[attribute.key], attribute.values)
+    with table.table(attribute.key) as costs:
+        return {op: _checked(costs[op], attribute.values) for op in VECTOR_TYPES if op in costs}
+
+
+def _checked(value: Value, values: Values) -> float | str:
+    match values:
+        case "count":
+            return value.integer(least=1)
+        case "number":
+            return value.number()
+        case "rate":
+            return value.rate()
+        case "share":
+            return value.number(0.001, 1)
+        case _:
+            return value.choice(values)
 
 
 def _memory(name: Value, table: Table) -> MemoryType:

@@ -8,7 +8,8 @@ from comet_sim.errors import InputError, located
 from comet_sim.formats.components import declared, read_memory, read_unit
 from comet_sim.formats.network import read_connection_keys, with_top_keys
 from comet_sim.formats.values import Setting, Table, Value
-from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType, UnitType
+from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType
+from comet_sim.spec.unit import UnitType
 
 MAX_INSTANCES = 65_536
 # In the order that gives COMET's level order.

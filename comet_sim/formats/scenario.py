@@ -10,8 +10,9 @@ from comet_sim.formats.constants import Constants
 from comet_sim.formats.network import MEMORY, NODE, hardware_for_network
 from comet_sim.formats.nodes import Nodes
 from comet_sim.formats.values import Table, Value, brief, match, suggest
+from comet_sim.machine.units.vector import VectorUnit
 from comet_sim.spec.collective import AUTO, MOST_CHUNKS, algorithm_named, kind_named
-from comet_sim.spec.hardware import Connection, Hardware, Level, UnitType
+from comet_sim.spec.hardware import Connection, Hardware, Level
 from comet_sim.spec.scenario import (
     Computation,
     Exchange,
@@ -67,7 +68,7 @@ def scenario_hardware(value: Value, warnings: list[str]) -> Hardware | None:
     if "compute" not in table:
         return hardware
     # A unit at each node makes its computations take turns. It reduces in no time.
-    unit = Level("unit", UnitType("VSIMD", op_cycles={"add": 0}, op_energy_pj={"add": 0}), NODE)
+    unit = Level("unit", VectorUnit(op_cycles={"add": 0}, op_energy_pj={"add": 0}), NODE)
     link = Connection(NODE, unit.name, hardware.connections[MEMORY, NODE].bw)
     return replace(
         hardware,

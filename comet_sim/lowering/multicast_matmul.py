@@ -13,7 +13,6 @@ from math import prod
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.machine.routing import reservation_cycles, route, signal_cycles, via
-from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.program.instructions import (
     Body,
     Compute,
@@ -159,7 +158,8 @@ class _Kernels:
     def compute(self, core: int) -> Compute:
         """The longest of the arithmetic, unpacking operands, and packing partial sums."""
         matmul, hardware = self.matmul, self.machine.hardware
-        active = self.step_macs * matmul.slowdown / peak_macs_per_cycle(hardware.unit(matmul.unit))
+        peak = hardware.unit(matmul.unit).peak_macs_per_cycle()
+        active = self.step_macs * matmul.slowdown / peak
         # The unit's register holds 4 x 2 tiles of C, for which 4 of A and 2 of B are unpacked.
         unpacked = {"A": -(-matmul.block_n // 2), "B": -(-matmul.block_m // 4), "C": 1}
         streams = tuple(

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from comet_sim.machine.ports import bandwidth
-from comet_sim.machine.units import vector_cost
 from comet_sim.spec.hardware import Hardware
 
 
@@ -24,7 +23,7 @@ def combining_unit(hardware: Hardware, level: str) -> str:
     for name in found:
         found += [c for parent, c in hardware.connections if parent == name and c not in found]
     units = [name for name in found if hardware.levels[name].is_compute]
-    return min(units, key=lambda name: hardware.unit(name).model != "VSIMD", default="")
+    return min(units, key=lambda name: not hardware.unit(name).is_vector, default="")
 
 
 def can_fetch(hardware: Hardware, parent: str, child: str) -> bool:
@@ -36,5 +35,5 @@ def can_fetch(hardware: Hardware, parent: str, child: str) -> bool:
 def combiner(hardware: Hardware, level: str, operation: str, elements: int) -> Combiner:
     """`level` has a unit beneath it, since a mapping has computed the parts there."""
     unit = combining_unit(hardware, level)
-    cycles, count = vector_cost(hardware.unit(unit), operation, elements)
-    return Combiner(unit, hardware.unit(unit).model == "VSIMD", cycles, count)
+    cycles, count = hardware.unit(unit).elementwise_cost(operation, elements)
+    return Combiner(unit, hardware.unit(unit).is_vector, cycles, count)

@@ -78,7 +78,7 @@ def _cores(hardware: Hardware) -> tuple[Connection, str]:
     if hardware.chips > 1:
         raise InputError(f"{NAME} runs on one chip", remedy="For several, use --workload gemm.")
     for name, level in hardware.levels.items():
-        if level.is_compute and level.parent and hardware.unit(name).model != "VSIMD":
+        if level.is_compute and level.parent and not hardware.unit(name).is_vector:
             grid = hardware.uplink(level.parent)
             if grid and grid.parent == hardware.root and not grid.count:
                 return grid, name

@@ -3,6 +3,7 @@
 from math import prod
 
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
+from comet_sim.spec.mapping import combine_operation
 
 
 def combining(stmt: Statement) -> str:
@@ -11,7 +12,7 @@ def combining(stmt: Statement) -> str:
     assert step is not None
     if not operation.reduced_dims:
         return ""
-    return "max" if step.type.endswith("rowmax") else "add"
+    return combine_operation(step.type)
 
 
 def fresh_loops(drain: Statement, child: Position) -> tuple[TemporalLoop, ...] | None:

@@ -6,6 +6,7 @@ from functools import cache
 from math import prod
 
 from comet_sim.errors import InputError
+from comet_sim.plan.double_buffering import without_second_slot
 from comet_sim.plan.fit import size_text
 from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer, shared_depth
 from comet_sim.spec.hardware import Hardware
@@ -152,13 +153,17 @@ def _place(
             cause += ", and spilling to the level above does not make enough room"
         remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
         raise InputError(cause, mapping.place, remedy)
-    single = []
     overlapping = [b for b in buffers if b.loops and len({stmt.lane for stmt in b.statements}) > 1]
-    for buffer in sorted(overlapping, key=lambda buffer: buffer.slot_bits):
-        buffer.slots = 2
-        if height() > room_bits:
-            buffer.slots = 1
-            single.append(buffer.tensor)
+
+    def fits(doubled: list[TileBuffer]) -> bool:
+        for buffer in overlapping:
+            buffer.slots = 2 if buffer in doubled else 1
+        return height() <= room_bits
+
+    refused = without_second_slot(overlapping, lambda buffer: buffer.slot_bits, fits)
+    for buffer in overlapping:
+        buffer.slots = 1 if buffer in refused else 2
+    single = [buffer.tensor for buffer in refused]
     if single:
         warnings.append(
             f"{level} has no room for a second tile of {', '.join(dict.fromkeys(single))}, so "

@@ -1,7 +1,6 @@
 """Gathers what reports need to know of a job and its machine."""
 
 from comet_sim.machine.model import Machine
-from comet_sim.machine.units import energy_pj, peak_macs_per_cycle
 from comet_sim.program.instructions import Body, Compute, Delay, Loop, Transfer
 from comet_sim.program.program import Program
 from comet_sim.spec.hardware import Hardware
@@ -24,8 +23,8 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         tariffs={
             name: _access_energy(hardware, name) for name in hardware.levels if name not in units
         },
-        work_pj={key: energy_pj(hardware.unit(key[0]), key[1], 1) for key in sorted(work)},
-        peak_macs_per_cycle={name: peak_macs_per_cycle(hardware.unit(name)) for name in units},
+        work_pj={key: hardware.unit(key[0]).energy_pj(key[1], 1) for key in sorted(work)},
+        peak_macs_per_cycle={name: hardware.unit(name).peak_macs_per_cycle() for name in units},
         frequency_ghz=hardware.frequency_ghz,
         static_power_mw=None if static_mw is None else static_mw * hardware.chips,
         unpriced=tuple(sorted(unpriced)),

@@ -6,13 +6,10 @@ Bandwidths are in bytes a cycle, latencies in cycles and energies in picojoules.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 from comet_sim.errors import NOWHERE, Place
 from comet_sim.spec.network import Topology
-
-UnitModel = Literal["SystolicArray", "VSIMD", "GEMM", "intmac", "MAC"]
-Dataflow = Literal["ws", "os", "is"]
+from comet_sim.spec.unit import UnitType
 
 # The `target` of a spatial tile that spreads work over chips. It is no memory: nothing moves.
 CHIPS = "chips"
@@ -47,29 +44,6 @@ class MemoryType:
     @property
     def capacity_bytes(self) -> int:
         return self.word_bytes * self.words
-
-
-@dataclass(frozen=True)
-class UnitType:
-    """A kind of compute unit. `model` selects its timing."""
-
-    model: UnitModel
-    compute_latency: float = 1
-    startup_latency: float = 0
-    compute_energy_pj: float = 0
-    lanes: int = 8
-    array_rows: int = 32
-    array_cols: int = 32
-    num_sa_rows: int = 1
-    num_sa_cols: int = 1
-    dataflow: Dataflow = "ws"
-    mac_energy_pj: float = 0.2296
-    # The share of its peak rate that the unit's arithmetic reaches.
-    efficiency: float = 1
-    # Overrides of a vector unit's costs, by operation type: cycles a vector, energy a lane.
-    op_cycles: Mapping[str, float] = field(default_factory=dict)
-    op_energy_pj: Mapping[str, float] = field(default_factory=dict)
-    place: Place = NOWHERE
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Ranks(NamedTuple):
     def of(hardware: Hardware) -> Ranks:
         """A rank is a chip or, where there is one chip, a cluster."""
         units = [name for name, level in hardware.levels.items() if level.is_compute]
-        unit = max(units, key=lambda name: hardware.unit(name).model == "VSIMD")
+        unit = max(units, key=lambda name: hardware.unit(name).is_vector)
         above = []
         level = hardware.levels[unit]
         while level.parent is not None:

@@ -18,6 +18,11 @@ MATRIX_TYPES = ("gemm", "convolution")
 VECTOR_TYPES = ("add", "mult", "div", "max", "exp", "sqrt", "rowsum", "rowmax", "softmax")
 
 
+def combine_operation(step_type: str) -> str:
+    """How an operation of this type joins the parts of a reduction: "max" or "add"."""
+    return "max" if step_type.endswith("rowmax") else "add"
+
+
 @dataclass(frozen=True)
 class Entry:
     """One position of a tile's parallel lists."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comet_sim.spec.formula import Formula, FunctionCall, Term, formula_of, is_contraction
+from comet_sim.spec.mapping import combine_operation
 from comet_sim.spec.problem import Operation, Problem
 from comet_sim.verify.values import JOIN, Array
 
@@ -79,7 +80,7 @@ def rule_for(problem: Problem, operation: Operation, step_type: str) -> Rule:
         join, alone = _STAND_INS.get(part, ("*", lambda x: x))
         joined = _fold(join or "+", terms)
         terms = [joined if join and len(terms) > 1 else alone(joined)]
-    combine = "max" if step_type.endswith("rowmax") else "add"
+    combine = combine_operation(step_type)
     formula = Formula(terms[0], combine if operation.reduced_dims else "")
     contraction = step_type in ("gemm", "convolution") and len(names) == 2
     return Rule(operation, formula, names, contraction, step_type == "softmax")

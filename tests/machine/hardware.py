@@ -2,7 +2,8 @@
 
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.routing import route
-from comet_sim.spec.hardware import Connection, Hardware, Level, MemoryType, UnitType
+from comet_sim.machine.units.vector import VectorUnit
+from comet_sim.spec.hardware import Connection, Hardware, Level, MemoryType
 
 SIDES = [f"{side}_{way}_bw" for side in ("child", "parent", "link") for way in ("read", "write")]
 
@@ -16,7 +17,7 @@ def hardware(*connections, **memories):
     root = connections[0].parent
     levels = {root: Level(root, memories.get(root, memory()))}
     for c in connections:
-        kind = UnitType("VSIMD") if c.child == "unit" else memories.get(c.child, memory())
+        kind = VectorUnit() if c.child == "unit" else memories.get(c.child, memory())
         levels.setdefault(c.child, Level(c.child, kind, c.parent))
     return Hardware("test", levels, {(c.parent, c.child): c for c in connections})
 

@@ -1,8 +1,10 @@
 import pytest
 
 from benchmarks.arrays import GEMM, array_cycles, read, scalesim_differences
-from comet_sim.machine.units import block_cost, energy_pj, vector_cost
-from comet_sim.spec.hardware import UnitType
+from comet_sim.machine.leaf import block_cost
+from comet_sim.machine.units.integer_mac import IntegerMac
+from comet_sim.machine.units.systolic_array import SystolicArray
+from comet_sim.machine.units.vector import VectorUnit
 from comet_sim.spec.mapping import Step
 from tests.reference import reference
 
@@ -27,18 +29,18 @@ def test_arrays_take_one_cycle_more_than_scalesim_reports():
 def test_every_primitive_of_a_step_is_run():
     step = Step(0, "GEMM", "gemm", {"M": 4, "N": 4, "K": 4}, {})
     block = {"M": 8, "N": 12, "K": 4}
-    assert block_cost(UnitType("SystolicArray"), step, GEMM, block) == (6 * (94 + 4), 8 * 12 * 4)
-    assert block_cost(UnitType("intmac", compute_latency=2), step, GEMM, block) == (6 * 128, 6)
+    assert block_cost(SystolicArray(), step, GEMM, block) == (6 * (94 + 4), 8 * 12 * 4)
+    assert block_cost(IntegerMac(compute_latency=2), step, GEMM, block) == (6 * 128, 6)
 
 
 def test_vector_costs_and_their_overrides():
-    plain = UnitType("VSIMD", lanes=16)
-    changed = UnitType("VSIMD", lanes=16, op_cycles={"exp": 7}, op_energy_pj={"exp": 2})
+    plain = VectorUnit(lanes=16)
+    changed = VectorUnit(lanes=16, op_cycles={"exp": 7}, op_energy_pj={"exp": 2})
     # 33 elements are three vectors; a tree over 16 lanes is four deep.
-    assert [vector_cost(plain, op, 33) for op in ("add", "exp", "rowsum")] == [
+    assert [plain.elementwise_cost(op, 33) for op in ("add", "exp", "rowsum")] == [
         (3, 3),
         (9, 3),
         (12, 3),
     ]
-    assert vector_cost(changed, "add+exp", 33) == (3 * (1 + 7), 3)
-    assert energy_pj(changed, "add+exp", 3) == pytest.approx(3 * 16 * (0.11 + 2))
+    assert changed.elementwise_cost("add+exp", 33) == (3 * (1 + 7), 3)
+    assert changed.energy_pj("add+exp", 3) == pytest.approx(3 * 16 * (0.11 + 2))

@@ -4,10 +4,17 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from comet_sim.analytic.comet import oddities
+from comet_sim.analytic.comet.scope import unpriced
 from comet_sim.errors import InputError
-from comet_sim.spec.hardware import Hardware, UnitType
+from comet_sim.machine.units.gemm import GemmUnit
+from comet_sim.machine.units.per_primitive import PricedPerPrimitive
+from comet_sim.machine.units.systolic_array import SystolicArray
+from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Step
+from comet_sim.spec.unit import UnitType
 
+# The kinds of unit that COMET has formulas for. Only their figures come from `machine.units`.
+_KINDS = ("SystolicArray", "VSIMD", "GEMM", "intmac", "MAC")
 MAC_ENERGY_PJ = 0.2296
 GEMM_UNIT_MACS = 512
 # By operation type: (cycles a vector, pJ a lane).
@@ -34,21 +41,24 @@ class Primitive(NamedTuple):
 def primitive_cost(hardware: Hardware, level: str, step: Step) -> Primitive:
     unit = hardware.unit(level)
     volume = prod(step.primitive.values())
-    if unit.model == "SystolicArray":
+    if unit.model not in _KINDS:
+        raise unpriced(f"{level}, a compute unit of the kind {unit.model}", unit.place)
+    if isinstance(unit, SystolicArray):
         return Primitive(_systolic_latency(unit, step), MAC_ENERGY_PJ * volume, volume)
     if unit.model == "VSIMD":
         return _vector_cost(unit, step, volume)
+    assert isinstance(unit, PricedPerPrimitive)
     latency = unit.compute_latency
     if unit.model == "intmac":
         latency *= volume
-    elif unit.model == "GEMM" and len(step.primitive) == 3:
+    elif isinstance(unit, GemmUnit) and len(step.primitive) == 3:
         latency = unit.startup_latency + volume // GEMM_UNIT_MACS * latency
         if step.specd and step.rmw and step.reduction_factors:
             latency += _GEMM_UNIT_EXTRA_CYCLES.get(step.reduction_factors[0] // 256, 0)
     return Primitive(ceil(latency), unit.compute_energy_pj * hardware.fanouts[level][-1], volume)
 
 
-def _systolic_latency(unit: UnitType, step: Step) -> int:
+def _systolic_latency(unit: SystolicArray, step: Step) -> int:
     streamed = step.reduction_factors[-1] if step.reduction_factors else 0
     held = oddities.held_extents(step.primitive.values(), streamed)
     if held is None:

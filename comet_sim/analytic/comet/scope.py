@@ -3,10 +3,11 @@
 from dataclasses import fields
 
 from comet_sim.errors import NOWHERE, SIMULATE_INSTEAD, InputError, Place
-from comet_sim.spec.hardware import CHIPS, Connection, Hardware, MemoryType, UnitType
+from comet_sim.spec.hardware import CHIPS, Connection, Hardware, MemoryType
 from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.mapping import Collective, Step, Tile, walk
 from comet_sim.spec.network import Topology
+from comet_sim.spec.unit import UnitType
 
 _COLLECTIVES = ("broadcast", "reduction", "allreduce", "gather", "allgather", "scatter")
 _COMET_MESH = Topology()

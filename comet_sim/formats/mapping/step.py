@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from comet_sim.formats.mapping.context import Context
 from comet_sim.formats.values import Table, Value
-from comet_sim.spec.hardware import UnitType
 from comet_sim.spec.mapping import MATRIX_TYPES, VECTOR_TYPES, Step
+from comet_sim.spec.unit import UnitType
 
 
 def read_step(table: Table, context: Context, unit_name: str) -> Step:
@@ -41,7 +41,7 @@ def read_step(table: Table, context: Context, unit_name: str) -> Step:
         tile_steps=steps,
         place=table.place,
     )
-    if level.type.model in ("SystolicArray", "GEMM") and step.type not in MATRIX_TYPES:
+    if level.type.products_only and step.type not in MATRIX_TYPES:
         context.warn_once(
             table,
             f"{operation.name} has the type {step.type}, but {unit_name} is a matrix unit: it is "
@@ -59,7 +59,7 @@ def _type(value: Value, unit_name: str, unit: UnitType) -> str:
     matrix = next((part for part in parts if part in MATRIX_TYPES), None)
     if matrix and len(parts) > 1:
         raise value.error(f"{matrix} cannot be joined by +", "Make it an operation of its own.")
-    if matrix and unit.model == "VSIMD":
+    if matrix and unit.is_vector:
         cause = f"{unit_name} is a vector unit, which cannot run a {value.text()}"
         raise value.error(cause, "Name a matrix unit as the child of the tile above.")
     return "+".join(parts)
@@ -84,7 +84,7 @@ def _with_attributes(step: Step, table: Table, context: Context, unit: UnitType)
     if len(dims) != len(factors):
         cause = f"there are {len(dims)} reduction_dimensions and {len(factors)} reduction_factors"
         raise table.value.error(cause, "Give one factor for each dimension.")
-    if unit.model == "SystolicArray" and factors and factors[-1] not in step.primitive.values():
+    if unit.streams and factors and factors[-1] not in step.primitive.values():
         primitive = " ".join(f"{dim}={extent}" for dim, extent in step.primitive.items())
         raise table["reduction_factors"].error(
             f"the array streams {factors[-1]} rows, but its TilePrimitive is {primitive}",

@@ -4,7 +4,6 @@ from comet_sim.lowering.collectives.request import Request
 from comet_sim.machine.combining import combining_unit
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.units import vector_cost
 from comet_sim.program.instructions import Compute, Stream
 
 
@@ -39,11 +38,11 @@ class Arithmetic:
             return Compute(label, -1, 0, streams=nothing)
         # A vector unit prices a minimum as it does a maximum.
         operation = "max" if self.operation == "min" else self.operation
-        cycles, count = vector_cost(hardware.unit(unit), operation, elements)
+        cycles, count = hardware.unit(unit).elementwise_cost(operation, elements)
         work = ((unit, operation, count),)
         if self.request.fixed_cycles is not None or not cycles:
             return Compute(label, -1, 0, work=work, streams=nothing)
-        if hardware.unit(unit).model != "VSIMD" or (level, unit) not in hardware.connections:
+        if not hardware.unit(unit).is_vector or (level, unit) not in hardware.connections:
             return Compute(label, -1, cycles, cycles, work=work, streams=nothing)
         bits = elements * self.request.element_bits
         streams = (

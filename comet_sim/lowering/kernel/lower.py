@@ -7,7 +7,6 @@ from comet_sim.lowering.kernel.lockstep import Run, Stages, chunk_by_chunk, in_t
 from comet_sim.lowering.kernel.pipes import PipeScheduler
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.units import vector_cost
 from comet_sim.program.instructions import (
     Body,
     Branch,
@@ -157,7 +156,7 @@ class _Core:
 
     def _compute(self, work: spec.Work, role: Role) -> Compute:
         hardware, levels = self.machine.hardware, self.levels
-        active, count = vector_cost(hardware.unit(levels.unit), work.type, work.elements)
+        active, count = hardware.unit(levels.unit).elementwise_cost(work.type, work.elements)
         streams = tuple(
             Stream(self.staging, "tiles", written, bits)
             for written, bits in ((False, work.read_bits), (True, work.written_bits))

@@ -5,13 +5,12 @@ from math import prod
 
 from comet_sim.lowering.mapping.leaf import leaf_cost
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
-from comet_sim.machine.units import multiplies
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining
 from comet_sim.program.data import Evaluate, Region
 from comet_sim.program.instructions import Branch, Compute, Label, Stream
-from comet_sim.spec.mapping import Tile
+from comet_sim.spec.mapping import MATRIX_TYPES, Tile
 
 
 def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
@@ -22,7 +21,7 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     label = Label(operation.name, "compute", operation.output, leaf.number, context.group)
     size = tuple(stmt.extents[dim] for dim in operation.dims)
     steps = loop_steps(context, stmt, operation.dims)
-    products = prod(size) if multiplies(leaf.step) else 0
+    products = prod(size) if leaf.step.type in MATRIX_TYPES else 0
     fixed_cycles = context.timings.nodes.get(leaf.number)
     repeats, depth = _repeats(stmt), reach(machine.hardware, stmt)
     stores, buffers = context.store_ids, stmt.buffers

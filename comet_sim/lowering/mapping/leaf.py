@@ -3,8 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.units import block_cost
+from comet_sim.machine.leaf import TileStream, block_cost, leaf_cycles
 from comet_sim.plan.model import Statement, TileBuffer
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
@@ -57,21 +56,8 @@ def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
         traffic.append(output._replace(written=False, tiles=revisits, exposed=warm))
     traffic.append(output)
     active_cycles = steps * step_cycles
-    cycles = _cycles(hardware, unit_level, traffic, active_cycles)
+    streams = [
+        TileStream(t.buffer.level, t.written, t.tile_bits, t.tiles, t.exposed) for t in traffic
+    ]
+    cycles = leaf_cycles(hardware, unit_level, streams, active_cycles)
     return LeafCost(cycles, active_cycles, steps * count, tuple(traffic))
-
-
-def _cycles(
-    hardware: Hardware, unit_level: str, traffic: list[LeafTraffic], active_cycles: float
-) -> float:
-    # Cycles, by level and direction.
-    exposed: dict[tuple[str, bool], float] = {}
-    hidden: dict[tuple[str, bool], float] = {}
-    for buffer, written, tile_bits, tiles, shows in traffic:
-        each = tile_bits / 8 / stream_bytes_per_cycle(hardware, buffer.level, unit_level, written)
-        port = (buffer.level, written)
-        exposed[port] = exposed.get(port, 0) + each * shows
-        hidden[port] = hidden.get(port, 0) + each * (tiles - shows)
-    fill = max((cycles for (_, written), cycles in exposed.items() if not written), default=0)
-    drain = max(cycles for (_, written), cycles in exposed.items() if written)
-    return fill + max(active_cycles, *hidden.values()) + drain

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.tiles import Tiles
 from comet_sim.mapper.builder.traffic import Traffic
+from comet_sim.plan.double_buffering import without_second_slot
 
 
 class Fit(NamedTuple):
@@ -34,15 +35,21 @@ def fit(group: FusedGroup, tiles: Tiles, moved: Traffic, share: float) -> Fit:
         least = used if used <= room else _peak(needs)
         if least / room > fullness:
             fullness, fullest = least / room, level
-        # As the simulator does: the smallest tiles first.
-        for need in sorted(needs, key=lambda need: need.bits):
-            if need.wants_two and used + need.bits <= room:
-                used += need.bits
-            elif need.wants_two and need.live:
+        for need in _single_slots(needs, used, room):
+            if need.live:
                 hands_over = False
-            elif need.wants_two:
+            else:
                 single.add((need.tensor, level))
     return Fit(fullness, fullest, single, hands_over)
+
+
+def _single_slots(needs: list[_Need], used_bits: int, room_bits: float) -> list[_Need]:
+    """The needs that want a second slot and get none, if no two tiles share their space."""
+    return without_second_slot(
+        [need for need in needs if need.wants_two],
+        lambda need: need.bits,
+        lambda doubled: used_bits + sum([need.bits for need in doubled]) <= room_bits,
+    )
 
 
 def _peak(needs: list[_Need]) -> int:

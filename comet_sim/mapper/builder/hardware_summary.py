@@ -10,7 +10,6 @@ from comet_sim.machine.build import build_machine
 from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Route
 from comet_sim.machine.routing import route
-from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.spec.hardware import Hardware
 
 # Memory levels, from the root down.
@@ -62,7 +61,7 @@ class HardwareSummary:
         self._machine = build_machine(hardware)
         self._pipes: dict[tuple[str, str, bool], Pipe] = {}
         units = [name for name, level in hardware.levels.items() if level.is_compute]
-        self._vector = [name for name in units if hardware.unit(name).model == "VSIMD"]
+        self._vector = [name for name in units if hardware.unit(name).is_vector]
         self._matrix = [name for name in units if name not in self._vector]
         root = self._machine.first[hardware.root]
         # What a collective among all chips takes before any data moves.
@@ -81,7 +80,7 @@ class HardwareSummary:
             raise InputError(cause, remedy="Add a SystolicArray, GEMM, intmac or MAC unit.")
         unit = max(
             self._matrix,
-            key=lambda u: peak_macs_per_cycle(hardware.unit(u)) * hardware.instances(u),
+            key=lambda u: hardware.unit(u).peak_macs_per_cycle() * hardware.instances(u),
         )
         output = self._output_memory(unit, self._vector)
         others = [memory for memory in self._memories(unit) if memory != output]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import DATAFLOWS
-from comet_sim.machine.units import peak_macs_per_cycle, vector_cost
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.cost import StageCost
 from comet_sim.mapper.builder.descent import best_stage, merit
@@ -141,9 +140,9 @@ class Heuristic:
             unit = hardware.unit(work.unit)
             points = prod(group.sizes[dim] for dim in work.operation.dims)
             if work.type == "gemm":
-                cycles = points / peak_macs_per_cycle(unit)
+                cycles = points / unit.peak_macs_per_cycle()
             else:
-                cycles = vector_cost(unit, work.type, points)[0]
+                cycles = unit.elementwise_cost(work.type, points).cycles
             busy[work.unit] += cycles / prod(group.fanouts) / (2 if work.operation.causal else 1)
         return max(busy.values())
 

@@ -5,8 +5,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.machine.units import block_cost
+from comet_sim.machine.leaf import TileStream, block_cost, leaf_cycles
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.spec.mapping import Step
 
@@ -50,19 +49,20 @@ def _primitives(
 ) -> tuple[str, list[Extents]]:
     operation, unit = work.operation, group.summary.hardware.unit(work.unit)
     ones = dict.fromkeys(extents, 1)
-    if unit.model == "VSIMD":
+    if unit.is_vector:
         even = [dim for dim in reversed(operation.dims) if extents[dim] % unit.lanes == 0]
         return "", [{**ones, even[0]: unit.lanes} if even else extents]
-    if unit.model in ("MAC", "intmac") or not extents:
+    shape = unit.native_shape()
+    if shape == (1, 1, 1) or not extents:
         return "", [ones]
     first, second = (operation.tensors[name].dims for name in (operation.inputs * 2)[:2])
     summed = operation.reduced_dims
     rows = [dim for dim in first if dim not in second and dim not in summed]
     columns = [dim for dim in second if dim not in first and dim not in summed]
     whole = {**ones, **{dim: extents[dim] for dim in (*rows, *columns, *summed)}}
-    if unit.model == "SystolicArray":
-        _trim(whole, columns, unit.array_cols * unit.num_sa_cols)
-        _trim(whole, list(summed), unit.array_rows * unit.num_sa_rows)
+    _trim(whole, rows, shape.m)
+    _trim(whole, columns, shape.n)
+    _trim(whole, list(summed), shape.k)
     if not rows:
         return "", [whole]
     # Shorter streams fill the array more often, but overlap better with their own operands.
@@ -71,9 +71,9 @@ def _primitives(
     return streamed, [{**whole, streamed: length} for length in lengths]
 
 
-def _trim(primitive: dict[str, int], dims: list[str], room: int) -> None:
-    """Cuts `dims` to one side of the array, if equal pieces of about that size exist."""
-    if dims:
+def _trim(primitive: dict[str, int], dims: list[str], room: int | None) -> None:
+    """Cuts `dims` to one side of the unit, if equal pieces of about that size exist."""
+    if dims and room:
         dim = max(dims, key=primitive.__getitem__)
         least = -(-prod(primitive[each] for each in dims) // room)
         pieces = (n for n in range(least, least + min(least // 4, 64) + 1))
@@ -81,21 +81,17 @@ def _trim(primitive: dict[str, int], dims: list[str], room: int) -> None:
 
 
 def _cycles(group: FusedGroup, work: AssignedOperation, option: Leaf, extents: Extents) -> float:
-    """The first operands, the longer of computing and streaming, and the last result."""
+    """An estimate, which leaves out the reading back of partial results."""
     hardware, operation = group.summary.hardware, work.operation
     streamed = (option.streamed,) if option.streamed else ()
     step = Step(0, operation.name, work.type, option.primitive, {}, streamed)
     busy, _ = block_cost(hardware.unit(work.unit), step, operation, extents)
-    ports: dict[tuple[str, bool], tuple[float, float]] = {}
+    streams = []
     for name, tensor in operation.tensors.items():
-        port = work.paths[name][-1], name == operation.output
-        rate = stream_bytes_per_cycle(hardware, port[0], work.unit, port[1])
-        once = prod(option.primitive[dim] for dim in tensor.dims) * group.bits(name) / 8 / rate
-        steps = fresh = 1
+        steps = tiles = 1
         for dim, count in option.loops.items():
             steps *= count
-            fresh = steps if count > 1 and dim in tensor.dims else fresh
-        first, rest = ports.get(port, (0, 0))
-        ports[port] = first + once, rest + once * (fresh - 1)
-    ends = (max(first for port, (first, _) in ports.items() if port[1] == w) for w in (False, True))
-    return sum(ends) + max(busy, *(rest for _, rest in ports.values()))
+            tiles = steps if count > 1 and dim in tensor.dims else tiles
+        bits = prod(option.primitive[dim] for dim in tensor.dims) * group.bits(name)
+        streams.append(TileStream(work.paths[name][-1], name == operation.output, bits, tiles))
+    return leaf_cycles(hardware, work.unit, streams, busy)

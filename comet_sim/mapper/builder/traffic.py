@@ -4,8 +4,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from comet_sim.mapper.builder.choice import Stage
-from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
+from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.spec.hardware import CHIPS
+from comet_sim.spec.mapping import combine_operation
 
 
 class TileMove(NamedTuple):
@@ -109,12 +110,8 @@ def _hand_over(
     kind = "allreduce" if readers else "reduction"
     levels = (spine[depth],)
     return depth, StageCollective(
-        kind, output, dims, depth, levels, dim, index, before, _combine(work)
+        kind, output, dims, depth, levels, dim, index, before, combine_operation(work.type)
     )
-
-
-def _combine(work: AssignedOperation) -> str:
-    return "max" if work.type.endswith("rowmax") else "add"
 
 
 def _between_chips(group: FusedGroup) -> list[StageCollective]:
@@ -131,7 +128,15 @@ def _between_chips(group: FusedGroup) -> list[StageCollective]:
         dims = last.operation.tensors[output].dims
         found.append(
             StageCollective(
-                "allreduce", output, dims, 0, (CHIPS,), dim, end - 1, end, _combine(last)
+                "allreduce",
+                output,
+                dims,
+                0,
+                (CHIPS,),
+                dim,
+                end - 1,
+                end,
+                combine_operation(last.type),
             )
         )
     return found

@@ -13,7 +13,6 @@ from comet_sim.formats.builder_settings import DATAFLOWS, REQUESTS, Settings, na
 from comet_sim.formats.shipped import folder
 from comet_sim.formats.values import Table, Value, brief
 from comet_sim.formats.yamlfile import read
-from comet_sim.machine.units import peak_macs_per_cycle
 from comet_sim.mapper.builder.choice import Choice, Factors, Stage
 from comet_sim.mapper.builder.cost import cost
 from comet_sim.mapper.builder.fusion import can_join
@@ -115,7 +114,7 @@ def _fingerprint(space: Space) -> str:
     figures: list[float] = []
     for name, level in hardware.levels.items():
         if level.is_compute:
-            figures += [peak_macs_per_cycle(hardware.unit(name)), hardware.unit(name).lanes]
+            figures += [hardware.unit(name).peak_macs_per_cycle(), hardware.unit(name).lanes]
         else:
             memory = hardware.memory(name)
             figures += [memory.capacity_bytes, memory.ports, memory.half_duplex]

@@ -12,7 +12,8 @@ from comet_sim.analytic.estimate import Estimate
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
 from comet_sim.report.compare.sides import NETWORKS, OTHER, Row, Step
 from comet_sim.report.report import Report
-from comet_sim.spec.hardware import Hardware, UnitType
+from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.unit import UnitType
 
 # A difference is worth a sentence from this share of the total.
 NOTABLE = 0.05
@@ -298,6 +299,4 @@ def _own_energy(hardware: Hardware, level: str) -> str:
     unit = hardware.levels[level].type
     if not isinstance(unit, UnitType):
         return ""
-    if unit.model == "SystolicArray" and unit.mac_energy_pj != UnitType.mac_energy_pj:
-        return "mac_energy_pj"
-    return "op_energy_pj" if unit.model == "VSIMD" and unit.op_energy_pj else ""
+    return next((key for key in unit.changed_keys() if key.endswith("_energy_pj")), "")

@@ -10,8 +10,7 @@ from comet_sim.machine.build import build_machine
 from comet_sim.machine.layout import bisection_bytes_per_cycle, chip_links
 from comet_sim.machine.model import Machine, Network
 from comet_sim.machine.ports import port_limits
-from comet_sim.machine.units import peak_macs_per_cycle
-from comet_sim.spec.hardware import Hardware, UnitType
+from comet_sim.spec.hardware import Hardware
 from comet_sim.views import readable
 from comet_sim.views.text.layout import section
 
@@ -47,17 +46,10 @@ def _unit(hardware: Hardware, level: str) -> Json:
     unit = hardware.unit(level)
     return {
         "model": unit.model,
-        "shape": _shape(unit),
+        "shape": unit.description(),
         "instances": hardware.instances(level),
-        "macs_per_cycle": peak_macs_per_cycle(unit) if unit.compute_latency else 0,
+        "macs_per_cycle": unit.peak_macs_per_cycle(),
     }
-
-
-def _shape(unit: UnitType) -> str:
-    if unit.model == "SystolicArray":
-        arrays = f"{unit.num_sa_rows}x{unit.num_sa_cols}"
-        return f"{arrays} arrays of {unit.array_rows}x{unit.array_cols}, {unit.dataflow}"
-    return f"{unit.lanes} lanes" if unit.model == "VSIMD" else ""
 
 
 def _memory(hardware: Hardware, level: str) -> Json:
