@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from comet_sim.formats.values import Setting, Value, brief, match, nearest
+from comet_sim.formats.values import Override, Value, brief, match, nearest
 
 _NAME = re.compile(r"[^\W\d]\w*")
 
@@ -30,7 +30,7 @@ class Constants:
     def is_set(self, token: str) -> bool:
         """Whether `--set` gave this constant."""
         name = match(token, self.values)
-        return name is not None and isinstance(self.values[name], Setting)
+        return name is not None and isinstance(self.values[name], Override)
 
     def scalars(self) -> dict[str, int | str]:
         return {name: value.scalar() for name, value in self.values.items()}

@@ -7,19 +7,20 @@ from math import prod
 from comet_sim.errors import InputError, located
 from comet_sim.formats.components import declared, read_memory, read_unit
 from comet_sim.formats.network import read_connection_keys, with_top_keys
-from comet_sim.formats.values import Setting, Table, Value
+from comet_sim.formats.values import Override, Table, Value
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType
 from comet_sim.spec.unit import UnitType
 
 MAX_INSTANCES = 65_536
-# In the order that gives COMET's level order.
+# The keys that list a level's children. Visiting them in this order numbers the levels as COMET
+# does.
 CHILD_LISTS = ("connects", "drains", "fills")
 
 _RANGE = re.compile(r"\[(\d{1,9})\.\.(\d{1,9})\]")
 
 
 def read_hardware(top: Table, name: str) -> Hardware:
-    """`top` holds the top-level keys of the input."""
+    """The hardware that an input describes. `top` holds the input's top-level keys."""
     roots = top["Hierarchy"].items()
     if len(roots) != 1:
         cause = f"Hierarchy has {len(roots)} root levels, but needs exactly one"
@@ -38,7 +39,7 @@ def read_hardware(top: Table, name: str) -> Hardware:
 
 
 def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
-    """Raising a memory's bandwidth past what its ports can carry changes nothing."""
+    """Warns if `--set` raises a memory's bandwidth past what its ports can carry."""
     for name, level in hardware.levels.items():
         links = [link for link in hardware.connections.values() if link.parent == name]
         if not isinstance(level.type, MemoryType) or not links:
@@ -48,7 +49,7 @@ def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
         )
         attributes = walk.memories[level.type.name].table([]).table("attributes")
         for key in ("bw", "child_read_bw", "child_write_bw"):
-            if isinstance(rate := attributes.get(key), Setting) and rate.rate() > carried:
+            if isinstance(rate := attributes.get(key), Override) and rate.rate() > carried:
                 text = (
                     f"the ports of {name} carry only {carried:g} B a cycle; to go faster, raise "
                     f"{name}.ports or Hierarchy.{links[0].child}.bw too"
@@ -57,6 +58,7 @@ def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
 
 
 def _warn_of_uneven_parents(hardware: Hardware, warnings: list[str]) -> None:
+    """Warns if the parents of one level imply different numbers of its instances."""
     for (parent, child), link in hardware.connections.items():
         here, first = hardware.instances(parent) * link.fanout, hardware.instances(child)
         if here != first:
@@ -73,11 +75,13 @@ def _too_many(level: Level, count: int) -> InputError:
 
 
 def level_name(written: str) -> str:
-    """`GB[0..3]` is `GB`."""
+    """The name of a level without its range: `GB` for `GB[0..3]`."""
     return written.partition("[")[0].strip()
 
 
 class _Walk:
+    """A depth-first visit of `Hierarchy` that collects its levels and connections."""
+
     def __init__(self, top: Table) -> None:
         self.warnings = top.warnings
         self.units = declared(top, "ComputeTiles")
@@ -113,9 +117,12 @@ class _Walk:
             self.visit(child, (*above, name))
 
     def _check_range(self, table: Table, attributes: Table, path: tuple[str, ...]) -> None:
-        """The range in `GB[0..7]` is ignored, which surprises whoever changes only that."""
+        """Warns if the range in a name such as `GB[0..7]` disagrees with the mesh.
+
+        Only the mesh sets the number of instances, so editing the range alone has no effect.
+        """
         found = _RANGE.search(table.text("name"))
-        if not found or any(isinstance(value, Setting) for _, value in attributes.value.entries()):
+        if not found or any(isinstance(value, Override) for _, value in attributes.value.entries()):
             return
         fanouts = [self.connections[ends].fanout for ends in pairwise(path)]
         if int(found[2]) - int(found[1]) + 1 not in (fanouts[-1], prod(fanouts)):
@@ -126,7 +133,8 @@ class _Walk:
 
     def _type(self, table: Table) -> MemoryType | UnitType:
         name = table["type"].choice({**self.memories, **self.units}, "type")
-        # COMET takes even `is_compute: false` as true; here the type settles it where it can.
+        # COMET takes even `is_compute: false` as true. Here the key matters only for a name that is
+        # both a memory type and a unit type.
         is_unit = "is_compute" in table or name not in self.memories
         is_unit = is_unit and name in self.units
         if "is_compute" in table and not is_unit and table.flag("is_compute"):

@@ -28,7 +28,7 @@ MOST_CYCLES = 1e13
 MOST_REPEATS = 10**9
 _SIZE = re.compile(r"(\d{1,15}\.?\d{0,15})\s*([kmgt]?)(i?b)?", re.ASCII | re.IGNORECASE)
 _SPAN = re.compile(r"(\d+)\s*(?:-|\.\.)\s*(\d+)")
-# For each section, what an item without a name is called, before its number.
+# For each section, the stem of its items' default names, as in "transfer 0".
 _SECTIONS = {
     "transfers": "transfer",
     "collectives": "collective",
@@ -67,7 +67,8 @@ def scenario_hardware(value: Value, warnings: list[str]) -> Hardware | None:
     hardware = hardware_for_network(table["network"], warnings)
     if "compute" not in table:
         return hardware
-    # A unit at each node makes its computations take turns. It reduces in no time.
+    # Each node gets one unit, so that its computations run one at a time. The unit's additions are
+    # free, so a collective's reduction takes no time.
     unit = Level("unit", VectorUnit(op_cycles={"add": 0}, op_energy_pj={"add": 0}), NODE)
     link = Connection(NODE, unit.name, hardware.connections[MEMORY, NODE].bw)
     return replace(
@@ -130,7 +131,7 @@ def _tenants(value: Value, reader: "_Reader", warnings: list[str]) -> list[Tenan
 
 
 def _numbers(value: Value, most: int) -> range:
-    """`3`, or a range such as `0-3`."""
+    """The numbers written as `3`, or as a range such as `0-3`."""
     span = _SPAN.fullmatch(value.text())
     first, last = map(value.holding, span.groups()) if span else (value, value)
     start = first.integer(0, most)
@@ -146,7 +147,7 @@ def _top_connections(hardware: Hardware) -> dict[tuple[str, str], Connection]:
 
 
 def cut_down(hardware: Hardware, clusters: tuple[int, ...]) -> Hardware:
-    """The hardware as a workload sees it that has only these clusters, for building a mapping."""
+    """The hardware with only the given clusters, for building one workload's mapping."""
     fewer = {
         ends: _only(connection, clusters)
         for ends, connection in _top_connections(hardware).items()
@@ -156,7 +157,11 @@ def cut_down(hardware: Hardware, clusters: tuple[int, ...]) -> Hardware:
 
 
 def _only(link: Connection, clusters: tuple[int, ...]) -> Connection:
-    """A network whose description names routers stays whole, with fewer children attached."""
+    """`link`, with only the given clusters as its children.
+
+    If its description names particular routers, all routers are kept so that those names stay
+    valid.
+    """
     wiring = link.topology
     if wiring.child_routers or wiring.port_routers or wiring.links or wiring.degraded:
         routers = wiring.child_routers or range(link.fanout)
@@ -169,7 +174,10 @@ def _only(link: Connection, clusters: tuple[int, ...]) -> Connection:
 
 
 def _ordering(items: list[Item | Tenant], endless: set[str]) -> dict[str, tuple[str, ...]]:
-    """What each item waits for. None may wait for one that is `endless`."""
+    """The names that each item waits for, by its own name.
+
+    Refuses duplicate or unknown names, cycles, and waits for `endless` background traffic.
+    """
     places: dict[str, Place] = {}
     for item in items:
         if not item.name:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from comet_sim.errors import located
 from comet_sim.formats.components import BANDWIDTHS, attribute_keys, declared
 from comet_sim.formats.hardware import CHILD_LISTS, level_name
-from comet_sim.formats.values import Setting, Table, Value, brief, match, nearest, suggest
+from comet_sim.formats.values import Override, Table, Value, brief, match, nearest, suggest
 
 # Hardware figures at the top of a file, which are set without a dot.
 TOP_FIGURES = ("frequency_ghz", "static_power_mw", "launch_cycles")
@@ -20,7 +20,7 @@ def is_figure(name: str) -> bool:
     return "." in name or name.lower() in TOP_FIGURES
 
 
-def apply_setting(top: Value, name: str, setting: Setting, warnings: list[str]) -> Value:
+def apply_setting(top: Value, name: str, setting: Override, warnings: list[str]) -> Value:
     """A copy of `top`, the input's top-level keys, with one dotted setting written in."""
     head, *path = (part.strip() for part in name.split("."))
     if setting.content is None:
@@ -63,7 +63,7 @@ def _levels(items: Iterable[Value]) -> Iterator[tuple[str, Table]]:
 
 
 def _is_of_network(
-    top: Table, level: str, section: str, kind: str, key: str, setting: Setting
+    top: Table, level: str, section: str, kind: str, key: str, setting: Override
 ) -> bool:
     """Whether `level.key` is a figure of the network above the level, and not of its type."""
     if level == next(_levels(top.items("Hierarchy")))[0]:
@@ -79,7 +79,7 @@ def _is_of_network(
     return False
 
 
-def _of_type(path: list[str], setting: Setting) -> Callable[[Value], Value]:
+def _of_type(path: list[str], setting: Override) -> Callable[[Value], Value]:
     """A function that writes a setting into the attributes of a memory or unit type.
 
     A memory's `bw` overrides its six separate bandwidths. So setting `bw` removes them, and setting
@@ -98,7 +98,7 @@ def _of_type(path: list[str], setting: Setting) -> Callable[[Value], Value]:
     return change
 
 
-def _in_levels(items: Value, level: str, path: list[str], setting: Setting) -> Value:
+def _in_levels(items: Value, level: str, path: list[str], setting: Override) -> Value:
     """Sets an attribute wherever `level` appears: a compute unit has several parents."""
     changed = []
     for item in items.items():
@@ -115,17 +115,17 @@ def _listed(value: Value) -> Value:
     return value.holding(value.items())
 
 
-def _put(value: Value, path: list[str], setting: Setting) -> Value:
+def _put(value: Value, path: list[str], setting: Override) -> Value:
     """A copy of `value` with `setting` at `path`, creating any maps that are missing on the way."""
     if not path:
-        return Setting(setting.content, setting.place, value.name)
+        return Override(setting.content, setting.place, value.name)
     if value.is_list and _index(value, path[0]) is None:
         raise setting.error(f"{value.name} has no item called {brief(path[0])}", "Check the name.")
     if isinstance(value.content, str):
         raise setting.error(f"{value.name} is a single value", "End the name there.")
     changed = _edit(value, path[0], lambda inner: _put(inner, path[1:], setting), setting)
     # A map created for the setting counts as set too, so it is an error if nothing reads it.
-    return Setting(*changed) if isinstance(value, Setting) else changed
+    return Override(*changed) if isinstance(value, Override) else changed
 
 
 def _index(value: Value, name: str) -> int | None:
@@ -143,5 +143,5 @@ def _edit(
         return value.holding((*items[:index], change(items[index]), *items[index + 1 :]))
     entries = dict(value.entries())
     key = match(key, entries) or key
-    absent = Setting(None, origin.place, key) if origin else Value(None, value.place, key)
+    absent = Override(None, origin.place, key) if origin else Value(None, value.place, key)
     return value.holding(entries | {key: change(entries.get(key, absent))})

@@ -207,7 +207,7 @@ class Value(NamedTuple):
         return self.content
 
 
-class Setting(Value):
+class Override(Value):
     """A value from `--set`. Unlike a key of a file, one that nothing reads is an error."""
 
 
@@ -264,7 +264,7 @@ class Table:
     def without_effect(self, *keys: str) -> None:
         """Accepts keys that COMET's files hold and no model reads. Refuses them from `--set`."""
         for key in keys:
-            if isinstance(found := self.get(key), Setting):
+            if isinstance(found := self.get(key), Override):
                 raise found.error(f"{key} has no effect here", "Set another figure.")
 
     def warn(self, text: str, place: Place | None = None) -> None:
@@ -273,7 +273,7 @@ class Table:
     def warn_unknown(self) -> None:
         unknown = self._unknown()
         for item in unknown:
-            if isinstance(item, Setting):
+            if isinstance(item, Override):
                 cause = f"there is no figure {brief(item.name)} to set"
                 raise item.error(cause, suggest(item.name, sorted(self._known)))
         for count, item in enumerate(unknown):

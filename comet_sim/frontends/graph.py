@@ -20,7 +20,7 @@ COUNT_NAMES = (
 )
 
 
-class Value(NamedTuple):
+class GraphValue(NamedTuple):
     """A tensor, or with no axes a number. Its name is unique in the graph."""
 
     name: str
@@ -42,7 +42,7 @@ class Value(NamedTuple):
 class TensorAccess(NamedTuple):
     """A value as one step reads or writes it."""
 
-    value: Value
+    value: GraphValue
     # The loop that runs along each axis; None on an axis of one element.
     loops: tuple[int | None, ...] = ()
 
@@ -80,8 +80,8 @@ class GraphNode:
     """One operation of the file."""
 
     name: str
-    operands: tuple[Value, ...]
-    results: tuple[Value, ...]
+    operands: tuple[GraphValue, ...]
+    results: tuple[GraphValue, ...]
     steps: tuple[GraphStep, ...]
     counts: OpCounts
     place: Place
@@ -98,9 +98,9 @@ class GraphNode:
 
 
 @dataclass(frozen=True)
-class Graph:
+class ModelGraph:
     function: str
-    arguments: tuple[Value, ...]
+    arguments: tuple[GraphValue, ...]
     # In an order in which they can run, with the bodies of called functions in place.
     nodes: tuple[GraphNode, ...]
     place: Place

@@ -7,7 +7,7 @@ from typing import Any
 from comet_sim.errors import InputError, Place, located
 from comet_sim.formats.constants import Constants
 from comet_sim.formats.settings import TOP_FIGURES, apply_setting, is_figure
-from comet_sim.formats.values import UNUSED_CONSTANT, Setting, Table, Value, brief, match, nearest
+from comet_sim.formats.values import UNUSED_CONSTANT, Override, Table, Value, brief, match, nearest
 from comet_sim.formats.yamlfile import from_data, merge, parse
 from comet_sim.loading.documents import Document
 from comet_sim.loading.readers import ReaderOptions
@@ -131,12 +131,12 @@ def _constants_of(top: Value) -> Value:
     return table.get("const") or top.holding(None)
 
 
-def _setting(name: object, value: object) -> Setting:
+def _setting(name: object, value: object) -> Override:
     if not isinstance(name, str):
         raise InputError(f"the name of a constant must be a string, not {name!r}")
     if isinstance(value, Value):
-        return Setting(value.content, value.place, name)
+        return Override(value.content, value.place, name)
     where = f"--set {name}"
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         value = parse(f"value: {value}", where).plain()["value"]
-    return Setting(from_data(value, where).content, Place(where), name)
+    return Override(from_data(value, where).content, Place(where), name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import Settings
-from comet_sim.frontends.grouping.groups import Group, group
+from comet_sim.frontends.grouping.groups import FusionGroup, group
 from comet_sim.frontends.grouping.problem import GroupProblem, pose
 from comet_sim.frontends.mlir.source import read_module
 from comet_sim.frontends.mlir.tosa.read import read_model, skipped
@@ -69,7 +69,7 @@ def load_model(
     )
 
 
-def _built(hardware: Hardware, found: Group, posed: GroupProblem) -> Built:
+def _built(hardware: Hardware, found: FusionGroup, posed: GroupProblem) -> Built:
     try:
         return build(hardware, posed.problem, Settings(tensor_bits=posed.bits))
     except InputError as error:

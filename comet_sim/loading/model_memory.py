@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from math import inf
 
-from comet_sim.frontends.graph import Graph, Value
-from comet_sim.frontends.grouping.groups import CONSTANTS, Group
+from comet_sim.frontends.graph import GraphValue, ModelGraph
+from comet_sim.frontends.grouping.groups import CONSTANTS, FusionGroup
 from comet_sim.frontends.grouping.problem import values_of
 from comet_sim.plan.root import Held
 
 
 def held_values(
-    graph: Graph, mapped: Sequence[tuple[Group, Mapping[str, Held]]], chips: int
+    graph: ModelGraph, mapped: Sequence[tuple[FusionGroup, Mapping[str, Held]]], chips: int
 ) -> dict[str, Held]:
     """The size of each of the model's values, and the span for which the root memory holds it.
 
@@ -49,9 +49,9 @@ def held_values(
     return held
 
 
-def _storage(graph: Graph) -> tuple[dict[str, list[Value]], set[str]]:
+def _storage(graph: ModelGraph) -> tuple[dict[str, list[GraphValue]], set[str]]:
     """For each view, the values that store its elements; and the values that precede the run."""
-    stored: dict[str, list[Value]] = {}
+    stored: dict[str, list[GraphValue]] = {}
     weights: set[str] = set()
     for node in graph.nodes:
         if node.name in CONSTANTS:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from comet_sim.frontends.graph import COUNT_NAMES, Graph
+from comet_sim.frontends.graph import COUNT_NAMES, ModelGraph
 
 _OLD_COUNT = re.compile(rf"(?:{'|'.join(COUNT_NAMES)})\s*=\s*-?\d+(?:\s*:\s*\w+)?\s*,?\s*")
 
 
-def annotated(text: str, graphs: Iterable[Graph]) -> str:
+def annotated(text: str, graphs: Iterable[ModelGraph]) -> str:
     """The MLIR with the counts on every TOSA operation, and on any other that has some."""
     counted = {
         node.dictionary: node.counts

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from comet_sim.frontends.graph import GraphStep, TensorAccess, Value
+from comet_sim.frontends.graph import GraphStep, GraphValue, TensorAccess
 
 
 @dataclass(eq=False)
@@ -25,7 +25,7 @@ class Factor:
 class Operand(NamedTuple):
     """A value that is held somewhere, as a step reads or writes it."""
 
-    value: Value
+    value: GraphValue
     factors: tuple[Factor, ...]
 
 
@@ -45,7 +45,7 @@ class Nest(NamedTuple):
         return self.loops - frozenset(self.output.factors)
 
 
-def source(value: Value, views: Mapping[str, GraphStep]) -> Value:
+def source(value: GraphValue, views: Mapping[str, GraphStep]) -> GraphValue:
     """The value that holds the elements of `value`. `views` has the aliases and reshapes."""
     while value.name in views:
         value = views[value.name].inputs[0].value
@@ -85,8 +85,8 @@ def align(steps: Sequence[GraphStep], views: Mapping[str, GraphStep]) -> list[Ne
 
 
 def _traced(
-    value: Value, factors: list[Factor], views: Mapping[str, GraphStep]
-) -> tuple[Value, list[Factor]]:
+    value: GraphValue, factors: list[Factor], views: Mapping[str, GraphStep]
+) -> tuple[GraphValue, list[Factor]]:
     """`value` traced back through aliases and reshapes as far as it can be, with its factors."""
     while view := views.get(value.name):
         if view.kind == "alias":

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_sim.errors import Place
-from comet_sim.frontends.graph import Graph, GraphStep, TensorAccess, Value
+from comet_sim.frontends.graph import GraphStep, GraphValue, ModelGraph, TensorAccess
 from comet_sim.frontends.grouping.dims import Nest, align, source
 from comet_sim.frontends.grouping.fusion import fusable, kind_of
 
 CONSTANTS = ("tosa.const", "arith.constant")
 
 
-class Group(NamedTuple):
+class FusionGroup(NamedTuple):
     # Its kind and its first line, such as "attention (line 12)".
     name: str
     nests: tuple[Nest, ...]
@@ -47,7 +47,7 @@ class _GrowingGroup:
     needs: set[str] = field(default_factory=set)
 
 
-def group(graph: Graph, fuse: bool = True) -> tuple[Group, ...]:
+def group(graph: ModelGraph, fuse: bool = True) -> tuple[FusionGroup, ...]:
     """The groups, in an order in which they can run. Unfused, an operation is its own group."""
     grouping = _Grouping(fuse)
     folded = _folded(graph)
@@ -62,7 +62,7 @@ def group(graph: Graph, fuse: bool = True) -> tuple[Group, ...]:
     return tuple(grouping.close(found, graph, taken) for found in grouping.in_order())
 
 
-def _folded(graph: Graph) -> set[str]:
+def _folded(graph: ModelGraph) -> set[str]:
     """The names of the values that element-wise steps compute from constants alone.
 
     A compiler computes these before the run: widened weights, for example, or the scales of a batch
@@ -121,7 +121,7 @@ class _Grouping:
                 self.makers |= {w.step.output.value.name: joined for w in joined.works}
                 return
 
-    def leave(self, node: int, value: Value) -> None:
+    def leave(self, node: int, value: GraphValue) -> None:
         """Records a result of the function. One that only rearranges inputs gets a copy step."""
         held = source(value, self.views).name
         self.stored.add(held)
@@ -143,7 +143,7 @@ class _Grouping:
                 done[rest.pop()] = None
         return list(done)
 
-    def close(self, found: _GrowingGroup, graph: Graph, taken: Counter[str]) -> Group:
+    def close(self, found: _GrowingGroup, graph: ModelGraph, taken: Counter[str]) -> FusionGroup:
         """The finished form of a group. `taken` counts the names in use, to keep them unique."""
         own = {work.number for work in found.works}
         written = [work.step.output.value.name for work in found.works]
@@ -164,7 +164,7 @@ class _Grouping:
         operations = tuple(node.name.rpartition(".")[2] for node in nodes)
         name = f"{kind_of(found.nests, operations)} (line {nodes[0].place.line})"
         taken[name] += 1
-        return Group(
+        return FusionGroup(
             name if taken[name] == 1 else f"{name} #{taken[name]}",
             tuple(found.nests),
             operations,
@@ -218,7 +218,7 @@ class _Grouping:
     def _needed(self, found: _GrowingGroup) -> set[_GrowingGroup]:
         return {self.makers[name] for name in found.needs}
 
-    def _views_to(self, value: Value) -> Iterator[GraphStep]:
+    def _views_to(self, value: GraphValue) -> Iterator[GraphStep]:
         while view := self.views.get(value.name):
             yield view
             value = view.inputs[0].value

@@ -6,9 +6,9 @@ from math import prod
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from comet_sim.frontends.graph import Value
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.grouping.dims import Factor, Nest, Operand
-from comet_sim.frontends.grouping.groups import Group
+from comet_sim.frontends.grouping.groups import FusionGroup
 from comet_sim.spec.problem import Operation, Problem, Tensor
 
 # A chain of element-wise steps is one operation while its formula is within these.
@@ -30,14 +30,14 @@ class _Operation(NamedTuple):
     formula: str
 
 
-def values_of(group: Group) -> dict[str, Value]:
+def values_of(group: FusionGroup) -> dict[str, GraphValue]:
     """The model's value behind each tensor of the group's problem."""
     operations = _chained(_with_unit_dims(group), group.outputs)
     return {name: operand.value for operand, name in _named(operations, group)[0].items()}
 
 
 def _named(
-    operations: Sequence[_Operation], group: Group
+    operations: Sequence[_Operation], group: FusionGroup
 ) -> tuple[dict[Operand, str], list[Operand], list[Operand]]:
     """The name of every tensor, then the inputs and the outputs."""
     written = [operation.output for operation in operations]
@@ -53,7 +53,7 @@ def _named(
     return names, inputs, outputs
 
 
-def pose(group: Group) -> GroupProblem:
+def pose(group: FusionGroup) -> GroupProblem:
     """The problem that a group computes, with the precision of each tensor."""
     operations = _chained(_with_unit_dims(group), group.outputs)
     names, inputs, outputs = _named(operations, group)
@@ -87,7 +87,7 @@ def pose(group: Group) -> GroupProblem:
     return GroupProblem(problem, {name: operand.value.bits for operand, name in names.items()})
 
 
-def _with_unit_dims(group: Group) -> list[_Operation]:
+def _with_unit_dims(group: FusionGroup) -> list[_Operation]:
     """The group's operations, with dimensions of size 1 restored where they are needed.
 
     Alignment drops such axes, but a GEMM needs an M and a K, and every tensor needs a dimension.

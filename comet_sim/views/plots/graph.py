@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from comet_sim.frontends.graph import COUNT_NAMES, Graph, GraphNode
+from comet_sim.frontends.graph import COUNT_NAMES, GraphNode, ModelGraph
 from comet_sim.views.readable import plain
 from comet_sim.views.text.graph import Groups, group_by_node, type_text
 
 _BOX = 'style = "filled,rounded"; color = "#4477aa"; fillcolor = "#e8f0fa";'
 
 
-def graph_dot(graph: Graph, groups: Groups) -> str:
+def graph_dot(graph: ModelGraph, groups: Groups) -> str:
     """A node for each argument and operation, and an edge for each use of a value."""
     first = len(graph.arguments)
     group_of = group_by_node(groups)
@@ -40,7 +40,7 @@ def _node(number: int, node: GraphNode) -> str:
     return f"v{number} [attributes = {_quoted(counts)}, label = {label}{faint}];"
 
 
-def _edges(graph: Graph) -> Iterator[str]:
+def _edges(graph: ModelGraph) -> Iterator[str]:
     makers = {value.name: k for k, value in enumerate(graph.arguments)}
     for number, node in enumerate(graph.nodes, len(graph.arguments)):
         for position, value in enumerate(node.operands):

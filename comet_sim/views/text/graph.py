@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from comet_sim.frontends.graph import COUNT_NAMES, Graph, Value
+from comet_sim.frontends.graph import COUNT_NAMES, GraphValue, ModelGraph
 from comet_sim.views.text.layout import paragraphs, table
 
 # The nodes of each group, by the group's name.
 Groups = Mapping[str, Sequence[int]]
 
 
-def graph_json(graph: Graph, groups: Groups) -> dict[str, object]:
+def graph_json(graph: ModelGraph, groups: Groups) -> dict[str, object]:
     group_of = group_by_node(groups)
     operations = [
         {
@@ -25,7 +25,7 @@ def graph_json(graph: Graph, groups: Groups) -> dict[str, object]:
     return {"function": graph.function, "macs": graph.macs, "ops": operations}
 
 
-def graph_table(graph: Graph, groups: Groups) -> str:
+def graph_table(graph: ModelGraph, groups: Groups) -> str:
     group_of = group_by_node(groups)
     rows: list[tuple[str, ...]] = [
         ("", "", "", "arithmetic", "memory", "arithmetic", "memory", ""),
@@ -51,7 +51,7 @@ def group_by_node(groups: Groups) -> dict[int, str]:
     return {node: name for name, nodes in reversed(list(groups.items())) for node in nodes}
 
 
-def type_text(value: Value) -> str:
+def type_text(value: GraphValue) -> str:
     """The type of a value as MLIR writes it."""
     shaped = "x".join([*map(str, value.shape), value.element])
     return f"tensor<{shaped}>" if value.shape else value.element

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from comet_sim.frontends.graph import TensorAccess, Value
+from comet_sim.frontends.graph import GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import MlirStatement, float_of
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.frontends.mlir.tosa.products import PRODUCT
@@ -22,7 +22,7 @@ _ADDRESSING = ("cf.assert", "tensor.dim", "affine.apply", "linalg.index")
 
 
 class Body:
-    def __init__(self, reading: Reading, sizes: Sequence[int], like: Value) -> None:
+    def __init__(self, reading: Reading, sizes: Sequence[int], like: GraphValue) -> None:
         """`like` has the element type for terms that have to be stored."""
         self.reading = reading
         self.sizes = sizes

@@ -3,7 +3,7 @@
 import operator
 from functools import partial
 
-from comet_sim.frontends.graph import Value
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.integers import INTEGER_OPERATIONS, evaluate
 from comet_sim.frontends.mlir.statements import INDEX_BITS, Dense, float_of
 from comet_sim.frontends.mlir.tosa.elementwise import is_integer
@@ -67,7 +67,7 @@ def _splat(reading: Reading) -> None:
     reading.map("{0}", [number], _sized(reading, reading.operands()[1:]))
 
 
-def _sized(reading: Reading, extents: list[Value]) -> Value:
+def _sized(reading: Reading, extents: list[GraphValue]) -> GraphValue:
     """The result of an operation that has an operand for each dynamic extent."""
     given = (reading.listed(reading.scope.numbers.get(v.name, ())) for v in extents)
     declared = next((t.shape for t in reading.statement.result_types), None) or ()

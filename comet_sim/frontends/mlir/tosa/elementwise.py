@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
-from comet_sim.frontends.graph import Value
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, literal
 
 # Formulas that several dialects share. Bit operations have none of their own, and take that of
@@ -74,11 +74,11 @@ def arity(formula: str) -> int:
     return sum(f"{{{k}}}" in formula for k in range(3))
 
 
-def is_integer(value: Value) -> bool:
+def is_integer(value: GraphValue) -> bool:
     return not value.element.startswith(("f", "bf", "tf"))
 
 
-def broadcast(values: Sequence[Value]) -> tuple[int, ...]:
+def broadcast(values: Sequence[GraphValue]) -> tuple[int, ...]:
     columns = zip_longest(*(reversed(value.shape) for value in values), fillvalue=1)
     return tuple(max(column) for column in columns)[::-1]
 
@@ -102,7 +102,7 @@ def _elementwise(reading: Reading, name: str) -> None:
     reading.map(formula, inputs, output)
 
 
-def _arithmetic(reading: Reading, name: str, first: Value, output: Value) -> int:
+def _arithmetic(reading: Reading, name: str, first: GraphValue, output: GraphValue) -> int:
     dialect = reading.statement.name.partition(".")[0]
     if dialect != "tosa":
         return int(dialect == "arith")

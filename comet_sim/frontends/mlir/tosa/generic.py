@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from comet_sim.frontends.graph import StepKind, TensorAccess, Value
+from comet_sim.frontends.graph import GraphValue, StepKind, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap, MlirRegion, MlirStatement, walk
 from comet_sim.frontends.mlir.tosa.body import Body
 from comet_sim.frontends.mlir.tosa.products import PRODUCT
@@ -16,7 +16,7 @@ from comet_sim.frontends.mlir.tosa.reading import (
 )
 
 
-def operands(reading: Reading) -> tuple[list[Value], list[Value]]:
+def operands(reading: Reading) -> tuple[list[GraphValue], list[GraphValue]]:
     """The `ins` and the `outs`."""
     statement = reading.statement
     if not statement.results:
@@ -29,7 +29,7 @@ def operands(reading: Reading) -> tuple[list[Value], list[Value]]:
 
 
 def accesses(
-    reading: Reading, values: Sequence[Value], maps: Sequence[object]
+    reading: Reading, values: Sequence[GraphValue], maps: Sequence[object]
 ) -> tuple[list[TensorAccess], list[int]]:
     """How a nest reads and writes `values`, and the extents of its loops."""
     checked = [found for found in maps if isinstance(found, IndexMap)]
@@ -69,7 +69,9 @@ def accumulate(
         reading.map(joined, [sums, start.value], output)
 
 
-def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> None:
+def _check_reach(
+    reading: Reading, value: GraphValue, found: IndexMap, sizes: Sequence[int]
+) -> None:
     """Checks an operand's shape against its indexing map.
 
     An axis indexed by one loop must have that loop's extent. Any other index must be in bounds at
@@ -88,7 +90,9 @@ def _check_reach(reading: Reading, value: Value, found: IndexMap, sizes: Sequenc
             reading.require(0 <= index < extent, cause)
 
 
-def _access(reading: Reading, value: Value, found: IndexMap, sizes: Sequence[int]) -> TensorAccess:
+def _access(
+    reading: Reading, value: GraphValue, found: IndexMap, sizes: Sequence[int]
+) -> TensorAccess:
     paired = list(zip(value.shape, found.results, strict=True))
     loops = [loop for _, loop in paired if isinstance(loop, int)]
     if len(set(loops)) == len(loops) and all(isinstance(k, int) or n == 1 for n, k in paired):

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import zip_longest
 from math import prod
 
-from comet_sim.frontends.graph import TensorAccess, Value
+from comet_sim.frontends.graph import GraphValue, TensorAccess
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, spelled
 
 # None for an extent that is not known.
@@ -21,7 +21,7 @@ _BARRIERS = (
 )
 
 
-def transpose(reading: Reading, value: Value, order: Sequence[int]) -> None:
+def transpose(reading: Reading, value: GraphValue, order: Sequence[int]) -> None:
     if sorted(order) != list(range(len(value.shape))):
         raise reading.statement.error(f"cannot put the axes of {spelled(value)} in order {order}")
     output = reading.result([value.shape[axis] for axis in order])
@@ -60,7 +60,7 @@ def _reshape(reading: Reading) -> None:
         reading.shaped(merged, value)
 
 
-def _collapsed(reading: Reading, value: Value) -> list[int | None]:
+def _collapsed(reading: Reading, value: GraphValue) -> list[int | None]:
     statement = reading.statement
     groups = statement.attributes.get("reassociation", next(iter(statement.literals), ()))
     return [
@@ -96,7 +96,7 @@ def _barrier(reading: Reading) -> None:
         reading.typed(results[0], scope.values[results[0]], reading.statement.result_types[0])
 
 
-def _block(reading: Reading, whole: Value, part: Sequence[int | None] | None) -> Shape | None:
+def _block(reading: Reading, whole: GraphValue, part: Sequence[int | None] | None) -> Shape | None:
     """The shape of the block of `whole` that a slice names, which is declared to be `part`."""
     statement = reading.statement
     lists = [reading.listed(item) for item in statement.literals if isinstance(item, tuple)]

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import TensorAccess, Value
+from comet_sim.frontends.graph import GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.frontends.mlir.tosa.generic import accesses, accumulate, operands
@@ -61,7 +61,7 @@ def windowed(name: str) -> Reader | None:
     return None
 
 
-def _operands(reading: Reading, count: int) -> list[Value]:
+def _operands(reading: Reading, count: int) -> list[GraphValue]:
     """The first `count` operands of `ins`, followed by the first of `outs`."""
     ins, outs = operands(reading)
     if len(ins) < count:
@@ -97,7 +97,11 @@ def _convolution(reading: Reading, roles: tuple[str, str], axes: tuple[str, str]
 
 
 def _check_window(
-    reading: Reading, image: Value, window: Value, output: Value, axes: tuple[str, str]
+    reading: Reading,
+    image: GraphValue,
+    window: GraphValue,
+    output: GraphValue,
+    axes: tuple[str, str],
 ) -> None:
     """The image has the batch and channels of the others, and room for every window.
 

@@ -4,21 +4,25 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import TensorAccess, Value
+from comet_sim.frontends.graph import GraphValue, TensorAccess
 from comet_sim.frontends.mlir.tosa.elementwise import broadcast
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, along, spelled
 
 PRODUCT = "sum({0} * {1})"
 
 
-def count_products(reading: Reading, products: int, first: Value, output: Value) -> None:
+def count_products(reading: Reading, products: int, first: GraphValue, output: GraphValue) -> None:
     """Counts the multiply-add nest. A wider output costs two more operations, to extend inputs."""
     reading.nest(products, 4 if output.bits > first.bits else 2, 4)
 
 
 def convolve(
-    reading: Reading, image: Value, weights: Value, output: Value, roles: tuple[str, str]
-) -> Value:
+    reading: Reading,
+    image: GraphValue,
+    weights: GraphValue,
+    output: GraphValue,
+    roles: tuple[str, str],
+) -> GraphValue:
     """A convolution as a GEMM of the image's patches with the weights.
 
     `roles` has a letter for each axis of the weights and of the output: m for a position, n for
@@ -40,7 +44,7 @@ def convolve(
     return reading.step("contraction", whole, inputs, sizes, PRODUCT)
 
 
-def slid(reading: Reading, image: Value, kernel: Sequence[int], channels: int) -> Value:
+def slid(reading: Reading, image: GraphValue, kernel: Sequence[int], channels: int) -> GraphValue:
     """The result of sliding a window over a channels-last image."""
     count, given = len(kernel), reading.statement.attributes
     pad = reading.known("pad", 2 * count) if "pad" in given else (0,) * 2 * count

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.errors import InputError, located
-from comet_sim.frontends.graph import Graph, GraphNode, Value
+from comet_sim.frontends.graph import GraphNode, GraphValue, ModelGraph
 from comet_sim.frontends.mlir.source import MAX_OPERATIONS, named_function, unused
 from comet_sim.frontends.mlir.statements import Function, MlirStatement, Module, Type, walk
 from comet_sim.frontends.mlir.tosa import (
@@ -44,9 +44,9 @@ _SINKS = (
 
 class TosaModel(NamedTuple):
     # The graph of the function to run.
-    graph: Graph
+    graph: ModelGraph
     # The graphs of all functions, that one included.
-    graphs: tuple[Graph, ...]
+    graphs: tuple[ModelGraph, ...]
     warnings: tuple[str, ...]
 
 
@@ -67,7 +67,7 @@ def read_model(
     return TosaModel(graphs[chosen.name], tuple(graphs.values()), tuple(warnings))
 
 
-def skipped(graph: Graph, skip_unknown: bool) -> list[str]:
+def skipped(graph: ModelGraph, skip_unknown: bool) -> list[str]:
     """A warning for each operation that is not understood, or else an error for the first."""
     unknown = [node.fault for node in graph.nodes if node.fault and not node.understood]
     if unknown and not skip_unknown:
@@ -76,7 +76,7 @@ def skipped(graph: Graph, skip_unknown: bool) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def _check_arguments(function: Function, graph: Graph) -> None:
+def _check_arguments(function: Function, graph: ModelGraph) -> None:
     """Refuses an argument of unknown rank or element width, which nothing else can supply."""
     used = {value.name for node in graph.nodes if node.understood for value in node.operands}
     for name, type_ in function.body.arguments:
@@ -90,7 +90,7 @@ def _check_arguments(function: Function, graph: Graph) -> None:
             raise InputError(cause, function.place, "Use an integer or float type.")
 
 
-def _work(function: Function, graph: Graph) -> tuple[int, ...]:
+def _work(function: Function, graph: ModelGraph) -> tuple[int, ...]:
     """A sort key that ranks functions by the work that they do.
 
     A function without arguments is a test harness, so the work of its callees is not counted.
@@ -103,7 +103,7 @@ def _work(function: Function, graph: Graph) -> tuple[int, ...]:
     return points, len(graph.arguments) > 0, -len(graph.nodes)
 
 
-def _graph(module: Module, function: Function, scope: Scope) -> Graph:
+def _graph(module: Module, function: Function, scope: Scope) -> ModelGraph:
     arguments = []
     for name, declared in function.body.arguments:
         type_ = declared or Type("scalar")
@@ -113,7 +113,7 @@ def _graph(module: Module, function: Function, scope: Scope) -> Graph:
     reader = _FunctionReader(module)
     reader.read(function, scope, (function.name,))
     unsized = tuple(name for name, missing in scope.extents.items() if missing)
-    return Graph(function.name, tuple(arguments), tuple(reader.nodes), function.place, unsized)
+    return ModelGraph(function.name, tuple(arguments), tuple(reader.nodes), function.place, unsized)
 
 
 class _FunctionReader:
@@ -122,7 +122,7 @@ class _FunctionReader:
         self.nodes: list[GraphNode] = []
         self.statements = 0
 
-    def read(self, function: Function, scope: Scope, calls: tuple[str, ...]) -> list[Value]:
+    def read(self, function: Function, scope: Scope, calls: tuple[str, ...]) -> list[GraphValue]:
         """Adds the function's nodes, and gives what it returns."""
         returned = []
         for statement in function.body.statements:

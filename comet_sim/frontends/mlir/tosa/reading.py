@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from math import isfinite
 
-from comet_sim.frontends.graph import GraphStep, OpCounts, StepKind, TensorAccess, Value
+from comet_sim.frontends.graph import GraphStep, GraphValue, OpCounts, StepKind, TensorAccess
 from comet_sim.frontends.mlir.statements import Dense, MlirStatement, Type, Use
 from comet_sim.frontends.mlir.tosa.scope import Scope
 
@@ -32,19 +32,19 @@ class Reading:
         self.counts = OpCounts()
         self._temporaries = itertools.count()
 
-    def value(self, name: str) -> Value:
+    def value(self, name: str) -> GraphValue:
         if name not in self.scope.values:
             raise self.statement.error(f"uses {name}, which is not defined")
         return self.scope.values[name]
 
-    def operands(self, count: int | None = None) -> list[Value]:
+    def operands(self, count: int | None = None) -> list[GraphValue]:
         """The first `count`, which leaves out the zero points, shifts and shapes that follow."""
         names = self.statement.operands
         if count is not None and len(names) < count:
             raise self.statement.error(f"takes {count} operands, and has {len(names)}")
         return [self.value(name) for name in names[:count]]
 
-    def result(self, shape: Sequence[int | None] | None = None, index: int = 0) -> Value:
+    def result(self, shape: Sequence[int | None] | None = None, index: int = 0) -> GraphValue:
         """Defines a result, whose type has to agree with `shape`, the one that its operands give.
 
         None stands for a shape, or an extent, that they leave open.
@@ -52,13 +52,13 @@ class Reading:
         value = self.declared(shape or (), index)
         return value if shape is None else self.gives(shape, value)
 
-    def gives(self, shape: Sequence[int | None], result: Value) -> Value:
+    def gives(self, shape: Sequence[int | None], result: GraphValue) -> GraphValue:
         """`result`, checked against `shape`, the one that its operands imply."""
         cause = f"has a result of {spelled(result)}, but its operands give {_by(shape)}"
         self.require(_agree(result.shape, shape), cause)
         return result
 
-    def declared(self, shape: Sequence[int | None] = (), index: int = 0) -> Value:
+    def declared(self, shape: Sequence[int | None] = (), index: int = 0) -> GraphValue:
         """Defines a result. `shape` is used only where its type leaves an extent open."""
         statement = self.statement
         if index >= len(statement.result_types):
@@ -66,14 +66,14 @@ class Reading:
         name, type_ = statement.results[index], statement.result_types[index]
         return self.scope.define(name, type_, statement.place, shape)
 
-    def number(self, element: str, bits: int) -> Value:
+    def number(self, element: str, bits: int) -> GraphValue:
         """Defines a scalar result, whose type pretty syntax leaves out."""
         if not self.statement.results:
             raise self.statement.error("lacks a result")
         type_ = Type("scalar", (), element, bits)
         return self.scope.define(self.statement.results[0], type_, self.statement.place)
 
-    def temporary(self, shape: Sequence[int], like: Value) -> Value:
+    def temporary(self, shape: Sequence[int], like: GraphValue) -> GraphValue:
         """A value between two steps of this operation."""
         name = f"{self.scope.prefix}{self.statement.results[0]}/{next(self._temporaries)}"
         return like._replace(name=name, shape=tuple(shape))
@@ -107,7 +107,7 @@ class Reading:
             raise self.statement.error(f"needs `{name}` as {count} constant integers")
         return numbers
 
-    def axis(self, of: Value, name: str = "axis") -> int:
+    def axis(self, of: GraphValue, name: str = "axis") -> int:
         (axis,) = self.known(name, 1)
         if not 0 <= axis < len(of.shape):
             raise self.statement.error(f"has {name} {axis}, but its operand is {spelled(of)}")
@@ -118,19 +118,19 @@ class Reading:
         if not holds and not any(self.scope.extents.values()):
             raise self.statement.error(cause)
 
-    def typed(self, name: str, value: Value, type_: Type | None, where: str = "") -> None:
+    def typed(self, name: str, value: GraphValue, type_: Type | None, where: str = "") -> None:
         """Checks a value against a type that is stated for it."""
         if type_ and type_.kind == "tensor" and type_.shape is not None:
             cause = f"has {name} as {_by(type_.shape)}{where}, but it is {spelled(value)}"
             self.require(_agree(value.shape, type_.shape), cause)
 
-    def shaped(self, shape: Sequence[int | None], *values: Value) -> None:
+    def shaped(self, shape: Sequence[int | None], *values: GraphValue) -> None:
         """Checks that each value has this shape, in which None matches any extent."""
         for value in values:
             cause = f"has {spelled(value)} where its other shapes call for {_by(shape)}"
             self.require(_agree(value.shape, shape), cause)
 
-    def ranked(self, rank: int, *values: Value) -> None:
+    def ranked(self, rank: int, *values: GraphValue) -> None:
         """Checks that each value has `rank` axes."""
         for value in values:
             if len(value.shape) != rank:
@@ -148,7 +148,7 @@ class Reading:
         inputs: Sequence[TensorAccess],
         sizes: Sequence[int] = (),
         formula: str = "",
-    ) -> Value:
+    ) -> GraphValue:
         for access in (output, *inputs) if kind not in ("reshape", "layout") else ():
             self.shaped([1 if loop is None else sizes[loop] for loop in access.loops], access.value)
         step = GraphStep(kind, output, tuple(inputs), tuple(sizes), formula)
@@ -160,7 +160,7 @@ class Reading:
             self.inherit(step.inputs[0].value, output.value)
         return output.value
 
-    def map(self, formula: str, inputs: Sequence[Value], output: Value) -> Value:
+    def map(self, formula: str, inputs: Sequence[GraphValue], output: GraphValue) -> GraphValue:
         """An element-wise step. Operands are broadcast as in NumPy."""
         rank = len(output.shape)
         for value in inputs:
@@ -169,7 +169,9 @@ class Reading:
         accesses = [along(value, range(rank - len(value.shape), rank)) for value in inputs]
         return self.step("map", along(output, range(rank)), accesses, output.shape, formula)
 
-    def reduce(self, formula: str, value: Value, axes: Sequence[int], output: Value) -> Value:
+    def reduce(
+        self, formula: str, value: GraphValue, axes: Sequence[int], output: GraphValue
+    ) -> GraphValue:
         """`output` lacks the reduced axes, or has them with one element."""
         loops = range(len(value.shape))
         kept: list[int | None] = [None if axis in axes else axis for axis in loops]
@@ -180,15 +182,15 @@ class Reading:
             "reduction", TensorAccess(output, tuple(kept)), whole, value.shape, formula
         )
 
-    def reshape(self, value: Value, output: Value) -> Value:
+    def reshape(self, value: GraphValue, output: GraphValue) -> GraphValue:
         cause = f"cannot make {spelled(output)} of {spelled(value)}"
         self.require(value.elements == output.elements, cause)
         return self.step("reshape", TensorAccess(output), [TensorAccess(value)])
 
-    def layout(self, inputs: Sequence[Value], output: Value) -> Value:
+    def layout(self, inputs: Sequence[GraphValue], output: GraphValue) -> GraphValue:
         return self.step("layout", TensorAccess(output), [TensorAccess(value) for value in inputs])
 
-    def inherit(self, source: Value, target: Value) -> None:
+    def inherit(self, source: GraphValue, target: GraphValue) -> None:
         """Marks `target` as a uniform constant, if `source`, whose elements it takes, is one."""
         if source.name in self.scope.splats:
             self.scope.splats[target.name] = self.scope.splats[source.name]
@@ -213,7 +215,7 @@ class Reading:
 Reader = Callable[[Reading], None]
 
 
-def along(value: Value, loops: Sequence[int | None]) -> TensorAccess:
+def along(value: GraphValue, loops: Sequence[int | None]) -> TensorAccess:
     """An access in which the axes of one element are broadcast."""
     paired = zip(value.shape, loops, strict=False)
     return TensorAccess(value, tuple(None if extent == 1 else loop for extent, loop in paired))
@@ -233,7 +235,7 @@ def enclosed(formula: str) -> str:
     return f"({formula})" if " " in formula or formula[0] == "-" else formula
 
 
-def spelled(value: Value) -> str:
+def spelled(value: GraphValue) -> str:
     return _by(value.shape)
 
 

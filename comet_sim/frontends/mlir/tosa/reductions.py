@@ -3,7 +3,7 @@
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import Value
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.tosa.products import slid
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
 
@@ -19,14 +19,16 @@ _REDUCTIONS = {
 }
 
 
-def pool(reading: Reading, formula: str, image: Value, window: int, output: Value) -> None:
+def pool(
+    reading: Reading, formula: str, image: GraphValue, window: int, output: GraphValue
+) -> None:
     """A reduction over each of the windows, which are read in full even where they overlap."""
     reading.nest(output.elements * window, 1, 3)
     windows = reading.layout([image], reading.temporary((*output.shape, window), image))
     reading.reduce(formula, windows, [len(output.shape)], output)
 
 
-def fetch(reading: Reading, sources: list[Value], output: Value) -> None:
+def fetch(reading: Reading, sources: list[GraphValue], output: GraphValue) -> None:
     """A copy of the elements that indices choose. Only those are read."""
     chosen = reading.layout(sources, reading.temporary(output.shape, output))
     reading.map("+{0}", [chosen], output)
@@ -85,7 +87,7 @@ def _scatter(reading: Reading) -> None:
     reading.layout([table, written], output)
 
 
-def _resized(reading: Reading, image: Value) -> list[int | None]:
+def _resized(reading: Reading, image: GraphValue) -> list[int | None]:
     """The height and width. `scale` has a numerator and a denominator for each."""
     scale, offset, border = (
         [n for n in reading.integers(name, operand) if n is not None]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from comet_sim.errors import InputError, Place
-from comet_sim.frontends.graph import Value
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.source import whole_number
 from comet_sim.frontends.mlir.statements import Type
 
@@ -18,10 +18,10 @@ BATCH = "batch"
 class Scope:
     constants: Mapping[str, object]
     # By the name in the function that is being read.
-    values: dict[str, Value] = field(default_factory=dict)
+    values: dict[str, GraphValue] = field(default_factory=dict)
     # Put before each value's name, to keep apart the values of different calls of one function.
     prefix: str = ""
-    # The rest is by `Value.name`, and is shared with the functions that are called.
+    # The rest is by `GraphValue.name`, and is shared with the functions that are called.
     # The contents of small constants, such as shapes and permutations.
     numbers: dict[str, tuple[float, ...]] = field(default_factory=dict)
     # For a value whose elements are all one constant, the formula of that constant.
@@ -33,7 +33,7 @@ class Scope:
 
     def define(
         self, name: str, type_: Type, place: Place, inferred: Sequence[int | None] = ()
-    ) -> Value:
+    ) -> GraphValue:
         """A new value. A dynamic extent is the one that the user gives, or else is inferred."""
         declared = type_.shape if type_.shape is not None else (None,) * len(inferred)
         shape = tuple(
@@ -41,7 +41,7 @@ class Scope:
             for axis, extent in enumerate(declared)
         )
         unsized = None in declared and any(self.extents.values())
-        value = Value(self.prefix + name, shape, type_.element, type_.bits, unsized)
+        value = GraphValue(self.prefix + name, shape, type_.element, type_.bits, unsized)
         if value.elements > MAX_ELEMENTS:
             raise InputError(f"{name} has more elements than the limit of 2^48", place)
         if type_.kind not in ("tensor", "memref"):
