@@ -30,7 +30,7 @@ class Cost(NamedTuple):
 
 
 def mapping_bound(job: Job, machine: Machine) -> Cost:
-    """The energy is that of memories and units, without links and collectives."""
+    """A cost that this job's mappings cannot beat. Its energy omits links and collectives."""
     hardware = job.hardware
     cycles = lower_bound_cycles(job, machine)
     energy_pj = _static_pj(hardware, cycles)
@@ -45,10 +45,11 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
 
 
 def problem_bound(workload: Workload, machine: Machine) -> Cost:
-    """Every input read once, every output written once, and every unit always at its peak.
+    """A cost that no mapping of the workload's problem can beat.
 
-    No element of an output is final before all that it depends on has been read: for a softmax,
-    all the weights. Of the mapping, only the precisions and the unit of each operation count.
+    It has every input read once, every output written once, and every unit always at its peak. No
+    element of an output is final before all that it depends on has been read: for a softmax, all
+    the weights. Of the mapping, only the precisions and the unit of each operation count.
     """
     hardware, problem = machine.hardware, workload.problem
     tiles = [node for node in walk(workload.mapping) if isinstance(node, Tile)]

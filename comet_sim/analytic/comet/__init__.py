@@ -5,6 +5,5 @@ the next inputs are fetched and the last output is drained, and a node's cost is
 level above. The rules that no machine would follow are in `oddities.py`. Letters in comments, such
 as (W), are the symbols of `docs/comet.md`.
 
-No cost here comes from the simulator's code. The two share `spec`, and the reading of extents that
-`TileSteps` leave out.
+No cost here comes from the simulator's code. The docstring of `analytic` lists what the two share.
 """
