@@ -1,8 +1,12 @@
-"""The instructions of a thread. Memories and units are indices into the machine."""
+"""The instructions of a thread. Memories and units are indices into the machine.
+
+Threads synchronize through signals, which are counting semaphores named by their index in
+`Program.signals`.
+"""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
 from comet_sim.program.data import Evaluate, Move
 
@@ -139,6 +143,8 @@ class Edge(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """Runs `then` if `test` holds, and `otherwise` if it does not."""
+
     test: Test | Edge
     then: Body
     otherwise: Body = ()
@@ -178,3 +184,8 @@ Instruction = (
     Compute | Transfer | Delay | Flush | Give | Take | Update | Wait | Branch | Loop | Occupy
 )
 Body = tuple[Instruction, ...]
+
+
+def unknown_instruction(instruction: NoReturn, reader: str) -> NoReturn:
+    """Ends a chain of `isinstance` tests. mypy refuses the call if the chain misses a kind."""
+    raise TypeError(f"{reader} does not know the instruction {type(instruction).__name__}")

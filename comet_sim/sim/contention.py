@@ -1,6 +1,6 @@
-"""Finds, before the run, the resources that can slow a flow, and the flows that they tie.
+"""Finds, before the run, the resources that can slow a flow, and groups them into domains.
 
-Leaving the others out changes no rate, and most tasks then need no solver at all.
+Leaving the other resources out changes no rate, and most tasks then need no solver at all.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,48 +8,44 @@ from random import Random
 
 from comet_sim.machine.model import Machine
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.sim.state import Runner, Step
-from comet_sim.sim.stations import Clock, Domain, Finish, Flows, Solutions
+from comet_sim.sim.state import Domain, FlowClass, TaskState, ThreadState
 
 Loads = tuple[tuple[int, float], ...]
 _SLACK = 1 + 1e-9
 
 
 def make_domains(
-    clock: Clock, finish: Finish, machine: Machine, runners: list[Runner], *, ideal_links: bool
+    machine: Machine, threads: list[ThreadState], *, ideal_links: bool
 ) -> list[Domain]:
-    """Also gives `flows` to each step that others can slow."""
+    """The contention domains. Also sets `flows` on each task that others can slow."""
     capacity = [resource.bytes_per_cycle / TICKS_PER_CYCLE for resource in machine.resources]
-    crowded = _crowded(runners, capacity)
+    crowded = _crowded(threads, capacity)
     if ideal_links:
         crowded = {r for r in crowded if machine.resources[r].kind != "link"}
-    steps: dict[Loads, list[Step]] = {}
-    for step in (step for runner in runners for step in runner.steps):
-        steps.setdefault(step.loads, []).append(step)
-    routes = {loads: tuple(pair for pair in loads if pair[0] in crowded) for loads in steps}
+    tasks: dict[Loads, list[TaskState]] = {}
+    for task in (task for thread in threads for task in thread.tasks):
+        tasks.setdefault(task.loads, []).append(task)
+    routes = {loads: tuple(pair for pair in loads if pair[0] in crowded) for loads in tasks}
     binding = _undominated(list(dict.fromkeys(routes.values())), capacity)
     routes = {loads: tuple(p for p in kept if p[0] in binding) for loads, kept in routes.items()}
-    solutions = Solutions()
     places: dict[int, tuple[Domain, int]] = {}
-    domains = []
+    domains: list[Domain] = []
     for resources in connected([resource for resource, _ in route] for route in routes.values()):
         resources.sort()
-        domains.append(
-            Domain(clock, finish, resources, [capacity[r] for r in resources], solutions)
-        )
+        domains.append(Domain(len(domains), resources, [capacity[r] for r in resources]))
         places.update((resource, (domains[-1], at)) for at, resource in enumerate(resources))
     kinds: dict[Hashable, tuple[int, int]] = {}
-    known: dict[tuple[Domain, int], Flows] = {}
+    known: dict[tuple[Domain, int], FlowClass] = {}
     tokens = Random(0)
     for loads, route in routes.items():
-        for step in steps[loads] if route else ():
+        for task in tasks[loads] if route else ():
             domain = places[route[0][0]][0]
             local = tuple(sorted((places[resource][1], load) for resource, load in route))
-            shape = (local, step.ceiling, *(domain.bytes_per_tick[at] for at, _ in local))
+            shape = (local, task.ceiling, *(domain.bytes_per_tick[at] for at, _ in local))
             kind, token = kinds.setdefault(shape, (len(kinds), tokens.getrandbits(96)))
             if (domain, kind) not in known:
-                known[domain, kind] = Flows(domain, kind, token, local, step.ceiling)
-            step.flows = known[domain, kind]
+                known[domain, kind] = FlowClass(domain, kind, token, local, task.ceiling)
+            task.flows = known[domain, kind]
     return domains
 
 
@@ -68,15 +64,15 @@ def connected(groups: Iterable[Sequence[int]]) -> list[list[int]]:
     return list({id(found): found for found in sets.values()}.values())
 
 
-def _crowded(runners: list[Runner], capacity: list[float]) -> set[int]:
+def _crowded(threads: list[ThreadState], capacity: list[float]) -> set[int]:
     """The resources that their users, all at full speed at once, would overfill."""
     # A unit does one thing at a time, and so does a thread that waits for its transfers.
     most: dict[tuple[int, object], float] = {}
-    for runner in runners:
-        for step in runner.steps:
-            user = step.unit or runner
-            for resource, load in step.loads:
-                rate = step.ceiling * load if step.blocking else float("inf")
+    for thread in threads:
+        for task in thread.tasks:
+            user = task.unit if task.unit >= 0 else thread
+            for resource, load in task.loads:
+                rate = task.ceiling * load if task.blocking else float("inf")
                 if rate > most.get((resource, user), 0):
                     most[resource, user] = rate
     total: dict[int, float] = {}

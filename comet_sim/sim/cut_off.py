@@ -4,32 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from comet_sim.sim.state import ARRIVES, ENDS, FLOWS, LEAVES, WAKES, Job, Runner
+from comet_sim.sim.state import (
+    ASLEEP,
+    BEFORE_FLOW,
+    FLOWING,
+    IN_FLIGHT,
+    TIMED,
+    Execution,
+    ThreadState,
+)
 from comet_sim.trace.model import CutOff, Rows, Task, Trace
 
 
-def stop_unfinished(runners: list[Runner], now: int) -> tuple[CutOff, ...]:
+def stop_unfinished(threads: list[ThreadState], now: int) -> tuple[CutOff, ...]:
     """Takes the tasks that are under way out of the counters, and says how far each has come."""
     found = []
-    for job in (job for runner in runners for job in runner.jobs):
-        if job.phase not in (ARRIVES, WAKES):
-            job.runner.counters[job.step.slot] -= 1
-            share, limit = _progress(job, now)
-            found.append(CutOff(job.step.task, job.start, job.paused, limit, share))
+    for execution in (execution for thread in threads for execution in thread.executions):
+        if execution.phase not in (IN_FLIGHT, ASLEEP):
+            execution.thread.counters[execution.task.counter_offset] -= 1
+            share, limit = _progress(execution, now)
+            found.append(
+                CutOff(execution.task.number, execution.start, execution.paused, limit, share)
+            )
     return tuple(found)
 
 
-def _progress(job: Job, now: int) -> tuple[float, int]:
+def _progress(execution: Execution, now: int) -> tuple[float, int]:
     """The share of its bytes that have left, and the port or link that cost it most or -1."""
-    step, flows = job.step, job.step.flows
-    if job.phase == ENDS and step.size:
-        return 1 - (job.due - now) / max(step.ticks, 1), -1
-    if flows is None or job.phase not in (FLOWS, LEAVES):
+    task, flows = execution.task, execution.task.flows
+    if execution.phase == TIMED and task.size:
+        return 1 - (execution.due - now) / max(task.ticks, 1), -1
+    if flows is None or execution.phase not in (FLOWING, BEFORE_FLOW):
         return 0, -1
-    left = flows.left(job, now) if job.phase == FLOWS else job.left
+    left = flows.left(execution, now) if execution.phase == FLOWING else execution.left
     flows.catch_up(now)
-    lost = flows.lost_by(job) if job.phase == FLOWS else job.lost
-    return 1 - left / step.size, flows.costliest(lost)
+    lost = flows.lost_by(execution) if execution.phase == FLOWING else execution.lost
+    return 1 - left / task.size, flows.costliest(lost)
 
 
 def with_parts(trace: Trace) -> Trace:

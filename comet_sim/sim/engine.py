@@ -4,7 +4,8 @@ from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.sim.alike.trust import run_folded
 from comet_sim.sim.cut_off import with_parts
-from comet_sim.sim.simulation import Progress, Simulation
+from comet_sim.sim.progress import Progress, ProgressMeter
+from comet_sim.sim.simulation import Simulation
 from comet_sim.trace.model import Trace
 
 
@@ -21,10 +22,13 @@ def run(
     `ideal_links` gives each flow the links to itself.
     """
 
+    meter = ProgressMeter(progress)
+
     def run_part(part: Program, timeline: bool) -> Trace:
         simulation = Simulation(part, machine, ideal_links=ideal_links)
-        return simulation.run(exact=False, progress=progress, timeline=timeline)
+        # A folded run may be rejected, so it leaves room for the run that would follow.
+        return simulation.run(exact=False, progress=meter.stage(0.5), timeline=timeline)
 
     whole = Simulation(program, machine, ideal_links=ideal_links)
     trace = None if exact else run_folded(whole, run_part)
-    return with_parts(trace or whole.run(exact=exact, progress=progress))
+    return with_parts(trace or whole.run(exact=exact, progress=meter.stage(1)))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from comet_sim.sim.kernel import Kernel
-from comet_sim.sim.state import Runner
+from comet_sim.sim.processes.hardware import Processes
+from comet_sim.sim.state import ThreadState
 from comet_sim.trace.model import Column, Repeats, Rows
 
 # Where more than these can still lie on the path, the rest of the run goes untraced.
@@ -17,9 +17,9 @@ _TASK, _CAUSE = 0, 4
 
 
 class PathRows:
-    def __init__(self, kernel: Kernel, runners: list[Runner]) -> None:
-        self.kernel, self.runners = kernel, runners
-        self.task_thread = np.array([r.number for r in runners for _ in r.steps], np.int64)
+    def __init__(self, processes: Processes, threads: list[ThreadState]) -> None:
+        self.scheduler, self.units, self.threads = processes.scheduler, processes.units, threads
+        self.task_thread = np.array([r.number for r in threads for _ in r.tasks], np.int64)
         # Tables of rows, and the number that each row has in the whole run.
         self.tables: list[Column] = []
         self.numbers: list[Column] = []
@@ -27,10 +27,10 @@ class PathRows:
         self.given_up = False
 
     def add(self, table: Column, repeats: Callable[[], Repeats]) -> None:
-        """Takes the kernel's latest rows."""
+        """Takes the scheduler's latest rows."""
         if self.given_up or not len(table):
             return
-        count = self.kernel.row_count
+        count = self.scheduler.row_count
         latest = np.arange(count - len(table), count)
         self.tables.append(table)
         self.numbers.append(latest)
@@ -45,7 +45,7 @@ class PathRows:
 
     def finish(self, kept: int, repeats: Repeats) -> tuple[Rows | None, Repeats]:
         """The rows and `repeats`, renumbered to follow the `kept` rows of the timeline."""
-        last = self.kernel.last_row
+        last = self.scheduler.last_row
         if self.given_up or not self.tables or last < kept:
             return None, repeats
         self._prune([last], repeats)
@@ -62,10 +62,14 @@ class PathRows:
 
     def _live_causes(self) -> Iterator[int]:
         """Every row that can still become the cause of another."""
-        yield self.kernel.last_row
-        yield from (unit.last_row for unit in self.kernel.units.values())
-        for runner in self.runners:
-            yield from (runner.cause, runner.landing_row, *(job.cause for job in runner.jobs))
+        yield self.scheduler.last_row
+        yield from (unit.last_row for unit in self.units.values())
+        for thread in self.threads:
+            yield from (
+                thread.cause,
+                thread.landing_row,
+                *(execution.cause for execution in thread.executions),
+            )
 
     def _prune(self, roots: list[int], repeats: Repeats) -> None:
         """Drops the rows that lead neither to one of `roots` nor out of a skipped period."""

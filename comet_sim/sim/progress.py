@@ -1,33 +1,69 @@
 """How far a run has got."""
 
-from comet_sim.sim.code import ENTER, NEXT, RUN
-from comet_sim.sim.state import Runner
+from collections.abc import Callable
+from math import prod
 
+from comet_sim.sim.state import ASLEEP, IN_FLIGHT, TaskState, ThreadState
+
+# Called now and then with the fraction of the work that is done and the seconds expected to remain.
+Progress = Callable[[float, float], None]
 _SAMPLED_THREADS = 64
+# What is reported until the run is over, so that no display rounds it up to 100%.
+_MOST_DONE = 0.99
 
 
-def fraction_done(runners: list[Runner]) -> float:
-    """By the tasks that lie behind some of the threads, with both sides of each branch counted."""
-    working = [runner for runner in runners if not runner.background]
-    counts = [_tasks(runner) for runner in working[:: 1 + len(working) // _SAMPLED_THREADS]]
-    return sum(done for done, _ in counts) / max(1, sum(total for _, total in counts))
+class ProgressMeter:
+    """Reports one rising fraction, though a program may be simulated more than once."""
+
+    def __init__(self, report: Progress | None) -> None:
+        self.report = report
+        self.shown = 0.0
+
+    def stage(self, share: float) -> Progress | None:
+        """The callback for one simulation, which fills `share` of what is not yet shown as done."""
+        report, start = self.report, self.shown
+        if report is None:
+            return None
+
+        def advance(done: float, seconds_left: float) -> None:
+            self.shown = min(_MOST_DONE, max(self.shown, start + (1 - start) * share * done))
+            report(self.shown, seconds_left)
+
+        return advance
 
 
-def _tasks(runner: Runner) -> tuple[int, int]:
-    """Those done, and all."""
-    # For each loop that is open in the listing: [done, all, its count, where it is entered].
-    loops = [[0, 0, 1, -1]]
-    for pc, (op, depth, argument, _) in enumerate(runner.code):
-        if op == RUN:
-            loops[-1][0] += pc < runner.pc
-            loops[-1][1] += 1
-        elif op == ENTER:
-            loops.append([0, 0, argument[0], pc])
-        elif op == NEXT:
-            done, each, count, enter = loops.pop()
-            if enter < runner.pc:
-                loops[-1][0] += (
-                    count * each if pc < runner.pc else runner.index[depth] * each + done
-                )
-            loops[-1][1] += count * each
-    return loops[0][0], loops[0][1]
+class TaskCount:
+    """Measures progress in executions of tasks, with both sides of each branch counted."""
+
+    def __init__(self, threads: list[ThreadState]) -> None:
+        self.totals = {t: sum(map(_executions, t.tasks)) for t in threads if not t.background}
+
+    def fraction_done(self) -> float:
+        """Threads that have ended count in full. The others are judged by a sample of them."""
+        totals = self.totals
+        running = [thread for thread, total in totals.items() if total and not thread.done]
+        if not running:
+            return 1.0
+        sample = running[:: 1 + len(running) // _SAMPLED_THREADS]
+        share_left = 1 - sum(map(_ended, sample)) / sum(totals[thread] for thread in sample)
+        return 1 - share_left * sum(totals[thread] for thread in running) / sum(totals.values())
+
+
+def _executions(task: TaskState) -> int:
+    return prod(span.loop.count for span in task.loops)
+
+
+def _ended(thread: ThreadState) -> int:
+    under_way = sum(execution.phase not in (IN_FLIGHT, ASLEEP) for execution in thread.executions)
+    return sum(_started(thread, task) for task in thread.tasks) - under_way
+
+
+def _started(thread: ThreadState, task: TaskState) -> int:
+    """The executions of a task that lie behind the thread's present position."""
+    started, each = 0, _executions(task)
+    for span in task.loops:
+        if not span.enter < thread.pc <= span.leave:
+            break
+        each //= span.loop.count
+        started += thread.index[span.depth] * each
+    return started + each * (task.pc < thread.pc)

@@ -6,9 +6,9 @@ from comet_sim.errors import InputError
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.sim.kernel import Kernel
 from comet_sim.sim.path_rows import PathRows
-from comet_sim.sim.state import COUNTERS_PER_TASK, Runner
+from comet_sim.sim.processes.hardware import Processes
+from comet_sim.sim.state import COUNTERS_PER_TASK, ThreadState
 from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.weights import row_weights
 
@@ -20,15 +20,15 @@ _ROW_FIELDS, _OCCUPANCY_FIELDS, _REPEAT_FIELDS = 8, 3, 12
 
 class Recorder:
     def __init__(
-        self, kernel: Kernel, machine: Machine, runners: list[Runner], *, timeline: bool
+        self, processes: Processes, machine: Machine, threads: list[ThreadState], *, timeline: bool
     ) -> None:
         """Without `timeline` it keeps only the first rows."""
         self.most_rows = MAX_ROWS if timeline else 1
-        self.kernel = kernel
+        self.scheduler = processes.scheduler
         self.units = len(machine.units)
         self.rows: list[Column] = []
         self.occupancy: list[Column] = []
-        self.path_rows = PathRows(kernel, runners)
+        self.path_rows = PathRows(processes, threads)
         self.timeline = timeline
         self.kept = 0
         self.traced_ticks = 0
@@ -36,43 +36,43 @@ class Recorder:
         self.peak_bits = self.held_bits.copy()
 
     def collect(self) -> None:
-        """Takes over the rows that the kernel has noted since the last call."""
-        kernel = self.kernel
-        _check_size(kernel.now)
-        occupancy = _table(kernel.occupancy, _OCCUPANCY_FIELDS)
+        """Takes over the rows that the scheduler has noted since the last call."""
+        scheduler = self.scheduler
+        _check_size(scheduler.now)
+        occupancy = _table(scheduler.occupancy, _OCCUPANCY_FIELDS)
         self._raise_peaks(occupancy)
         if self.kept < self.most_rows:
-            self.rows.append(_table(kernel.rows, _ROW_FIELDS))
+            self.rows.append(_table(scheduler.rows, _ROW_FIELDS))
             self.occupancy.append(occupancy)
-            self.kept, self.traced_ticks = kernel.row_count, kernel.now
+            self.kept, self.traced_ticks = scheduler.row_count, scheduler.now
         elif self.timeline:
-            self.path_rows.add(_table(kernel.rows, _ROW_FIELDS), self._repeats)
-        kernel.rows.clear()
-        kernel.occupancy.clear()
+            self.path_rows.add(_table(scheduler.rows, _ROW_FIELDS), self._repeats)
+        scheduler.rows.clear()
+        scheduler.occupancy.clear()
 
-    def trace(self, program: Program, runners: list[Runner], tasks: list[Task]) -> Trace:
+    def trace(self, program: Program, threads: list[ThreadState], tasks: list[Task]) -> Trace:
         self.collect()
-        kernel = self.kernel
+        scheduler = self.scheduler
         path_rows, repeats = self.path_rows.finish(self.kept, self._repeats())
         columns, occupancy = _columns(self.rows), Occupancy(*_columns(self.occupancy))
-        threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
-        columns.append(row_weights(threads, repeats))
+        row_threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
+        columns.append(row_weights(row_threads, repeats))
         return Trace(
-            kernel.now,
-            kernel.last_row if kernel.last_row < self.kept else -1,
+            scheduler.now,
+            scheduler.last_row if scheduler.last_row < self.kept else -1,
             self.traced_ticks,
             tuple(tasks),
-            tuple(runner.name for runner in runners),
+            tuple(thread.name for thread in threads),
             program.loops,
             Rows(*columns),
             repeats,
             occupancy,
-            self._totals(runners, tasks),
+            self._totals(threads, tasks),
             path_rows=path_rows,
         )
 
     def _repeats(self) -> Repeats:
-        return Repeats(*_table(self.kernel.repeats, _REPEAT_FIELDS).T.copy())
+        return Repeats(*_table(self.scheduler.repeats, _REPEAT_FIELDS).T.copy())
 
     def _raise_peaks(self, changes: Column) -> None:
         if not len(changes):
@@ -85,22 +85,22 @@ class Recorder:
         self.peak_bits[memories] = np.maximum(self.peak_bits[memories], peaks)
         self.held_bits[memories] += np.add.reduceat(bits, starts)
 
-    def _totals(self, runners: list[Runner], tasks: list[Task]) -> Totals:
-        steps = [step for runner in runners for step in runner.steps]
-        counters = [value for runner in runners for value in runner.counters]
+    def _totals(self, threads: list[ThreadState], tasks: list[Task]) -> Totals:
+        states = [task for thread in threads for task in thread.tasks]
+        counters = [value for thread in threads for value in thread.counters]
         _check_size(max(counters[::COUNTERS_PER_TASK], default=0))
         table = np.array(counters, np.float64).reshape(-1, COUNTERS_PER_TASK)
         units = np.array([task.unit for task in tasks], np.int64)
         on_units = np.zeros((self.units, COUNTERS_PER_TASK))
         np.add.at(on_units, units[units >= 0], table[units >= 0])
         # What is credited for a skipped span is measured, and may overshoot by a little.
-        waits, unused = on_units[:, 2:], np.maximum(0, self.kernel.now - on_units[:, 1])
+        waits, unused = on_units[:, 2:], np.maximum(0, self.scheduler.now - on_units[:, 1])
         waits *= np.minimum(1, unused / np.maximum(1, waits.sum(axis=1)))[:, None]
         return Totals(
             np.array(counters[::COUNTERS_PER_TASK], np.int64),
             table[:, 1].copy(),
-            np.array([max(0, step.first_start) for step in steps], np.int64),
-            np.array([step.last_end for step in steps], np.int64),
+            np.array([max(0, task.first_start) for task in states], np.int64),
+            np.array([task.last_end for task in states], np.int64),
             waits,
             self.peak_bits,
         )

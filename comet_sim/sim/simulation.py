@@ -1,6 +1,5 @@
 """A program made ready to run on a machine, and the loop that takes it from instant to instant."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic
 
@@ -8,81 +7,92 @@ from simpy.core import Infinity
 
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
-from comet_sim.sim.code import Assembler
+from comet_sim.sim.assembler import Assembler
 from comet_sim.sim.contention import make_domains
 from comet_sim.sim.cut_off import stop_unfinished
 from comet_sim.sim.deadlock import deadlock, stuck_beside_background
-from comet_sim.sim.kernel import Kernel
+from comet_sim.sim.interpreter import run_ready
 from comet_sim.sim.periods.skipper import Skipper
-from comet_sim.sim.progress import fraction_done
+from comet_sim.sim.processes.hardware import Processes
+from comet_sim.sim.progress import Progress, TaskCount
 from comet_sim.sim.recording import Recorder
-from comet_sim.sim.state import Runner
-from comet_sim.sim.threads import run_ready
+from comet_sim.sim.scheduler import Scheduler
 from comet_sim.trace.model import Trace
 
-# Called now and then with the fraction of the work that is done and the seconds expected to remain.
-Progress = Callable[[float, float], None]
+# The run pauses to store its rows and report progress after this many instants, or row values.
 _INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 
 class Simulation:
     def __init__(self, program: Program, machine: Machine, *, ideal_links: bool) -> None:
         self.program, self.machine = program, machine
-        self.kernel = kernel = Kernel(program.signals)
-        assembler = Assembler(machine, kernel.unit)
-        self.runners = [assembler.runner(*numbered) for numbered in enumerate(program.threads)]
-        self.tasks, self.seats = assembler.tasks, assembler.seats
+        self.scheduler = Scheduler(program.signals)
+        assembler = Assembler(machine)
+        self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
+        self.tasks, self.spans = assembler.tasks, assembler.spans
         # Whether the order in which threads run within an instant can matter.
         self.races = bool(assembler.watched)
         for signal in assembler.watched:
-            kernel.waiting[signal] = []
-        domains = make_domains(
-            kernel.clock, kernel.finish, machine, self.runners, ideal_links=ideal_links
-        )
-        for domain in domains:
-            domain.changed = kernel.changed
+            self.scheduler.waiting[signal] = []
+        self.domains = make_domains(machine, self.threads, ideal_links=ideal_links)
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
-        kernel, runners = self.kernel, self.runners
-        recorder = Recorder(kernel, self.machine, runners, timeline=timeline)
-        kernel.ready += runners
-        kernel.working = sum(not runner.background for runner in runners)
-        skipper = Skipper(kernel, runners, [] if exact else self.seats)
-        started = monotonic()
-        while not _advance(kernel, runners, skipper, races=self.races):
+        scheduler, threads = self.scheduler, self.threads
+        processes = Processes(scheduler, threads, self.tasks, self.domains)
+        recorder = Recorder(processes, self.machine, threads, timeline=timeline)
+        scheduler.ready += threads
+        scheduler.working = sum(not thread.background for thread in threads)
+        skipper = Skipper(processes, threads, [] if exact else self.spans)
+        started, count = monotonic(), None
+        while not self._advance(processes, skipper):
             recorder.collect()
-            if stuck_beside_background(kernel, runners):
-                raise deadlock(kernel, runners)
-            if progress and (done := fraction_done(runners)):
-                progress(done, (monotonic() - started) * (1 - done) / done)
-        cut_off = stop_unfinished(runners, kernel.now)
-        return replace(recorder.trace(self.program, runners, self.tasks), cut_off=cut_off)
+            if stuck_beside_background(scheduler, threads):
+                raise deadlock(scheduler, threads)
+            if progress:
+                count = count or TaskCount(threads)
+                if (done := count.fraction_done()) > 0:
+                    progress(done, (monotonic() - started) * (1 - done) / done)
+        cut_off = stop_unfinished(threads, scheduler.now)
+        return replace(recorder.trace(self.program, threads, self.tasks), cut_off=cut_off)
 
+    def _advance(self, processes: Processes, skipper: Skipper) -> bool:
+        """Goes from instant to instant for a while, and says whether the run is over.
 
-def _advance(kernel: Kernel, runners: list[Runner], skipper: Skipper, *, races: bool) -> bool:
-    """Goes from instant to instant for a while, and says whether the run is over."""
-    env, changed, due = kernel.clock.env, kernel.changed, skipper.due
-    peek, step = env.peek, env.step
-    for _ in range(_INSTANTS_AT_A_TIME):
-        if len(kernel.rows) > _VALUES_AT_A_TIME:
-            break
-        if kernel.ready:
-            if races:
-                kernel.ready.sort(key=lambda runner: runner.name)
-            run_ready(kernel)
-        if not kernel.working:
-            return True
-        if kernel.contested:
-            kernel.grant_units()
-        if due:
-            skipper.look()
-        if changed:
-            for domain in changed:
-                domain.settle(kernel.now)
-            changed.clear()
-        now = peek()
-        if now == Infinity:
-            raise deadlock(kernel, runners)
-        kernel.now = int(now)
-        step()
-    return False
+        In each instant the processes end what is due, and then the threads run. Only when all
+        their requests are in are units granted and rates settled, so the order of the threads
+        does not decide who is served.
+        """
+        scheduler, timer, due = self.scheduler, processes.timer, skipper.due
+        ready, contested, changed = scheduler.ready, processes.contested, processes.changed
+        peek, step, now = processes.env.peek, processes.env.step, scheduler.now
+        for _ in range(_INSTANTS_AT_A_TIME):
+            if len(scheduler.rows) > _VALUES_AT_A_TIME:
+                break
+            if ready:
+                if self.races:
+                    ready.sort(key=lambda thread: thread.name)
+                run_ready(scheduler, timer)
+            if not scheduler.working:
+                return True
+            if contested:
+                for unit in contested:
+                    unit.grant()
+                contested.clear()
+            if due:
+                skipper.look()
+            if changed:
+                for bandwidth in changed:
+                    bandwidth.settle(now)
+                changed.clear()
+            # The processes take up their new work. Any that takes no time prolongs the instant.
+            while (then := peek()) == now:
+                step()
+            if ready or changed:
+                continue
+            if then == Infinity:
+                raise deadlock(scheduler, self.threads)
+            scheduler.now = now = int(then)
+            step()
+            while peek() == now:
+                step()
+        return False

@@ -3,11 +3,9 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from comet_sim.sim import code
-from comet_sim.sim.periods.teams import stations
+from comet_sim.sim import assembler as code
 from comet_sim.sim.simulation import Simulation
-from comet_sim.sim.state import Runner, Step
-from comet_sim.sim.stations import Station
+from comet_sim.sim.state import Op, Station, TaskState, ThreadState
 
 Place = tuple[int, ...]
 
@@ -25,7 +23,7 @@ class Cluster:
     """The threads that stay inside one cluster. Twins list all that they use in the same order."""
 
     place: Place
-    runners: list[Runner] = field(default_factory=list)
+    runners: list[ThreadState] = field(default_factory=list)
     signals: Numbering = field(default_factory=Numbering)
     memories: Numbering = field(default_factory=Numbering)
     stations: Numbering = field(default_factory=Numbering)
@@ -35,17 +33,23 @@ class Cluster:
 Twins = list[Cluster]
 
 
+def given_by(op: Op) -> tuple[int, ...]:
+    if op[0] == code.RUN:
+        return sum((signals for _, signals in op[1].arrivals), tuple(op[1].sent))
+    return tuple(op[1]) if op[0] == code.GIVE else ()
+
+
 def find_twins(simulation: Simulation) -> list[Twins]:
     clusters: dict[Place, Cluster] = {}
     users: dict[Station, set[Place]] = {}
-    for runner in simulation.runners:
-        places = {place for step in runner.steps for place in places_of(simulation, step)}
+    for runner in simulation.threads:
+        places = {place for step in runner.tasks for place in places_of(simulation, step)}
         place = places.pop() if len(places) == 1 else ()
         if len(place) == 2:
             if place not in clusters:
                 clusters[place] = Cluster(place)
             clusters[place].runners.append(runner)
-        for station in (station for step in runner.steps for station in stations(step)):
+        for station in (station for step in runner.tasks for station in step.stations):
             users.setdefault(station, set()).add(place)
     shared = {place for places in users.values() if len(places) > 1 for place in places}
     alike: dict[Hashable, Twins] = {}
@@ -55,9 +59,9 @@ def find_twins(simulation: Simulation) -> list[Twins]:
     return [twins for twins in alike.values() if len(twins) > 1]
 
 
-def places_of(simulation: Simulation, step: Step) -> set[Place]:
+def places_of(simulation: Simulation, step: TaskState) -> set[Place]:
     """The (chip, cluster) of all that a step touches; a chip's own memory has no cluster."""
-    machine, task = simulation.machine, simulation.tasks[step.task]
+    machine, task = simulation.machine, simulation.tasks[step.number]
     if task.unit >= 0:
         return {machine.units[task.unit].position[:2]}
     return {machine.memories[memory].position[:2] for memory in (*task.sources, *task.targets)}
@@ -82,12 +86,12 @@ def _shape(simulation: Simulation, cluster: Cluster) -> Hashable:
             elif op == code.OCCUPY:
                 shape.append((op, cluster.memories[a], b))
             elif op == code.RUN:
-                label = simulation.tasks[a.task].label
+                label = simulation.tasks[a.number].label
                 shape += (
                     (op, label, a.ticks, a.size, a.delay, a.latency, a.blocking, numbered(a.sent)),
                     tuple([(latency, numbered(signals)) for latency, signals in a.arrivals]),
                     a.flows and (a.flows.kind, station(a.flows.domain)),
-                    a.unit and station(a.unit),
+                    station(a.unit) if a.unit >= 0 else None,
                 )
             else:
                 shape.append((op, a, b))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from comet_sim.program import instructions as ins
 from comet_sim.program.program import Program
-from comet_sim.sim import code
-from comet_sim.sim.alike.clusters import Twins
+from comet_sim.sim import assembler as code
+from comet_sim.sim.alike.clusters import Twins, given_by
 from comet_sim.sim.simulation import Simulation
 
 # For something of a cluster that is simulated: itself, and then its counterpart in each twin.
@@ -36,14 +36,14 @@ def counterparts(lists: Iterable[Iterable[Any]]) -> Copies:
 def fold(simulation: Simulation, classes: list[Twins]) -> Folded:
     threads = dict(enumerate(simulation.program.threads))
     inside = {runner for twins in classes for cluster in twins for runner in cluster.runners}
-    ops = [op for runner in simulation.runners if runner not in inside for op in runner.code]
+    ops = [op for runner in simulation.threads if runner not in inside for op in runner.code]
     occupied = {memory for op, memory, _, _ in ops if op == code.OCCUPY}
     inbound: Copies = {}
     memories: Copies = {}
     for twins in classes:
         ops = [op for runner in twins[0].runners for op in runner.code]
         taken = {signal for op, signal, _, _ in ops if op == code.TAKE}
-        given = {signal for op in ops for signal in code.given_by(op)}
+        given = {signal for op in ops for signal in given_by(op)}
         signals = counterparts(cluster.signals for cluster in twins)
         crossing = {signal: signals[signal] for signal in sorted(taken ^ given)}
         inbound |= {signal: copies for signal, copies in crossing.items() if signal in taken}

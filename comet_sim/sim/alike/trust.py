@@ -12,13 +12,13 @@ import numpy as np
 from comet_sim.errors import DeadlockError
 from comet_sim.program.instructions import Label
 from comet_sim.program.program import Program
-from comet_sim.sim import code
-from comet_sim.sim.alike.clusters import Cluster, Twins, find_twins, places_of
+from comet_sim.sim import assembler as code
+from comet_sim.sim.alike.clusters import Cluster, Twins, find_twins, given_by, places_of
 from comet_sim.sim.alike.fold import Folded, fold
 from comet_sim.sim.alike.unfold import unfold
 from comet_sim.sim.contention import connected
 from comet_sim.sim.simulation import Simulation
-from comet_sim.sim.state import Runner
+from comet_sim.sim.state import ThreadState
 from comet_sim.trace.model import Trace
 
 # The share of the run's time that may be in doubt.
@@ -34,7 +34,7 @@ def run_folded(simulation: Simulation, run: Callable[[Program, bool], Trace]) ->
 
     `run` simulates a program, with or without its timeline.
     """
-    rows = {runner: _expected_rows(runner) for runner in simulation.runners}
+    rows = {runner: _expected_rows(runner) for runner in simulation.threads}
     if sum(rows.values()) < FEWEST_ROWS or simulation.races:
         return None
     classes = find_twins(simulation)
@@ -64,7 +64,7 @@ def run_folded(simulation: Simulation, run: Callable[[Program, bool], Trace]) ->
     return unfold(simulation, folded, trace)
 
 
-def _expected_rows(runner: Runner) -> int:
+def _expected_rows(runner: ThreadState) -> int:
     rows, times = 0, [1]
     for op, _, argument, _ in runner.code:
         if op == code.RUN:
@@ -125,10 +125,10 @@ def _set_free(simulation: Simulation, classes: list[Twins], free: list[Cluster])
     clusters = list(chain.from_iterable(classes))
     numbers = {cluster.place: number for number, cluster in enumerate(clusters)}
     ties: dict[Label, list[list[int]]] = {}
-    for step in (step for runner in simulation.runners for step in runner.steps):
+    for step in (step for runner in simulation.threads for step in runner.tasks):
         tied = [numbers[place] for place in places_of(simulation, step) if place in numbers]
         if len(tied) > 1:
-            ties.setdefault(simulation.tasks[step.task].label, []).append(tied)
+            ties.setdefault(simulation.tasks[step.number].label, []).append(tied)
     parties = [{clusters[n] for n in party} for tied in ties.values() for party in connected(tied)]
     parties = [{cluster} for cluster in free] + [p for p in parties if not p.isdisjoint(free)]
     parted: dict[tuple[int, ...], Twins] = {}
@@ -146,8 +146,8 @@ def _unevenness(
 
     Also the cluster of each class that they reach soonest.
     """
-    runners = [simulation.runners[number] for number in folded.threads]
-    givers = {s: at for at, r in enumerate(runners) for op in r.code for s in code.given_by(op)}
+    runners = [simulation.threads[number] for number in folded.threads]
+    givers = {s: at for at, r in enumerate(runners) for op in r.code for s in given_by(op)}
     totals, threads = trace.totals, [task.thread for task in trace.tasks]
     flights = [task.latency_ticks for task in trace.tasks]
     # The last entry stands for a signal that no thread gives.

@@ -12,7 +12,7 @@ from comet_sim.sim import recording
 from comet_sim.sim.alike.clusters import Cluster, places_of
 from comet_sim.sim.alike.fold import Copies, Folded, counterparts
 from comet_sim.sim.simulation import Simulation
-from comet_sim.sim.stations import Domain, Unit
+from comet_sim.sim.state import Domain
 from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Totals, Trace
 
 _Table = TypeVar("_Table", Rows, Repeats, Occupancy)
@@ -35,9 +35,9 @@ def unfold(simulation: Simulation, folded: Folded, trace: Trace) -> Trace:
         return {own: found for table in tables for own, found in table.items()}
 
     lookup = partial(_lookup, max(map(len, folded.classes)))
-    machine, runners = simulation.machine, simulation.runners
-    own_tasks = [step.task for number in folded.threads for step in runners[number].steps]
-    tasks = lookup(own_tasks, copies(lambda c: [s.task for r in c.runners for s in r.steps]))
+    machine, runners = simulation.machine, simulation.threads
+    own_tasks = [step.number for number in folded.threads for step in runners[number].tasks]
+    tasks = lookup(own_tasks, copies(lambda c: [s.number for r in c.runners for s in r.tasks]))
     threads = lookup(folded.threads, copies(lambda c: [runner.number for runner in c.runners]))
     memories = lookup(range(len(machine.memories)), folded.memories)
     # The last entry serves for a `limit` of -1.
@@ -109,7 +109,7 @@ def _resources(cluster: Cluster) -> list[int]:
 
 
 def _units(cluster: Cluster) -> list[int]:
-    return [unit.number for unit in cluster.stations if isinstance(unit, Unit)]
+    return [unit for unit in cluster.stations if isinstance(unit, int)]
 
 
 def _lookup(width: int, own: Iterable[int], copies: Copies) -> Column:
@@ -141,7 +141,7 @@ def _copied(table: _Table, spread: _Spread, **changed: Column) -> _Table:
 def _served(simulation: Simulation, folded: Folded) -> Column:
     """For each task, which of its twins the cluster is that it works in or for."""
     ranks = {c.place: rank for twins in folded.classes for rank, c in enumerate(twins)}
-    steps = [step for runner in simulation.runners for step in runner.steps]
+    steps = [step for runner in simulation.threads for step in runner.tasks]
     found = [[ranks[p] for p in places_of(simulation, step) if p in ranks] for step in steps]
     return np.array([min(some, default=0) for some in found], np.int64)
 

@@ -1,94 +1,107 @@
-"""The threads that share ports, links or units with a loop, and how long they let it repeat."""
+"""Outsiders are threads that share stations with a loop. This finds how long they let it repeat."""
 
 from collections.abc import Iterable
 from functools import cached_property
 
-from comet_sim.sim import code
-from comet_sim.sim.kernel import Kernel
-from comet_sim.sim.periods.teams import Member, stations
-from comet_sim.sim.state import FLOWS, QUEUED, Job, Runner, Step
-from comet_sim.sim.stations import Station
+from comet_sim.program.signals import signals_given
+from comet_sim.sim.interpreter import blocked_on
+from comet_sim.sim.periods.groups import WatchedLoop
+from comet_sim.sim.scheduler import Scheduler
+from comet_sim.sim.state import FLOWING, QUEUED, Execution, Station, TaskState, ThreadState
 
 NEVER = float("inf")
-# The threads outside a loop, each with its steps that meet those of the loop.
-Outsiders = dict[Runner, set[Step]]
+# The threads outside a loop, each with its tasks that use the loop's stations.
+Outsiders = dict[ThreadState, set[TaskState]]
 
 
-class Neighbourhood:
+class Neighbours:
     """Who uses each station, and who gives each signal."""
 
-    def __init__(self, kernel: Kernel, runners: list[Runner]) -> None:
-        self.kernel = kernel
-        self.runners = runners
+    def __init__(self, scheduler: Scheduler, threads: list[ThreadState]) -> None:
+        self.scheduler = scheduler
+        self.threads = threads
 
     @cached_property
     def _users(self) -> dict[Station, Outsiders]:
         users: dict[Station, Outsiders] = {}
-        for runner in self.runners:
-            for step in runner.steps:
-                for station in stations(step):
-                    users.setdefault(station, {}).setdefault(runner, set()).add(step)
+        for thread in self.threads:
+            for task in thread.tasks:
+                for station in task.stations:
+                    users.setdefault(station, {}).setdefault(thread, set()).add(task)
         return users
 
     @cached_property
-    def _givers(self) -> dict[int, Runner | None]:
-        """None where several threads give a signal."""
-        givers: dict[int, Runner | None] = {}
-        for runner in self.runners:
-            for op in runner.code:
-                for signal in code.given_by(op):
-                    if givers.setdefault(signal, runner) is not runner:
-                        givers[signal] = None
+    def _givers(self) -> dict[int, ThreadState | None]:
+        """The thread that gives each signal, or None where several do."""
+        givers: dict[int, ThreadState | None] = {}
+        for thread in self.threads:
+            for signal in signals_given(thread.body):
+                if givers.setdefault(signal, thread) is not thread:
+                    givers[signal] = None
         return givers
 
-    def outsiders(self, members: Iterable[Member], inside: set[Runner]) -> Outsiders:
+    def outsiders(self, members: Iterable[WatchedLoop], inside: set[ThreadState]) -> Outsiders:
+        """The threads, other than those `inside`, that use any station of `members`."""
         found: Outsiders = {}
-        used = dict.fromkeys(s for m in members for step in m.steps for s in stations(step))
+        used = dict.fromkeys(s for m in members for task in m.tasks for s in task.stations)
         for station in used:
-            for runner, steps in self._users[station].items():
-                if runner not in inside:
-                    found[runner] = found[runner] | steps if runner in found else steps
+            for thread, tasks in self._users[station].items():
+                if thread not in inside:
+                    found[thread] = found[thread] | tasks if thread in found else tasks
         return found
 
     def next_move(
-        self, runner: Runner, known: dict[Runner, float], ends: dict[Job, float]
+        self, thread: ThreadState, known: dict[ThreadState, float], ends: dict[Execution, float]
     ) -> float:
         """The earliest time at which a thread can do anything new.
 
-        `known` starts with the threads that stand still, and `ends` has the flows that share
-        with them. A thread that waits for a signal moves no sooner than the one that gives it.
+        A thread that waits for a signal moves no sooner than the one that gives it, so this follows
+        the chain of givers. `known` caches the answers, and starts with `NEVER` for the threads to
+        be skipped. `ends` has the expected ends of the flows that share stations with those.
         """
-        chain: list[tuple[Runner, float]] = []
+        chain: list[tuple[ThreadState, float]] = []
         time = NEVER
-        while runner not in known:
-            known[runner] = NEVER
-            own = min((ends.get(job) or self._due(job) for job in runner.jobs), default=NEVER)
-            chain.append((runner, own))
-            op, signal, _, _ = runner.code[runner.pc - 1]
-            if op == code.TAKE and self.kernel.waiting[signal] is runner:
-                giver = self._givers.get(signal)
+        while thread not in known:
+            known[thread] = NEVER
+            own = min(
+                (ends.get(execution) or self._due(execution) for execution in thread.executions),
+                default=NEVER,
+            )
+            chain.append((thread, own))
+            blocked = blocked_on(self.scheduler, thread)
+            # A signal that tests read may be set by anyone, and has a list of waiting threads.
+            if blocked and self.scheduler.waiting[blocked[1]] is thread:
+                giver = self._givers.get(blocked[1])
                 if giver is not None:
-                    runner = giver
+                    thread = giver
                     continue
-            elif runner.jobs or runner.done:
+            elif thread.executions or thread.done:
                 break
             time = self._next_event(known, ends)
             break
         else:
-            time = known[runner]
-        for runner, own in reversed(chain):
-            time = known[runner] = min(time, own)
+            time = known[thread]
+        for thread, own in reversed(chain):
+            time = known[thread] = min(time, own)
         return time
 
-    def _next_event(self, known: dict[Runner, float], ends: dict[Job, float]) -> float:
-        """Anyone may end a wait on a test."""
-        jobs = (job for runner in self.runners if runner not in known for job in runner.jobs)
-        others = min((ends.get(job) or self._due(job) for job in jobs), default=NEVER)
+    def _next_event(self, known: dict[ThreadState, float], ends: dict[Execution, float]) -> float:
+        """The earliest time at which any thread moves: the bound when the giver is not known."""
+        executions = (
+            execution
+            for thread in self.threads
+            if thread not in known
+            for execution in thread.executions
+        )
+        others = min(
+            (ends.get(execution) or self._due(execution) for execution in executions), default=NEVER
+        )
         return min(others, min(known.values()))
 
-    def _due(self, job: Job) -> float:
-        now, flows = self.kernel.now, job.step.flows
-        if job.phase == FLOWS:
+    def _due(self, execution: Execution) -> float:
+        """When an execution will end or change phase, at present rates."""
+        now, flows = self.scheduler.now, execution.task.flows
+        if execution.phase == FLOWING:
             assert flows is not None
-            return now + flows.left(job, now) / (flows.rate or flows.ceiling)
-        return now if job.phase == QUEUED else job.due
+            return now + flows.left(execution, now) / (flows.rate or flows.ceiling)
+        return now if execution.phase == QUEUED else execution.due
