@@ -1,1 +1,1 @@
-"""Hardware expanded into instances, networks and routes."""
+"""Hardware expanded into instances, ports, links and routes, and the compute units' costs."""

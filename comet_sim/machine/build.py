@@ -53,7 +53,7 @@ class _Parts:
         self.accesses: dict[str, dict[Access, tuple[int, ...]]] = {}
 
     def instances(self, level: str) -> list[tuple[str, tuple[int, ...]]]:
-        """The name and position of each."""
+        """The name and position of each instance of a level."""
         positions = list(product(*map(range, self.hardware.fanouts[level])))
         if len(positions) == 1:
             return [(level, positions[0])]
@@ -97,7 +97,7 @@ class _Parts:
                     self.add_network(name, plane.name, graph, parent, whole)
 
     def attach_children(self, connection: Connection, parent_number: int) -> None:
-        """Joins them to the network that is added next."""
+        """Joins the children of one parent to the network that is added next."""
         child = connection.child
         fanout = self.hardware.instances(child) // self.hardware.instances(connection.parent)
         routers = connection.topology.child_routers or tuple(range(connection.fanout))

@@ -33,7 +33,7 @@ def can_fetch(hardware: Hardware, parent: str, child: str) -> bool:
 
 
 def combiner(hardware: Hardware, level: str, operation: str, elements: int) -> Combiner:
-    """`level` has a unit beneath it, since a mapping has computed the parts there."""
+    """The cost of joining `elements` in a memory of `level`, which has a unit beneath it."""
     unit = combining_unit(hardware, level)
     cycles, count = hardware.unit(unit).elementwise_cost(operation, elements)
     return Combiner(unit, hardware.unit(unit).is_vector, cycles, count)

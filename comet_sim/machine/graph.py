@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from comet_sim.machine.shortest import Edge, ShortestPaths
+from comet_sim.machine.shortest import GraphLink, ShortestPaths
 from comet_sim.spec.network import Direction, Kind, Routing
 
 
@@ -23,7 +23,7 @@ class Graph:
     names: tuple[str, ...]
     coordinates: tuple[tuple[float, float], ...]
     # Dead links are left out.
-    links: tuple[Edge, ...]
+    links: tuple[GraphLink, ...]
     # The paths that were needed so far: by (source, target), and by (root, inward).
     _fixed: dict[tuple[int, int], list[int] | None] = field(
         default_factory=dict, compare=False, repr=False
@@ -53,7 +53,7 @@ class Graph:
         """
         if (links := self._fixed_path(source, target)) is not None:
             yield 1.0, links
-        elif target in (shortest := self._shortest_paths(source, inward=False)).turns:
+        elif target in (shortest := self._shortest_paths(source, inward=False)).next_hops:
             yield from ((share, back[::-1]) for share, back in shortest.paths(target))
 
     def path(self, source: int, target: int) -> list[int] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from comet_sim.machine.graph import Graph
 from comet_sim.machine.model import Machine, Network
-from comet_sim.machine.shortest import Edge
+from comet_sim.machine.shortest import GraphLink
 from comet_sim.machine.topologies import make_graph
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.network import Plane
@@ -26,7 +26,7 @@ class Joining(NamedTuple):
 
 
 def joining(machine: Machine, memories: Sequence[int]) -> Joining:
-    """`memories` are two or more of one level."""
+    """The innermost network that joins `memories`, which are two or more of one level."""
     crossed = []
     while True:
         homes = [machine.home(memory) for memory in memories]
@@ -36,9 +36,9 @@ def joining(machine: Machine, memories: Sequence[int]) -> Joining:
             break
         memories = [other.parent for other, _ in homes]
     columns = network.connection.mesh_x
-    seats = (machine.memories[memory].position[-1] for memory in memories)
+    indices = (machine.memories[memory].position[-1] for memory in memories)
     return Joining(
-        tuple((seat % columns, seat // columns) for seat in seats),
+        tuple((index % columns, index // columns) for index in indices),
         network.graph.kind in ("ring", "torus"),
         all(other.multicasts for other in crossed),
         all(other.connection.reduction_support for other in crossed),
@@ -97,7 +97,7 @@ def bisection_bytes_per_cycle(graph: Graph) -> float:
     return min((_max_flow(graph, set(half), nodes) for half in halves if half), default=0)
 
 
-def _nearer_half(graph: Graph, link: Edge, nodes: int) -> list[int]:
+def _nearer_half(graph: Graph, link: GraphLink, nodes: int) -> list[int]:
     def nearness(node: int) -> tuple[int, int]:
         here, there = (len(graph.path(end, node) or ()) for end in link[:2])
         return here - there, here
@@ -106,7 +106,7 @@ def _nearer_half(graph: Graph, link: Edge, nodes: int) -> list[int]:
 
 
 def _max_flow(graph: Graph, near: set[int], nodes: int) -> float:
-    """From the nodes in `near` to the other nodes, through any switches between them."""
+    """The maximum flow from the nodes in `near` to the others, through any switches."""
     room: list[dict[int, float]] = [{} for _ in graph.names]
     total = 0.0
     for a, b, rate, _ in graph.links:

@@ -14,7 +14,7 @@ from comet_sim.spec.problem import Operation
 from comet_sim.spec.unit import Role, UnitCost, UnitType, UnitWork
 
 
-class TileStream(NamedTuple):
+class OperandStream(NamedTuple):
     """The tiles of one tensor that go one way between a memory level and the unit."""
 
     level: str
@@ -26,7 +26,7 @@ class TileStream(NamedTuple):
 
 
 def leaf_cycles(
-    hardware: Hardware, unit_level: str, streams: Iterable[TileStream], active_cycles: float
+    hardware: Hardware, unit_level: str, streams: Iterable[OperandStream], active_cycles: float
 ) -> float:
     """The first operands, then the longer of computing and streaming, then the last result.
 

@@ -1,4 +1,4 @@
-"""The way from one memory to another, as a leg on each network that it crosses."""
+"""The path from one memory to another, as one leg on each network that it crosses."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -8,7 +8,7 @@ from comet_sim.errors import InputError
 from comet_sim.machine.model import Attachment, Machine
 
 
-class Stop(NamedTuple):
+class Endpoint(NamedTuple):
     """One end of a leg: the ports of a memory or, with `memory` -1, a bare router."""
 
     memory: int
@@ -16,12 +16,14 @@ class Stop(NamedTuple):
 
 
 class Leg(NamedTuple):
+    """The part of a path that lies on one network."""
+
     network: int
-    start: Stop
-    end: Stop
+    start: Endpoint
+    end: Endpoint
 
 
-class Way(NamedTuple):
+class Legs(NamedTuple):
     """The legs of a transfer. Only between chips can it have several sequences of them."""
 
     # One whole sequence, from the source to the target.
@@ -30,7 +32,7 @@ class Way(NamedTuple):
     shares: dict[Leg, float]
 
 
-def way_between(machine: Machine, source: int, target: int, plane: str, *, spread: bool) -> Way:
+def legs_between(machine: Machine, source: int, target: int, plane: str, *, spread: bool) -> Legs:
     """Between networks, traffic passes the ports of the memory that is joined to both.
 
     `plane` is the one to take wherever there is a choice, or "" for the usual one. Without
@@ -38,7 +40,9 @@ def way_between(machine: Machine, source: int, target: int, plane: str, *, sprea
     """
     if len(direct := _common(machine, source, target)) == 1:
         ((here, there),) = direct
-        return _only([Leg(here.network, Stop(source, here.routers), Stop(target, there.routers))])
+        return _only(
+            [Leg(here.network, Endpoint(source, here.routers), Endpoint(target, there.routers))]
+        )
     up, down = [source], [target]
     while not _common(machine, up[-1], down[-1]):
         depths = [len(machine.memories[way[-1]].position) for way in (up, down)]
@@ -49,8 +53,8 @@ def way_between(machine: Machine, source: int, target: int, plane: str, *, sprea
     return _only(_on_chip(machine, up + down[::-1], plane))
 
 
-def _only(legs: list[Leg]) -> Way:
-    return Way(legs, dict.fromkeys(legs, 1.0))
+def _only(legs: list[Leg]) -> Legs:
+    return Legs(legs, dict.fromkeys(legs, 1.0))
 
 
 def _common(machine: Machine, a: int, b: int) -> list[tuple[Attachment, Attachment]]:
@@ -63,7 +67,7 @@ def _on_chip(machine: Machine, memories: list[int], plane: str) -> list[Leg]:
         _choose(
             machine,
             [
-                Leg(here.network, Stop(a, here.routers), Stop(b, there.routers))
+                Leg(here.network, Endpoint(a, here.routers), Endpoint(b, there.routers))
                 for here, there in _common(machine, a, b)
             ],
             plane,
@@ -91,7 +95,7 @@ def _choose(machine: Machine, options: list[Leg], plane: str) -> Leg:
 
 def _across_chips(
     machine: Machine, up: list[int], down: list[int], plane: str, *, spread: bool
-) -> Way:
+) -> Legs:
     """`up` ends at one chip's root and `down` starts at another's; neither root is passed."""
     between = machine.networks[-1]
     graph = between.graph
@@ -105,13 +109,13 @@ def _across_chips(
     def crossing(shares: dict[int, float]) -> dict[Leg, float]:
         """The legs between the two chips' top networks, given the share of each link."""
         # On each chip the traffic crosses the top network, from a memory or a link to the next.
-        entries: dict[int, list[tuple[int | Stop, float]]] = {here: [(up[-1], 1.0)]}
+        entries: dict[int, list[tuple[int | Endpoint, float]]] = {here: [(up[-1], 1.0)]}
         for index, share in shares.items():
             a, b, *_ = graph.links[index]
             entries.setdefault(b, []).append((_link_stop(machine, b, a), share))
         found: dict[Leg, float] = defaultdict(float)
 
-        def leave(chip: int, end: int | Stop, share: float) -> None:
+        def leave(chip: int, end: int | Endpoint, share: float) -> None:
             passing = sum(part for _, part in entries[chip])
             for entry, part in entries[chip]:
                 found[_top_leg(machine, chip, entry, end, plane)] += share * part / passing
@@ -120,18 +124,18 @@ def _across_chips(
             a, b, *_ = graph.links[index]
             if a < machine.hardware.chips:
                 leave(a, _link_stop(machine, a, b), share)
-            found[Leg(len(machine.networks) - 1, Stop(-1, (a,)), Stop(-1, (b,)))] = share
+            found[Leg(len(machine.networks) - 1, Endpoint(-1, (a,)), Endpoint(-1, (b,)))] = share
         leave(there, down[0], 1.0)
         return found
 
     first = crossing(dict.fromkeys(path, 1.0))
     legs = [*climb, *first, *descent]
     if spread and len(shares := graph.shares(here, there)) > len(path):
-        return Way(legs, dict.fromkeys(climb + descent, 1.0) | crossing(shares))
+        return Legs(legs, dict.fromkeys(climb + descent, 1.0) | crossing(shares))
     return _only(legs)
 
 
-def _link_stop(machine: Machine, chip: int, neighbour: int) -> Stop:
+def _link_stop(machine: Machine, chip: int, neighbour: int) -> Endpoint:
     """A chip's links take its link routers in turn. Without any, they meet the last router."""
     between = machine.networks[-1]
     routers = between.connection.topology.port_routers or (-1,)
@@ -140,21 +144,23 @@ def _link_stop(machine: Machine, chip: int, neighbour: int) -> Stop:
         # The order in which the links are listed does not matter.
         near.sort()
     turn = near.index(neighbour) if neighbour in near else len(near)
-    return Stop(-1, (routers[turn % len(routers)],))
+    return Endpoint(-1, (routers[turn % len(routers)],))
 
 
-def _top_leg(machine: Machine, chip: int, start: int | Stop, end: int | Stop, plane: str) -> Leg:
+def _top_leg(
+    machine: Machine, chip: int, start: int | Endpoint, end: int | Endpoint, plane: str
+) -> Leg:
     """A leg beneath a chip's root. Each end is a memory, or the router of a link."""
     options = []
     for network, _ in machine.memories[machine.at(machine.hardware.root, (chip,))].attachments:
         routers = len(machine.networks[network].graph.names)
         stops = []
         for stop in (start, end):
-            if isinstance(stop, Stop):
-                stops.append(Stop(-1, (stop.routers[0] % routers,)))
+            if isinstance(stop, Endpoint):
+                stops.append(Endpoint(-1, (stop.routers[0] % routers,)))
             else:
                 joined = machine.memories[stop].attachments
-                stops += [Stop(stop, at.routers) for at in joined if at.network == network]
+                stops += [Endpoint(stop, at.routers) for at in joined if at.network == network]
         if len(stops) == 2:
             options.append(Leg(network, *stops))
     if not options:

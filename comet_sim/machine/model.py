@@ -20,7 +20,7 @@ class Resource(NamedTuple):
     # The level of a port, or the network family of a link: what reports add it up under.
     group: str
     bytes_per_cycle: float
-    # Of a link: for each byte that crosses it.
+    # The energy of each byte that crosses a link; 0 for a port.
     energy_pj: float = 0
 
 
@@ -34,7 +34,7 @@ class Network(NamedTuple):
     first_link: int
     # The memory above it, or -1 for the network between chips.
     parent: int
-    # Its figures. Where several levels share it, what they say together.
+    # The network's figures. Where several levels share it, those of all their connections, merged.
     connection: Connection
 
     @property
@@ -50,42 +50,46 @@ class Attachment(NamedTuple):
 
 
 class Access(NamedTuple):
-    """One way into or out of a memory."""
+    """A read or a write of a memory, by the side and the port that it uses."""
 
     side: Side
     written: bool
-    # The group of the network, or the level of the compute unit.
-    way: str
+    # What is on the other side: the group of a network, or the level of a compute unit.
+    peer: str
     port: int = 0
 
 
 class Memory(NamedTuple):
+    """One instance of a memory level."""
+
     name: str
     level: str
     # (chip, cluster, core, ...), as deep as its level.
     position: tuple[int, ...]
     # 0 where it has no limit.
     capacity_bytes: int
-    # Those to the networks above it come first.
+    # The networks that it is joined to; those above it come first.
     attachments: tuple[Attachment, ...] = ()
     # Its ports are the resources from this one on.
     first_port: int = 0
 
 
 class Unit(NamedTuple):
+    """One instance of a compute unit. `Hardware.unit(level)` has its kind and figures."""
+
     name: str
     level: str
     position: tuple[int, ...]
 
 
 class Route(NamedTuple):
-    """The way of one flow."""
+    """The resources that one transfer loads, and its latency."""
 
     # Each port and link, with the bytes that cross it for each byte of the flow.
     loads: tuple[tuple[int, float], ...]
     # From the last byte's leaving to its arrival, for each target.
     latency_cycles: tuple[float, ...]
-    # A ceiling on the flow's rate that is its own.
+    # A limit on this transfer's rate, even when it has every resource to itself.
     max_bytes_per_cycle: float = float("inf")
     # Loads for each transfer, not for each byte. `route` adds them to `loads` if given a size.
     fixed_loads: tuple[tuple[int, float], ...] = ()
@@ -93,6 +97,8 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Machine:
+    """Every instance of the hardware, in flat tuples that instructions refer to by index."""
+
     hardware: Hardware
     resources: tuple[Resource, ...]
     memories: tuple[Memory, ...]

@@ -1,6 +1,6 @@
 """The ports of a memory, and the bandwidths that they share.
 
-A memory has a port, each way, on every network and compute unit that it is joined to. Behind the
+A memory has a port each way on every network and compute unit that it is joined to. Behind the
 ports lie the memory's own bandwidths; one of these is a resource only if it can ever be the limit.
 """
 
@@ -15,15 +15,15 @@ from comet_sim.spec.hardware import Connection, Hardware, MemoryType
 _WORD = {False: "read", True: "write"}
 
 
-class Limit(NamedTuple):
-    """A rate that some accesses share."""
+class PortLimit(NamedTuple):
+    """A bandwidth of a memory, and the accesses that share it."""
 
     name: str
     bytes_per_cycle: float
     accesses: frozenset[Access]
 
 
-def port_limits(hardware: Hardware, level: str) -> list[Limit]:
+def port_limits(hardware: Hardware, level: str) -> list[PortLimit]:
     """The resources of each memory of a level."""
     ports = [port for port in _ports(hardware, level) if port.bytes_per_cycle]
     accesses = [a for port in ports for a in port.accesses if a.side not in ("through", "issue")]
@@ -85,7 +85,7 @@ def _no_bandwidth(hardware: Hardware, level: str, side: str, written: bool) -> I
     )
 
 
-def _ports(hardware: Hardware, level: str) -> Iterator[Limit]:
+def _ports(hardware: Hardware, level: str) -> Iterator[PortLimit]:
     memory = hardware.memory(level)
     for (parent, child), connection in hardware.connections.items():
         if child == level:
@@ -99,59 +99,61 @@ def _ports(hardware: Hardware, level: str) -> Iterator[Limit]:
             for written in _WORD:
                 rate = min(lanes * connection.bw, bandwidth(memory, "child", written))
                 name = f"{'write from' if written else 'read to'} {child}"
-                yield Limit(name, rate, frozenset({Access("child", written, child)}))
+                yield PortLimit(name, rate, frozenset({Access("child", written, child)}))
     for group, joined in networks_below(hardware, level).items():
         whole = joint(joined)
         for plane in planes(group, whole.topology):
             yield from _lower_ports(memory, plane.name, whole.bw)
 
 
-def _upper_ports(memory: MemoryType, way: str, bw: float, network: Connection) -> Iterator[Limit]:
-    response = Access("response", False, way)
+def _upper_ports(
+    memory: MemoryType, peer: str, bw: float, network: Connection
+) -> Iterator[PortLimit]:
+    response = Access("response", False, peer)
     for written in _WORD:
-        sides = [Access("parent", written, way), Access("link", written, way)]
+        sides = [Access("parent", written, peer), Access("link", written, peer)]
         sides += [] if written else [response]
         rates = {access: bandwidth(memory, access.side, written) for access in sides}
-        accesses = {*filter(rates.get, sides), Access("through", written, way)}
-        name = f"{'write from' if written else 'read to'} {way}"
-        yield Limit(name, min(bw, max(rates.values())), frozenset(accesses))
+        accesses = {*filter(rates.get, sides), Access("through", written, peer)}
+        name = f"{'write from' if written else 'read to'} {peer}"
+        yield PortLimit(name, min(bw, max(rates.values())), frozenset(accesses))
     if network.response_bw:
-        yield Limit(f"responses on {way}", network.response_bw, frozenset({response}))
+        yield PortLimit(f"responses on {peer}", network.response_bw, frozenset({response}))
     if network.issue_cycles:
         # A cycle of the sender's time counts as a byte.
-        yield Limit(f"issue on {way}", 1, frozenset({Access("issue", False, way)}))
+        yield PortLimit(f"issue on {peer}", 1, frozenset({Access("issue", False, peer)}))
 
 
-def _lower_ports(memory: MemoryType, way: str, network_bw: float) -> Iterator[Limit]:
+def _lower_ports(memory: MemoryType, peer: str, network_bw: float) -> Iterator[PortLimit]:
     for written in _WORD:
         rate = min(network_bw, bandwidth(memory, "child", written) / memory.ports)
         for port in range(memory.ports):
-            name = f"{'write from' if written else 'read to'} {way}"
+            name = f"{'write from' if written else 'read to'} {peer}"
             name += f" port {port}" if memory.ports > 1 else ""
-            sides = {Access("child", written, way, port), Access("through", written, way, port)}
-            yield Limit(name, rate, frozenset(sides))
+            sides = {Access("child", written, peer, port), Access("through", written, peer, port)}
+            yield PortLimit(name, rate, frozenset(sides))
 
 
-def _shared(memory: MemoryType, accesses: list[Access]) -> Iterator[Limit]:
+def _shared(memory: MemoryType, accesses: list[Access]) -> Iterator[PortLimit]:
     """Each bandwidth of the memory, and those that its sides or directions have in common."""
 
-    def limit(name: str, members: list[Access], share: int = 1) -> Limit:
+    def limit(name: str, members: list[Access], share: int = 1) -> PortLimit:
         rate = max((bandwidth(memory, a.side, a.written) for a in members), default=0)
-        return Limit(name, rate / share, frozenset(members))
+        return PortLimit(name, rate / share, frozenset(members))
 
     directions: dict[str, tuple[bool, ...]] = {"read": (False,), "write": (True,)}
     if memory.half_duplex:
         directions["read and write"] = (False, True)
-    striped = {access.way for access in accesses if access.port}
+    striped = {access.peer for access in accesses if access.port}
     for word, ways in directions.items():
         alike = [access for access in accesses if access.written in ways]
         for side in ("parent", "child", "link"):
             members = [a for a in alike if _own(a.side) == side]
             # The shares of the ports add up to the whole, so they leave it nothing to limit.
-            if not all(a.way in striped for a in members):
+            if not all(a.peer in striped for a in members):
                 yield limit(f"{side} {word}", members)
         for port in range(memory.ports if striped else 0):
-            members = [a for a in alike if a.way in striped and a.port == port]
+            members = [a for a in alike if a.peer in striped and a.port == port]
             yield limit(f"{word} port {port}", members, memory.ports)
         if memory.parent_child_ports_shared:
             yield limit(word, [a for a in alike if a.side != "link"])

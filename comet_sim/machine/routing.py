@@ -6,12 +6,14 @@ from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
-from comet_sim.machine.legs import Stop, unreachable, way_between
+from comet_sim.machine.legs import Endpoint, legs_between, unreachable
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 
 
 class _Choice(NamedTuple):
+    """A transfer's `via`, taken apart."""
+
     # "link", "reduce" or "result" in a collective, "read" where the target asks for the data, or
     # else "".
     purpose: str
@@ -29,7 +31,7 @@ class _Part(NamedTuple):
 
 
 class _Path(NamedTuple):
-    """From one source to one target."""
+    """The part of a route that leads from one source to one target."""
 
     # Each port and link crossed, with the bytes that cross it for each byte of the transfer.
     loads: list[tuple[int, float]]
@@ -64,7 +66,7 @@ def route(
     via: str = "",
     size_bytes: float = 0,
 ) -> Route:
-    """The way of a transfer.
+    """The route of a transfer between memories, a multicast or a reduction included.
 
     `via` is "", or what `via()` makes; in a collective it is "link", or "reduce" for data that its
     receiver combines, or "result" for what the routers have just combined for the source, and pass
@@ -79,8 +81,10 @@ def route(
 
 
 def _issued(machine: Machine, found: Route, size_bytes: float) -> Route:
-    """A sender issues one transfer while the one before it leaves, so the longer of the two sets
-    its pace. The shorter only delays the arrival.
+    """The route with the sender's cost of issuing a transfer of this size added.
+
+    A sender issues one transfer while the one before it leaves, so the longer of the two times
+    sets the throughput. The shorter only delays the arrival.
     """
     leaving = size_bytes * max(n / machine.resources[r].bytes_per_cycle for r, n in found.loads)
     hidden = min(leaving, max(cycles for _, cycles in found.fixed_loads))
@@ -171,7 +175,10 @@ def _covered(parts: Iterable[_Part]) -> float:
 
 
 def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tuple[int, Network]]:
-    """The sender, if its time counts. A root has none: the memory beneath it asks for the data."""
+    """The resource of the memory that issues a transfer, if issuing takes time on its network.
+
+    A network's parent issues nothing there: the memory beneath it asks for the data.
+    """
     for memory, network in ((source, path.networks[0]), (target, path.networks[-1])):
         if network.connection.issue_cycles and memory != network.parent:
             return [(crossed(machine, memory, Access("issue", False, network.group))[0], network)]
@@ -180,7 +187,7 @@ def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tup
 
 def _path(machine: Machine, source: int, target: int, choice: _Choice, tree: str = "") -> _Path:
     """`tree` is "out" in a multicast and "in" in a reduction, where the routers do that work."""
-    way = way_between(machine, source, target, choice.plane, spread=not tree)
+    way = legs_between(machine, source, target, choice.plane, spread=not tree)
     side: Side = "link" if choice.purpose in ("link", "reduce", "result") else "parent"
     sending: Side = "response" if choice.purpose == "read" else side
     loads: list[tuple[int, float]] = []
@@ -227,7 +234,7 @@ def _stripes(out: int, into: int, port: int) -> list[tuple[int, int]]:
 
 
 def _port(
-    machine: Machine, network: Network, stop: Stop, side: Side, written: bool, port: int
+    machine: Machine, network: Network, stop: Endpoint, side: Side, written: bool, port: int
 ) -> list[int]:
     if stop.memory < 0:
         return []

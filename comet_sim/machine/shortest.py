@@ -6,20 +6,22 @@ from math import fsum, inf
 from typing import NamedTuple
 
 
-class Edge(NamedTuple):
+class GraphLink(NamedTuple):
+    """A directed link between two routers, with its rate and latency filled in."""
+
     source: int
     target: int
     bytes_per_cycle: float
     latency_cycles: float
 
 
-class Turn(NamedTuple):
-    """One way from a router toward the root."""
+class NextHop(NamedTuple):
+    """One link that leads from a router toward the root."""
 
     link: int
     # The router at the link's other end.
     router: int
-    # Of the traffic between this router and the root.
+    # The fraction of the traffic between this router and the root that takes this link.
     share: float
 
 
@@ -31,7 +33,7 @@ class ShortestPaths:
     """
 
     def __init__(
-        self, links: Sequence[Edge], names: Sequence[str], root: int, *, inward: bool
+        self, links: Sequence[GraphLink], names: Sequence[str], root: int, *, inward: bool
     ) -> None:
         self.root = root
         self._links = links
@@ -45,18 +47,18 @@ class ShortestPaths:
             near, far = (link.target, link.source) if inward else (link.source, link.target)
             outward[near].append((index, far))
         # By router, the nearest first. A router that cannot be reached is absent.
-        self.turns: dict[int, list[Turn]] = {}
+        self.next_hops: dict[int, list[NextHop]] = {}
         distance = {root: (0, 0.0)}
         ways: dict[int, list[tuple[int, int]]] = {root: []}
         frontier = [(0, 0.0, names[root], root)]
         while frontier:
             hops, latency, _, router = heapq.heappop(frontier)
-            if router in self.turns:
+            if router in self.next_hops:
                 continue
             # In the order of their names, so that the order of the input does not matter.
             back = sorted(ways[router], key=lambda way: names[way[1]])
             self._hops[router] = hops
-            self.turns[router] = self._shared_out(router, back) if back else []
+            self.next_hops[router] = self._shared_out(router, back) if back else []
             for index, far in outward[router]:
                 # Rounded, so that 0.1 + 0.2 is as long as 0.3.
                 further = hops + 1, round(latency + links[index].latency_cycles, 9)
@@ -66,27 +68,30 @@ class ShortestPaths:
                 if further == distance[far]:
                     ways[far].append((index, router))
 
-    def _shared_out(self, router: int, ways: list[tuple[int, int]]) -> list[Turn]:
-        """Rates count from where the ways part: a link that all of them cross favours none."""
+    def _shared_out(self, router: int, ways: list[tuple[int, int]]) -> list[NextHop]:
+        """Splits a router's traffic among its next hops, by the rate that each path can carry.
+
+        Rates are measured from where the paths fork, since a link common to all favours none.
+        """
         before = {near for _, near in ways}
         while len(before) > 1:
             farthest = max(before, key=self._hops.__getitem__)
             before = before - {farthest} | {self._fork[farthest]}
         fork = self._fork[router] = before.pop()
         rates = [min(self._links[i].bytes_per_cycle, self._rate(fork, near)) for i, near in ways]
-        return [Turn(*way, rate / fsum(rates)) for way, rate in zip(ways, rates, strict=True)]
+        return [NextHop(*way, rate / fsum(rates)) for way, rate in zip(ways, rates, strict=True)]
 
     def _rate(self, fork: int, router: int) -> float:
         rates, stack = self._rates, [router]
         rates[fork, fork] = inf
         while (fork, router) not in rates:
-            turns = self.turns[stack[-1]]
-            if unknown := [turn.router for turn in turns if (fork, turn.router) not in rates]:
+            next_hops = self.next_hops[stack[-1]]
+            if unknown := [hop.router for hop in next_hops if (fork, hop.router) not in rates]:
                 stack.append(unknown[0])
             else:
                 rates[fork, stack.pop()] = fsum(
-                    min(self._links[turn.link].bytes_per_cycle, rates[fork, turn.router])
-                    for turn in turns
+                    min(self._links[hop.link].bytes_per_cycle, rates[fork, hop.router])
+                    for hop in next_hops
                 )
         return rates[fork, router]
 
@@ -98,9 +103,9 @@ class ShortestPaths:
         while self.root not in passing:
             nearer: dict[int, float] = {}
             for at, share in passing.items():
-                for turn in self.turns[at]:
-                    found[turn.link] = share * turn.share
-                    nearer[turn.router] = nearer.get(turn.router, 0) + found[turn.link]
+                for hop in self.next_hops[at]:
+                    found[hop.link] = share * hop.share
+                    nearer[hop.router] = nearer.get(hop.router, 0) + found[hop.link]
             passing = nearer
         return found
 
@@ -109,12 +114,12 @@ class ShortestPaths:
         stack: list[tuple[int, float, list[int]]] = [(router, 1.0, [])]
         while stack:
             at, share, links = stack.pop()
-            while len(turns := self.turns[at]) == 1:
-                links.append(turns[0].link)
-                at = turns[0].router
+            while len(next_hops := self.next_hops[at]) == 1:
+                links.append(next_hops[0].link)
+                at = next_hops[0].router
             if at == self.root:
                 yield share, links
-            stack += [(t.router, share * t.share, [*links, t.link]) for t in reversed(turns)]
+            stack += [(t.router, share * t.share, [*links, t.link]) for t in reversed(next_hops)]
 
     def branches(self, router: int) -> Iterator[tuple[int, float, float]]:
         """The links between a router and the root, each with the part of the data that it carries.
@@ -126,9 +131,9 @@ class ShortestPaths:
         while stack:
             at, start, stop = stack.pop()
             low = 0.0
-            for turn in self.turns[at]:
-                part = max(start, low), min(stop, low + turn.share)
-                low += turn.share
+            for hop in self.next_hops[at]:
+                part = max(start, low), min(stop, low + hop.share)
+                low += hop.share
                 if part[1] - part[0] > 1e-12:
-                    yield turn.link, *part
-                    stack.append((turn.router, *part))
+                    yield hop.link, *part
+                    stack.append((hop.router, *part))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from comet_sim.errors import InputError
 from comet_sim.machine.graph import Graph
-from comet_sim.machine.shortest import Edge
+from comet_sim.machine.shortest import GraphLink
 from comet_sim.spec.hardware import Connection, Hardware
 from comet_sim.spec.network import Direction, Link, Plane, Topology
 
@@ -28,6 +28,7 @@ def networks_below(hardware: Hardware, parent: str) -> dict[str, list[Connection
 
 
 def planes(group: str, topology: Topology) -> tuple[Plane, ...]:
+    """A network's parallel copies, such as Wormhole's two NoCs. Most networks have just one."""
     return topology.planes or (Plane(group, topology.routing, topology.direction),)
 
 
@@ -55,6 +56,7 @@ def _merged(parts: list[T], blank: T, first: Connection) -> T:
 
 
 def make_graph(connection: Connection, plane: Plane) -> Graph:
+    """The routers and links of one plane of a network."""
     topology = connection.topology
     shape = topology.shape or (connection.mesh_x, connection.mesh_y)
     if topology.shape is None and connection.fanout != math.prod(shape):
@@ -136,15 +138,17 @@ def _circle(count: int) -> Points:
     ]
 
 
-def _edges(connection: Connection, links: list[Link], names: tuple[str, ...]) -> tuple[Edge, ...]:
+def _edges(
+    connection: Connection, links: list[Link], names: tuple[str, ...]
+) -> tuple[GraphLink, ...]:
     """Parallel links become one of their summed rate; then the degraded ones are changed."""
-    edges: dict[tuple[int, int], Edge] = {}
-    usual = Edge(0, 0, connection.link_bytes_per_cycle, connection.hop_latency)
+    edges: dict[tuple[int, int], GraphLink] = {}
+    usual = GraphLink(0, 0, connection.link_bytes_per_cycle, connection.hop_latency)
     for link in links:
         edge = _figures(link, usual)
         if twin := edges.get(edge[:2]):
             rate = twin.bytes_per_cycle + edge.bytes_per_cycle
-            edge = Edge(*edge[:2], rate, max(twin.latency_cycles, edge.latency_cycles))
+            edge = GraphLink(*edge[:2], rate, max(twin.latency_cycles, edge.latency_cycles))
         edges[edge[:2]] = edge
     for link in connection.topology.degraded:
         ends = link.source, link.target
@@ -160,9 +164,9 @@ def _edges(connection: Connection, links: list[Link], names: tuple[str, ...]) ->
     return tuple(edge for edge in edges.values() if edge.bytes_per_cycle)
 
 
-def _figures(link: Link, usual: Edge) -> Edge:
+def _figures(link: Link, usual: GraphLink) -> GraphLink:
     rate, latency = link.bytes_per_cycle, link.latency_cycles
-    return Edge(
+    return GraphLink(
         link.source,
         link.target,
         usual.bytes_per_cycle if rate is None else rate,

@@ -49,7 +49,7 @@ class Compute(NamedTuple):
     active_cycles: float = 0
     # Products that count toward the problem's; repeated work has none.
     macs: int = 0
-    # What is priced: (unit level, operation type, count). See `machine.units.energy_pj`.
+    # What is priced: (unit level, operation type, count). See `UnitType.energy_pj`.
     work: tuple[tuple[str, str, int], ...] = ()
     streams: tuple[Stream, ...] = ()
     # An operation of the problem, or moves inside the memory of the first stream.

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.leaf import TileStream, block_cost, leaf_cycles
+from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles
 from comet_sim.plan.model import Statement, TileBuffer
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
@@ -57,7 +57,7 @@ def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
     traffic.append(output)
     active_cycles = steps * step_cycles
     streams = [
-        TileStream(t.buffer.level, t.written, t.tile_bits, t.tiles, t.exposed) for t in traffic
+        OperandStream(t.buffer.level, t.written, t.tile_bits, t.tiles, t.exposed) for t in traffic
     ]
     cycles = leaf_cycles(hardware, unit_level, streams, active_cycles)
     return LeafCost(cycles, active_cycles, steps * count, tuple(traffic))

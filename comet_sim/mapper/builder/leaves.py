@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.leaf import TileStream, block_cost, leaf_cycles
+from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.spec.mapping import Step
 
@@ -93,5 +93,5 @@ def _cycles(group: FusedGroup, work: AssignedOperation, option: Leaf, extents: E
             steps *= count
             tiles = steps if count > 1 and dim in tensor.dims else tiles
         bits = prod(option.primitive[dim] for dim in tensor.dims) * group.bits(name)
-        streams.append(TileStream(work.paths[name][-1], name == operation.output, bits, tiles))
+        streams.append(OperandStream(work.paths[name][-1], name == operation.output, bits, tiles))
     return leaf_cycles(hardware, work.unit, streams, busy)
