@@ -18,7 +18,7 @@ from comet_sim.machine.build import build_machine
 from comet_sim.report import counts
 from comet_sim.report.compare.findings import Evidence, findings
 from comet_sim.report.compare.ranking import Entrant, rank
-from comet_sim.report.compare.sides import STEPS, Row, Step, by_level, by_node, steps
+from comet_sim.report.compare.sides import STEPS, Row, WaterfallStep, by_level, by_node, steps
 from comet_sim.run.result import Result
 from comet_sim.run.simulate import simulate
 from comet_sim.spec.job import Job
@@ -37,7 +37,7 @@ class Comparison:
     simulated: Result
     estimated: Estimate
     # From COMET's root cost to the simulated latency.
-    steps: tuple[Step, ...]
+    steps: tuple[WaterfallStep, ...]
     findings: tuple[str, ...]
     nodes: tuple[Row, ...]
     levels: tuple[Row, ...]

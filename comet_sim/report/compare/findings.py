@@ -10,7 +10,7 @@ from comet_sim.analytic.comet.nodes import runs_and_singles, tags_of
 from comet_sim.analytic.comet.repeats import Counted
 from comet_sim.analytic.estimate import Estimate
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
-from comet_sim.report.compare.sides import NETWORKS, OTHER, Row, Step
+from comet_sim.report.compare.sides import NETWORKS, OTHER, Row, WaterfallStep
 from comet_sim.report.report import Report
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.unit import UnitType
@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     priced: Sequence[Counted]
     limits: Sequence[ResourceBound]
     report: Report
-    steps: Sequence[Step]
+    steps: Sequence[WaterfallStep]
     nodes: Sequence[Row]
     levels: Sequence[Row]
     hardware: Hardware

@@ -25,7 +25,9 @@ STEPS = {
 }
 
 
-class Step(NamedTuple):
+class WaterfallStep(NamedTuple):
+    """One step on the way from COMET's figure to the simulator's, and the effect that it adds."""
+
     name: str
     adds: str
     cycles: int
@@ -50,11 +52,11 @@ class Row(NamedTuple):
     depth: int = 0
 
 
-def steps(cycles: Mapping[str, int]) -> tuple[Step, ...]:
+def steps(cycles: Mapping[str, int]) -> tuple[WaterfallStep, ...]:
     """`cycles` has a figure for each of `STEPS`."""
     totals = [cycles[name] for name in STEPS]
     return tuple(
-        Step(name, adds, total, total - before)
+        WaterfallStep(name, adds, total, total - before)
         for (name, adds), total, before in zip(
             STEPS.items(), totals, totals[:1] + totals, strict=False
         )

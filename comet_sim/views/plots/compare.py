@@ -6,14 +6,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from comet_sim.analytic.estimate import Estimate
-from comet_sim.report.compare.sides import Step
+from comet_sim.report.compare.sides import WaterfallStep
 from comet_sim.views.plots.canvas import DPI, FAINT, INK, RULE
 
 _TOTAL, _SLOWER, _FASTER = "#3b76b7", "#d9622b", "#4aa564"
 _HALF_BAR = 0.3
 
 
-def waterfall(steps: Sequence[Step], estimate: Estimate) -> Figure:
+def waterfall(steps: Sequence[WaterfallStep], estimate: Estimate) -> Figure:
     first, *changes = steps
     last, bound = steps[-1].cycles, estimate.lower_bound_cycles or 0
     # (name, from, to, colour, figure)

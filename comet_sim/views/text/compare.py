@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from comet_sim.analytic.estimate import Estimate
 from comet_sim.program.time import whole_cycles
 from comet_sim.report.compare.ranking import MEASURES, Entrant, Standing
-from comet_sim.report.compare.sides import Row, Side, Step
+from comet_sim.report.compare.sides import Row, Side, WaterfallStep
 from comet_sim.views import readable
 from comet_sim.views.text.estimate import extension_lines
 from comet_sim.views.text.layout import number, paragraphs, table
@@ -17,7 +17,7 @@ _MEASURES = {"cycles": "printed total", "root_cycles": "root cost", "simulated":
 
 def comparison_text(
     estimate: Estimate,
-    steps: Sequence[Step],
+    steps: Sequence[WaterfallStep],
     findings: Sequence[str],
     nodes: Sequence[Row],
     levels: Sequence[Row],
