@@ -10,6 +10,7 @@ from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
 
 
 def describe(job: Job, machine: Machine, program: Program, trace: Trace, network: str) -> Setting:
+    """The facts about the job and the machine that a report needs beside the trace."""
     hardware = machine.hardware
     units = [name for name, level in hardware.levels.items() if level.is_compute]
     work = {(level, op_type) for task in trace.tasks for level, op_type, _ in task.work}
@@ -47,6 +48,7 @@ def _copies_note(trace: Trace) -> list[str]:
 
 
 def _unfinished(program: Program, trace: Trace) -> tuple[str, ...]:
+    """The groups of background traffic that still had work to do when the run ended."""
     threads = enumerate(program.threads)
     owed = {number: _executions(thread.body) for number, thread in threads if thread.background}
     for task, times in zip(trace.tasks, trace.totals.executions.tolist(), strict=True):
@@ -58,7 +60,7 @@ def _unfinished(program: Program, trace: Trace) -> tuple[str, ...]:
 
 
 def _executions(body: Body) -> int:
-    """How many tasks a body without branches runs, as those of a scenario are."""
+    """How many tasks a body runs. It must have no branches, and a scenario's have none."""
     return sum(
         step.count * _executions(step.body)
         if isinstance(step, Loop)

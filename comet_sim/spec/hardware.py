@@ -140,7 +140,10 @@ class Hardware:
         return memory.capacity_bytes if memory.words > 1 else 0
 
     def narrowed(self, room_bytes: Mapping[str, int]) -> "Hardware":
-        """As a workload sees it that may fill only so much of these levels. Not for energy."""
+        """A copy with the memories of these levels cut down to a workload's share.
+
+        Their word size is lost, so the copy must not be used to price energy.
+        """
         levels = dict(self.levels)
         for name, size_bytes in room_bytes.items():
             memory = replace(self.memory(name), word_bytes=1, words=size_bytes)

@@ -70,7 +70,10 @@ class Condition(NamedTuple):
 
 
 class Chunks(NamedTuple):
-    """How a buffer goes through a tile: `outer` times all row blocks, each of all column blocks."""
+    """How a buffer is cut into pieces that fit a staging tile.
+
+    The pieces come in three nested loops: `outer`, the row blocks, and the column blocks.
+    """
 
     outer: int
     # Each is (how many blocks, their extent), and then the short last block if there is one.
@@ -103,7 +106,7 @@ class Reduce(NamedTuple):
     chunks: Chunks
 
 
-class Move(NamedTuple):
+class LoadStore(NamedTuple):
     """One load into the core, or one store from it."""
 
     name: str
@@ -116,7 +119,7 @@ class Move(NamedTuple):
     follows_stores: bool = False
 
 
-class Work(NamedTuple):
+class VectorOperation(NamedTuple):
     """An operation of the vector unit on tiles."""
 
     name: str
@@ -129,7 +132,7 @@ class Work(NamedTuple):
 
 
 class Flag(NamedTuple):
-    """Raised when the pipe `source` reaches it, or waited for by the pipe `target`."""
+    """An event between pipes: raised by the pipe `source`, or waited for by the pipe `target`."""
 
     source: Pipe
     target: Pipe
@@ -143,6 +146,8 @@ class Barrier(NamedTuple):
 
 
 class Assign(NamedTuple):
+    """Sets an element of a signal to `value`, or adds `value` to it."""
+
     cell: Cell
     value: int
     add: bool = False
@@ -150,25 +155,31 @@ class Assign(NamedTuple):
 
 
 class Await(NamedTuple):
+    """Blocks the rank until the condition holds."""
+
     condition: Condition
     # For the deadlock report.
     what: str
 
 
 class If(NamedTuple):
+    """A branch on signals, which is decided at run time."""
+
     condition: Condition
     then: Actions
     otherwise: Actions = ()
 
 
 class Repeat(NamedTuple):
+    """A loop of at most `times` passes."""
+
     times: int
     body: Actions
     # Ends it early; looked at after each pass.
     until: Condition | None = None
 
 
-Action = Copy | Reduce | Move | Work | Flag | Barrier | Assign | Await | If | Repeat
+Action = Copy | Reduce | LoadStore | VectorOperation | Flag | Barrier | Assign | Await | If | Repeat
 Actions = tuple[Action, ...]
 
 

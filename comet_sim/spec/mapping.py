@@ -25,7 +25,10 @@ def combine_operation(step_type: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """One position of a tile's parallel lists."""
+    """One tensor's part of a tile: the levels that it moves between, and its loop factors.
+
+    The file gives these as parallel lists, and an entry is one position in them.
+    """
 
     tensor: str
     tag: str
@@ -45,6 +48,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Tile:
+    """A node of temporal loops, or of spatial ones that spread its children over instances."""
+
     number: int
     temporal: bool
     entries: tuple[Entry, ...]
@@ -88,6 +93,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Collective:
+    """A node that exchanges one tensor among the instances of a level."""
+
     number: int
     type: str
     level: str

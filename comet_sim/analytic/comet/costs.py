@@ -9,7 +9,7 @@ from comet_sim.analytic.comet.collective import ExchangeCost
 from comet_sim.analytic.comet.entries import Figures
 from comet_sim.analytic.comet.group import Port, StreamGroup
 from comet_sim.analytic.comet.primitive import Primitive
-from comet_sim.analytic.comet.transfer import TileStream
+from comet_sim.analytic.comet.transfer import TransferStream
 from comet_sim.spec.mapping import Collective, Tile
 
 
@@ -31,7 +31,7 @@ class TileCost(NamedTuple):
         return self.primitive is not None or not self.node.temporal
 
     @property
-    def streams(self) -> list[TileStream]:
+    def streams(self) -> list[TransferStream]:
         """The charged entries, in the order of charging."""
         return [stream for group in self.groups for stream in group.streams]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from comet_sim.analytic.comet import oddities
 from comet_sim.analytic.comet.extents import Key
 from comet_sim.analytic.comet.series import ZEROS, Series, Span, largest, summed
-from comet_sim.analytic.comet.transfer import TileStream
+from comet_sim.analytic.comet.transfer import TransferStream
 
 # (level, whether it is written)
 Port = tuple[str, bool]
@@ -17,7 +17,7 @@ Port = tuple[str, bool]
 class StreamCharge(NamedTuple):
     """A stream as a member of a group."""
 
-    stream: TileStream
+    stream: TransferStream
     # The cycles of one iteration's work (w), behind which a transfer can hide.
     window: int
     # The cycles for which the level below keeps the same port busy (sigma).
@@ -41,7 +41,7 @@ class StreamGroup(NamedTuple):
     stalls: Series = ZEROS
     stall_cycles: int = 0
     busy: Mapping[Port, int] = {}
-    streams: Sequence[TileStream] = ()
+    streams: Sequence[TransferStream] = ()
     # The ramps that make up `up`.
     leads: Mapping[Key, int] = {}
     # The read stalls that COMET drops, for the cross-check to report.

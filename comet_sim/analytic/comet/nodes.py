@@ -13,7 +13,7 @@ from comet_sim.analytic.comet.group import StreamCharge, StreamGroup, group_cost
 from comet_sim.analytic.comet.pipeline import pipeline_cycles
 from comet_sim.analytic.comet.primitive import primitive_cost
 from comet_sim.analytic.comet.scope import unpriced
-from comet_sim.analytic.comet.transfer import TileStream, stream_of
+from comet_sim.analytic.comet.transfer import TransferStream, stream_of
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Binding, Collective, Step, Tile
 from comet_sim.spec.problem import Problem
@@ -44,7 +44,7 @@ class Pricer:
             return self._leaf(tile, step)
         return _temporal(tile) if node.temporal else self._spatial(tile, binding)
 
-    def streams(self, tile: TileCost, charged: Sequence[Figures]) -> list[TileStream]:
+    def streams(self, tile: TileCost, charged: Sequence[Figures]) -> list[TransferStream]:
         ragged = any(entry.loop.nominal != tile.iterations for entry in tile.figures)
         return [stream_of(self.hardware, entry, tile.iterations, ragged) for entry in charged]
 
@@ -102,7 +102,7 @@ class Pricer:
             raise unpriced("a tile that saves more time on reuse than it takes", tile.node.place)
         return group_cost(charges, total, tile.iterations, self.order)
 
-    def _shared(self, stream: TileStream, below: Sequence[Cost]) -> int:
+    def _shared(self, stream: TransferStream, below: Sequence[Cost]) -> int:
         """How long the nodes below keep the child's port that this stream needs."""
         level = self.hardware.levels[stream.figures.entry.child]
         if level.is_compute or not self.hardware.memory(level.name).parent_child_ports_shared:

@@ -16,7 +16,7 @@ from comet_sim.spec.hardware import Hardware, MemoryType
 MOST_RUNS = 200_000
 
 
-class TileStream(NamedTuple):
+class TransferStream(NamedTuple):
     """All the transfers of one entry during one execution of its tile."""
 
     figures: Figures
@@ -65,7 +65,9 @@ def memory_cycles(hardware: Hardware, figures: Figures, tiles: int) -> int:
     return max(target_side, cycles(figures.bits, child_bw))
 
 
-def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: bool) -> TileStream:
+def stream_of(
+    hardware: Hardware, figures: Figures, iterations: int, ragged: bool
+) -> TransferStream:
     entry, written, loop = figures.entry, figures.written, figures.loop
     link = hardware.connections[entry.target, entry.child]
     kind = "gather" if written else "broadcast"
@@ -75,7 +77,7 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
     fresh = memory_cycles(hardware, figures, figures.distinct)
     if accesses == 1:
         once = fresh + crossing.cycles
-        return TileStream(figures, fresh, crossing, 1, once, once, ())
+        return TransferStream(figures, fresh, crossing, 1, once, once, ())
     stale = 0
     if period > 1:
         stale = memory_cycles(hardware, figures, oddities.tiles_on_stale_iteration(written))
@@ -109,4 +111,4 @@ def stream_of(hardware: Hardware, figures: Figures, iterations: int, ragged: boo
         for step, after in pairwise(sorted(cuts))
         if step != edge and after <= end
     ]
-    return TileStream(figures, fresh, crossing, accesses, time(edge), busy, windows)
+    return TransferStream(figures, fresh, crossing, accesses, time(edge), busy, windows)

@@ -75,9 +75,9 @@ class _Core:
                 return self._staged(action.chunks, self._copy(action))
             case spec.Reduce():
                 return self._staged(action.chunks, self._reduce(action))
-            case spec.Move(name, buffer, bits, True, pipe):
+            case spec.LoadStore(name, buffer, bits, True, pipe):
                 return self._store(name, "traffic", buffer, bits, pipe)
-            case spec.Move(name, buffer, bits, _, pipe):
+            case spec.LoadStore(name, buffer, bits, _, pipe):
                 return in_turn(self.draft, self._load(name, "traffic", buffer, bits, (), pipe))
             case spec.Flag(source, target, event, waits):
                 flag = (self.flags[source, target, event],)
@@ -85,7 +85,7 @@ class _Core:
                 return (Take(flag, "data", what) if waits else Give(flag),)
             case spec.Barrier():
                 return ()
-            case spec.Work():
+            case spec.VectorOperation():
                 return (self._compute(action, "compute"),)
             case spec.Assign(cell, value, add):
                 return (Update(self.signals[cell], value, add),)
@@ -122,7 +122,7 @@ class _Core:
 
         def stages(elements: int) -> Stages:
             bits = elements * reduce.chunks.element_bits
-            work = spec.Work("treduce", reduce.combine, elements, 2 * bits, bits)
+            work = spec.VectorOperation("treduce", reduce.combine, elements, 2 * bits, bits)
             combine = (self._compute(work, "collective"),)
             members = tuple(self._load(load, "collective", x, bits, combine) for x in others)
             order = overlapped if reduce.chunks.overlapped and members else in_turn
@@ -154,7 +154,7 @@ class _Core:
         arrived = (self.stored[pipe],)
         return Transfer(label, *ends, bits, (arrived,), blocking=False), Take(arrived)
 
-    def _compute(self, work: spec.Work, role: Role) -> Compute:
+    def _compute(self, work: spec.VectorOperation, role: Role) -> Compute:
         hardware, levels = self.machine.hardware, self.levels
         active, count = hardware.unit(levels.unit).elementwise_cost(work.type, work.elements)
         streams = tuple(

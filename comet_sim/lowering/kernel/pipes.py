@@ -184,16 +184,16 @@ def _needs(action: spec.Action) -> _Needs:
             return _Needs((), action.chunks.tiles, ("load", "store"))
         case spec.Reduce() | spec.Barrier():
             return _Needs(drains=PIPES)
-        case spec.Move(pipe="load"):
+        case spec.LoadStore(pipe="load"):
             return _Needs((_memory(action.buffer),) * action.follows_stores, action.tiles)
-        case spec.Move(pipe="store"):
+        case spec.LoadStore(pipe="store"):
             return _Needs(action.tiles, (_memory(action.buffer),))
-        case spec.Move(stored=True):
+        case spec.LoadStore(stored=True):
             # A notification must not overtake the data that it announces.
             return _Needs(drains=("store",))
-        case spec.Move():
+        case spec.LoadStore():
             return _Needs((_memory(action.buffer),))
-        case spec.Work():
+        case spec.VectorOperation():
             return _Needs(action.reads, action.writes)
         case spec.Assign(pipe="store"):
             return _Needs((), (_memory(action.cell.buffer),))
@@ -221,11 +221,11 @@ def _inside(action: spec.If | spec.Repeat) -> spec.Actions:
 
 def _pipe(action: spec.Action) -> Pipe:
     match action:
-        case spec.Move() | spec.Assign():
+        case spec.LoadStore() | spec.Assign():
             return action.pipe
         case spec.Flag():
             return action.target if action.waits else action.source
-        case spec.Work():
+        case spec.VectorOperation():
             return "vector"
     return "scalar"
 

@@ -21,7 +21,7 @@ from comet_sim.frontends.mlir.pto.values import (
 )
 from comet_sim.frontends.mlir.source import whole_number
 from comet_sim.frontends.mlir.statements import MlirStatement
-from comet_sim.spec.kernel import Assign, Move, Pipe, Work
+from comet_sim.spec.kernel import Assign, LoadStore, Pipe, VectorOperation
 
 # The index of the 64-bit entry of a communication context that holds the caller's rank in its low
 # half, and the number of ranks in its high half.
@@ -55,7 +55,7 @@ def _tile_move(rank: Rank, statement: MlirStatement, stored: bool) -> Sequence[V
     bits = min(view.elements, prod(tile.valid)) * bits_of(view.pointer.element)
     home, tiles = view.pointer.buffer, (tile.area,)
     if stored:
-        rank.actions.append(Move("tstore", home, bits, True, "store", tiles))
+        rank.actions.append(LoadStore("tstore", home, bits, True, "store", tiles))
         rank.stores.setdefault(home, Stores()).add(view)
         _write(rank, statement, view, rank.filled.get(tile.area), "store")
         return ()
@@ -64,7 +64,7 @@ def _tile_move(rank: Rank, statement: MlirStatement, stored: bool) -> Sequence[V
         # This load waits for all pending stores to the buffer, and later loads queue behind it, so
         # those stores can be forgotten.
         del rank.stores[home]
-    rank.actions.append(Move("tload", home, bits, False, "load", tiles, follows))
+    rank.actions.append(LoadStore("tload", home, bits, False, "load", tiles, follows))
     rank.filled.pop(tile.area, None)
     return ()
 
@@ -89,7 +89,7 @@ def _element(rank: Rank, statement: MlirStatement, names: Sequence[str]) -> Poin
 def _load_scalar(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     pointer, launch = _element(rank, statement, operands(statement, 1)), rank.launch
     name, bits = pointer.buffer.pointer, bits_of(pointer.element)
-    rank.actions.append(Move("load_scalar", pointer.buffer, bits, False))
+    rank.actions.append(LoadStore("load_scalar", pointer.buffer, bits, False))
     if "f" in pointer.element:
         return [FLOAT]
     if name in launch.constants:
@@ -106,7 +106,7 @@ def _store_scalar(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     first = isinstance(rank.value(statement, names[0]), Pointer)
     pointer = _element(rank, statement, names[:2] if first else names[1:])
     value = rank.value(statement, names[2] if first else names[0])
-    rank.actions.append(Move("store_scalar", pointer.buffer, bits_of(pointer.element), True))
+    rank.actions.append(LoadStore("store_scalar", pointer.buffer, bits_of(pointer.element), True))
     number = value.number if isinstance(value, Integer) else None
     _write(rank, statement, View(pointer, (1,), (1,)), number, "scalar")
     return ()
@@ -123,7 +123,7 @@ def _vector(rank: Rank, statement: MlirStatement, type_: str) -> Sequence[Value]
     name = statement.name.removeprefix("pto.")
     *sources, target = (tile.area for tile in tiles)
     rank.actions.append(
-        Work(name, type_, elements, sum(read), written_bits, tuple(sources), (target,))
+        VectorOperation(name, type_, elements, sum(read), written_bits, tuple(sources), (target,))
     )
     rank.filled.pop(target, None)
     if name == "texpands" and isinstance(given[0], Integer):

@@ -17,7 +17,7 @@ from comet_sim.frontends.mlir.pto.values import (
     View,
 )
 from comet_sim.frontends.mlir.statements import MlirStatement
-from comet_sim.spec.kernel import Assign, Await, Cell, Comparison, Condition, If, Move
+from comet_sim.spec.kernel import Assign, Await, Cell, Comparison, Condition, If, LoadStore
 
 SIGNAL_BITS = 32
 MAX_SIGNAL_ELEMENTS = 4096
@@ -61,7 +61,10 @@ def _condition(rank: Rank, statement: MlirStatement) -> Condition:
 def _notify(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     (first, *_), value = _signal(rank, statement)
     adds = enumerated(statement, "notifyOp", ("set", "atomic_add")) != "set"
-    rank.actions += [Move("tnotify", first.buffer, SIGNAL_BITS, True), Assign(first, value, adds)]
+    rank.actions += [
+        LoadStore("tnotify", first.buffer, SIGNAL_BITS, True),
+        Assign(first, value, adds),
+    ]
     return ()
 
 
@@ -78,7 +81,7 @@ def _wait(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
 def _test(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
     condition, outcome = _condition(rank, statement), rank.cell()
     # Reading the signal takes time, so that a loop of tests lets the other ranks move.
-    read = Move("ttest", condition.cells[0].buffer, SIGNAL_BITS * len(condition.cells), False)
+    read = LoadStore("ttest", condition.cells[0].buffer, SIGNAL_BITS * len(condition.cells), False)
     then, otherwise = (tuple(rank.assignment(outcome, truth)) for truth in (TRUE, FALSE))
     rank.actions += [read, If(condition, then, otherwise)]
     return [Undecided(outcome, (TRUE, FALSE))]
