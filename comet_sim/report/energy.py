@@ -60,7 +60,7 @@ class Energy:
 
 
 def _tensor(charge: Charge) -> str:
-    """Two workloads may each have a tensor of one name."""
+    """The key of `by_tensor` for a charge. Two workloads may each have a tensor of one name."""
     if charge.tensor in ("", ARITHMETIC):
         return charge.tensor or UNNAMED
     return title(charge.label, charge.tensor)

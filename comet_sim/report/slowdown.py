@@ -31,7 +31,7 @@ class Slowdown(NamedTuple):
 
 
 def slowdowns(trace: Trace, tasks: Tasks) -> list[Slowdown]:
-    """Those that lost most time in all come first."""
+    """The transfers that were slowed, by label. Those that lost most time in all come first."""
     size, moves = len(tasks.labels), tasks.is_transfer
     times = trace.totals.executions[moves].astype(np.float64)
     count = add_up(tasks.label[moves], times, size)
@@ -89,7 +89,7 @@ class _Crossings:
         self.known: dict[int, tuple[Column, Floats]] = {}
 
     def on(self, resource: int) -> tuple[Column, Floats]:
-        """The rows, and the bytes that each puts on it."""
+        """The rows that cross a port or link, and the bytes that each puts on it."""
         if resource not in self.known:
             loads = np.flatnonzero(self.tasks.load_resource == resource)
             load, row = join(self.tasks.load_task[loads], self.row_counts)

@@ -6,7 +6,7 @@ from comet_sim.trace.model import Column, Repeats
 
 
 def row_weights(threads: Column, repeats: Repeats) -> Column:
-    """`threads` has the thread of each row."""
+    """The number of executions that each row stands for. `threads` has the thread of each row."""
     if not len(repeats.thread):
         return np.ones(len(threads), np.int64)
     copies = repeats.times * repeat_weights(repeats)

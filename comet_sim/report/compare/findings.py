@@ -34,12 +34,12 @@ class Evidence(NamedTuple):
         return abs(cycles) >= NOTABLE * max(self.estimate.root_cycles, self.report.cycles)
 
     def tiles(self) -> Iterator[tuple[TileCost, int]]:
-        """Each with its repeats."""
+        """The cost of each tile node, with how often it repeats."""
         return ((n.cost, n.repeats or 0) for n in self.priced if isinstance(n.cost, TileCost))
 
 
 def findings(evidence: Evidence) -> tuple[str, ...]:
-    """The gravest come first."""
+    """The findings, with the gravest first."""
     checks = (
         _below_the_bound,
         _overbooked_units,
@@ -143,7 +143,7 @@ def _lost_read_stalls(e: Evidence) -> Iterator[str]:
 
 
 def _uncounted_work(e: Evidence) -> Iterator[str]:
-    """Of each leaf, on the unit that runs it most often."""
+    """Findings on work that COMET does not count, judged on the busiest unit of each leaf."""
     done: dict[tuple[int, int], tuple[int, float]] = {}
     for task, times in zip(e.report.trace.tasks, e.report.trace.totals.executions, strict=True):
         if task.label.role == "compute" and times:
