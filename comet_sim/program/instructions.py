@@ -180,8 +180,31 @@ class Occupy(NamedTuple):
     bits: int
 
 
+class Repeat(NamedTuple):
+    """Counts all that some groups have done `times` more, and takes as long as that would.
+
+    The groups must have just ended, and have had the machine to themselves.
+    """
+
+    # The number under which the program's `loops` has its name.
+    loop: int
+    groups: tuple[str, ...]
+    times: int
+
+
 Instruction = (
-    Compute | Transfer | Delay | Flush | Give | Take | Update | Wait | Branch | Loop | Occupy
+    Compute
+    | Transfer
+    | Delay
+    | Flush
+    | Give
+    | Take
+    | Update
+    | Wait
+    | Branch
+    | Loop
+    | Occupy
+    | Repeat
 )
 Body = tuple[Instruction, ...]
 

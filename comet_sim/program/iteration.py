@@ -63,7 +63,7 @@ def _add(summary: IterationSummary, body: ins.Body, times: int, nested: bool) ->
             _add(summary, item.otherwise, 0, nested)
         elif isinstance(item, ins.Delay):
             summary.regular &= not item.absolute
-        elif isinstance(item, ins.Update | ins.Wait):
+        elif isinstance(item, ins.Update | ins.Wait | ins.Repeat):
             summary.regular = False
         else:
             ins.unknown_instruction(item, "period skipping")

@@ -100,12 +100,17 @@ def _groups(report: Report) -> dict[str, Json]:
             before = spans.get(label.group, (start, end))
             spans[label.group] = min(start, before[0]), max(end, before[1])
     energy, cut_off = report.energy.by_group, set(report.setting.unfinished)
+    originals = {name: name for name in spans}
+    for name, (original, later) in report.setting.copies.items():
+        originals[name] = original
+        spans[name] = spans[original][0] + later, spans[original][1] + later
+    runs = Counter(originals.values())
     return {
         name: {
             "start": whole_cycles(start / TICKS_PER_CYCLE),
             "end": None if name in cut_off else whole_cycles(end / TICKS_PER_CYCLE),
-            "macs": report.counts.macs[name],
-            "energy_pj": energy.get(name, 0.0),
+            "macs": report.counts.macs[originals[name]] // runs[originals[name]],
+            "energy_pj": energy.get(originals[name], 0.0) / runs[originals[name]],
         }
         for name, (start, end) in sorted(spans.items(), key=lambda item: item[1])
     }

@@ -121,7 +121,10 @@ class _Walker:
                 continue
             left[position] -= end - start
             running[position] -= length * (end <= ends[position])
-            period = self._period(entry)
+            if repeats.iterations[entry]:
+                period = self._period(entry)
+            else:
+                period = self._workloads(entry, int(chain[position]))
             if period.ticks.any():
                 inside[position] -= length
                 self.crossed.add((int(repeats.span[entry]), start))
@@ -153,6 +156,12 @@ class _Walker:
         # Where they do not all fit, the shorter ones are of inner loops that the row was not in.
         best = best[np.argsort((repeats.start - repeats.end)[entries[best]], kind="stable")]
         return list(zip(position[best].tolist(), entries[best].tolist(), strict=True))
+
+    def _workloads(self, entry: int, row: int) -> Shares:
+        """The path through repeated workloads, which leads up to `row`, scaled to one tick."""
+        end, length = int(self.trace.repeats.start[entry]), int(self.trace.repeats.offset[entry])
+        path = self.shares(self.chain(row, end - length), end - length, end)
+        return path._replace(ticks=path.ticks / length)
 
     def _period(self, entry: int) -> Shares:
         """The path through the original of a skipped span, scaled to one tick.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Draft, Program
 from comet_sim.program.timings import Timings
-from comet_sim.spec.job import Job, Work, Workload
+from comet_sim.spec.job import Job, Repetition, Work, Workload
 
 if TYPE_CHECKING:
     from comet_sim.spec.kernel import Kernel
@@ -36,6 +36,13 @@ def _workloads(into: LoweringTarget, workloads: Sequence[Workload]) -> None:
     from comet_sim.lowering.mapping.lower import lower_workloads
 
     lower_workloads(into.draft, into.machine, workloads, into.timings, into.ended)
+
+
+def _repetitions(into: LoweringTarget, repetitions: Sequence[Repetition]) -> None:
+    from comet_sim.lowering.repetition import lower_repetition
+
+    for repetition in repetitions:
+        lower_repetition(into.draft, repetition, into.ended)
 
 
 def _kernels(into: LoweringTarget, kernels: Sequence[Kernel]) -> None:
@@ -70,6 +77,7 @@ def _scenarios(into: LoweringTarget, scenarios: Sequence[Scenario]) -> None:
 # so the program does not depend on how the kinds are ordered in the job.
 LOWERINGS: Mapping[str, Callable[[LoweringTarget, Sequence[Any]], None]] = {
     "mapping": _workloads,
+    "repetition": _repetitions,
     "kernel": _kernels,
     "trace": _traces,
     "multicast-matmul": _multicast_matmuls,

@@ -3,12 +3,14 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
 from comet_sim.report.report import Report
 from comet_sim.run.described import describe
 from comet_sim.run.lowered import lower
+from comet_sim.run.repeats import copy_offsets, without_repeats
 from comet_sim.run.result import Result
 from comet_sim.sim.engine import run
 from comet_sim.spec.job import Job
@@ -39,7 +41,8 @@ def simulate(
         timings = comet_timings(job)
     with _without_collection():
         machine = build_machine(job.hardware)
-        program = lower(job, machine, timings)
+        folded, copies = (job, {}) if exact else without_repeats(job)
+        program = lower(folded, machine, timings)
         if not program.threads:
             raise InputError(
                 "there is nothing to simulate",
@@ -47,7 +50,8 @@ def simulate(
             )
         ideal = network == "ideal"
         trace = run(program, machine, ideal_links=ideal, exact=exact, progress=progress)
-        return Result(Report(trace, describe(job, machine, program, trace, network)))
+        setting = describe(job, machine, program, trace, network)
+        return Result(Report(trace, replace(setting, copies=copy_offsets(copies, trace))))
 
 
 @contextmanager

@@ -29,7 +29,8 @@ SLEEP = 10  # ticks, whether they count from the start of the run
 UPDATE = 11  # signal, value, whether it is added
 WAIT = 12  # test, reason, the instruction
 UNLESS = 13  # test, where to go unless it holds
-END = 14
+REPEAT = 14  # the instruction, the threads of each group
+END = 15
 
 _REASON = {name: number for number, name in enumerate((*REASONS, "idle"))}
 
@@ -43,6 +44,8 @@ class Assembler:
     spans: list[LoopSpan] = field(default_factory=list)
     # The signals that some test looks at.
     watched: set[int] = field(default_factory=set)
+    # The threads that have tasks of each group, as an ordered set.
+    groups: dict[str, dict[ThreadState, None]] = field(default_factory=dict)
 
     def assemble(self, number: int, source: Thread) -> ThreadState:
         thread = ThreadState(number, source.name, source.background, source.body)
@@ -74,6 +77,8 @@ class Assembler:
             elif isinstance(item, ins.Wait):
                 self.watched.update(item.test.signals)
                 code.append((WAIT, item.test, _REASON[item.reason], item))
+            elif isinstance(item, ins.Repeat):
+                code.append((REPEAT, item, self.groups, 0))
             elif isinstance(item, ins.Delay) and (item.absolute or item.label is None):
                 code.append((SLEEP, ticks(item.cycles), item.absolute, 0))
             elif isinstance(item, ins.Compute | ins.Transfer | ins.Delay):
@@ -103,6 +108,7 @@ class Assembler:
                 task.unit = item.unit
             else:
                 task.collective = item.label.role == "collective"
+        self.groups.setdefault(self.tasks[-1].label.group, {})[thread] = None
         return task
 
     def _loop(self, thread: ThreadState, loop: ins.Loop, loops: tuple[LoopSpan, ...]) -> None:

@@ -14,6 +14,7 @@ from comet_sim.sim.assembler import (
     LAST,
     NEXT,
     OCCUPY,
+    REPEAT,
     RUN,
     SLEEP,
     TAKE,
@@ -22,6 +23,7 @@ from comet_sim.sim.assembler import (
     WAIT,
 )
 from comet_sim.sim.processes.timer import TimerProcess
+from comet_sim.sim.repetition import repeat
 from comet_sim.sim.scheduler import Scheduler
 from comet_sim.sim.state import IDLE, TIMED, Execution, LoopSpan, ThreadState
 
@@ -159,6 +161,10 @@ def _rare(scheduler: Scheduler, timer: TimerProcess, thread: ThreadState) -> boo
         if until <= now:
             return True
         timer.sleep(thread, until, -1 if b else thread.cause)
+    elif op == REPEAT:
+        thread.reason = IDLE
+        repeated = [other for group in a.groups for other in b[group]]
+        timer.sleep(thread, repeat(scheduler, a, repeated), thread.cause)
     elif op == UPDATE:
         scheduler.values[a] = scheduler.values[a] + b if c else b
         scheduler.notify(a, thread.cause)

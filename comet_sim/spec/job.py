@@ -39,8 +39,24 @@ class Workload:
     room_bytes: Mapping[str, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Repetition:
+    """Stands for further runs of the workloads right before it, which nothing else overlaps.
+
+    `simulate` puts these in place of equal workloads. A loaded job has none.
+    """
+
+    kind: ClassVar[str] = "repetition"
+
+    name: str
+    workloads: tuple[str, ...]
+    # How often they run again.
+    times: int
+    after: tuple[str, ...] = ()
+
+
 # Every kind of work. Each class has a `kind`, under which `run/lowered.py` lists its lowering.
-Work: TypeAlias = "Workload | Kernel | NocTrace | MulticastMatmul | Scenario"
+Work: TypeAlias = "Workload | Repetition | Kernel | NocTrace | MulticastMatmul | Scenario"
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Repeats:
     start: Column
     end: Column
     times: Column
-    # How many iterations of the loop one copy holds.
+    # How many iterations of the loop one copy holds, or 0 where whole workloads are repeated.
     iterations: Column
     first_row: Column
     last_row: Column
@@ -121,7 +121,7 @@ class Totals:
     # The sum of end - start - paused.
     busy_ticks: NDArray[np.float64]
     first_start: Column
-    # The last end or arrival, and 0 for a task that never ran.
+    # The last end or arrival, and 0 for a task that never ran. Repeats of workloads do not count.
     last_end: Column
     # By unit and reason. With the unit's busy time they never exceed the run; the rest is idle.
     unit_waits: NDArray[np.float64]

@@ -70,6 +70,9 @@ class Setting:
     unfinished: tuple[str, ...] = ()
     # For each model that a scenario lists, the group with which it ends.
     last_groups: Mapping[str, str] = field(default_factory=dict)
+    # For each workload that has no tasks because it repeats another: that other, whose totals
+    # include it, and how many ticks after that one it runs.
+    copies: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     picks: tuple[Pick, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -52,6 +52,7 @@ _INSTRUCTIONS: dict[type, str] = {
     ins.Branch: "test then otherwise",
     ins.Loop: "id count body bound until",
     ins.Occupy: "memory bits",
+    ins.Repeat: "loop groups times",
     ins.Edge: "loops last",
     ins.Bound: "offset strides divisor",
 }

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain
 from typing import NamedTuple
 
 from comet_sim.sim.periods.groups import ContentionGroup, WatchedLoop, watch_loops
@@ -70,7 +70,6 @@ class Skipper:
             self.loops.setdefault(member.thread, []).append(member)
         self.neighbours = Neighbours(scheduler, threads)
         self.histories: dict[ContentionGroup, GroupHistory] = {}
-        self.skip_numbers = count()
 
     def look(self) -> None:
         """At the end of an instant, tries each group whose slowest member has gone round."""
@@ -78,7 +77,7 @@ class Skipper:
             # Background traffic is skipped only along with the work that the run waits for.
             if not _background(group.members) and (skip := self._best(group)):
                 group.start_afresh()
-                number = next(self.skip_numbers)
+                number = self.scheduler.repeat_count
                 for execution, rate in skip.flows.items():
                     self.processes.postpone(execution, skip.ticks, rate * skip.ticks)
                 for period, times in skip.parts:
