@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from comet_sim.spec.job import Job, Repetition, Workload
+from comet_sim.spec.scenario import Scenario
 from comet_sim.trace.model import Trace
 
 
@@ -53,7 +54,7 @@ def _is_chain(job: Job) -> bool:
     others = (each for each in job.work if not isinstance(each, Workload))
     return (
         len(workloads) > 1
-        and all(each.kind == "scenario" and not each.items for each in others)
+        and all(isinstance(each, Scenario) and not each.items for each in others)
         and not workloads[0].after
         and all(b.after == (a.name,) and not b.start for a, b in pairwise(workloads))
     )
