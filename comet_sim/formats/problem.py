@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from comet_sim.errors import InputError
 from comet_sim.formats.constants import Constants
+from comet_sim.formats.projection import UNSIZED, read_tensor
 from comet_sim.formats.values import Table, Value, brief
 from comet_sim.spec.formula import formula_of
 from comet_sim.spec.problem import Carry, Causal, Operation, Problem, Tensor
@@ -20,9 +22,10 @@ def read_problem(value: Value, constants: Constants, warnings: list[str]) -> Pro
         operations: dict[str, Operation] = {}
         for item in table["operations"].items():
             with item.called("an operation").table(warnings) as fields:
-                operation = _operation(fields, sizes)
+                operation = _operation(fields, sizes, constants)
             if operations.setdefault(operation.name, operation) is not operation:
                 raise item.error(f"two operations are called {operation.name}", "Rename one.")
+        operations = _with_window_sizes(operations, sizes)
         _check_tensors(operations.values(), sizes)
         if not operations:
             raise table["operations"].error("the problem has no operation", "Add one.")
@@ -58,12 +61,12 @@ def _sizes(table: Table, constants: Constants) -> dict[str, int]:
     return {dim: sizes[dim] for dim in dims}
 
 
-def _operation(table: Table, sizes: Mapping[str, int]) -> Operation:
+def _operation(table: Table, sizes: Mapping[str, int], constants: Constants) -> Operation:
     name = table.text("name")
     tensors: dict[str, Tensor] = {}
     for item in table["tensors"].items():
         with item.called(f"a tensor of {name}").table(table.warnings) as fields:
-            tensor = _tensor(fields, sizes)
+            tensor = read_tensor(fields, sizes, constants)
         if tensors.setdefault(tensor.name, tensor) is not tensor:
             raise item.error(f"{name} lists the tensor {tensor.name} twice", "Keep one of them.")
     inputs, output = _operands(table, name, tensors)
@@ -88,25 +91,6 @@ def _operation(table: Table, sizes: Mapping[str, int]) -> Operation:
     if operation.computes:
         formula_of(operation, sizes)
     return operation
-
-
-def _tensor(table: Table, sizes: Mapping[str, int]) -> Tensor:
-    name = table.text("name")
-    dims: list[str] = []
-    for rank in table["projection"].items():
-        term = rank
-        while term.is_list:
-            if len(term.items()) != 1:
-                raise rank.error(
-                    f"a rank of {name} is not a single dimension",
-                    "Write each rank as [[M]]. State a sliding window as a GEMM (im2col).",
-                )
-            term = term.items()[0]
-        dim = term.choice(sizes, "dimension")
-        if dim in dims:
-            raise rank.error(f"{name} has {dim} in two ranks", "Declare a second dimension.")
-        dims.append(dim)
-    return Tensor(name, tuple(dims), table.flag("read-write", False))
 
 
 def _operands(
@@ -148,20 +132,58 @@ def _causal(table: Table, dims: Collection[str]) -> Causal:
     return Causal(query, key)
 
 
+def _with_window_sizes(
+    operations: Mapping[str, Operation], sizes: Mapping[str, int]
+) -> dict[str, Operation]:
+    """The operations, with a size for each window's axis whose `shape` is not stated.
+
+    It is the size that the axis has in another operation. Failing that, it is just what the
+    windows reach, with as much padding after it as before.
+    """
+    known = {
+        (name, index): size
+        for operation in operations.values()
+        for name, tensor in operation.tensors.items()
+        for index, size in enumerate(tensor.shape(sizes))
+        if size != UNSIZED
+    }
+
+    def sized(operation: Operation, tensor: Tensor) -> Tensor:
+        windows = []
+        for window in tensor.windows:
+            reach = window.span(sizes) + window.offset + min(window.offset, 0)
+            size = window.size or known.setdefault((tensor.name, tensor.axes.index(window)), reach)
+            if size < 1 or not -window.span(sizes) < window.offset < size:
+                cause = f"the window {window} of {tensor.name} reads nothing but padding"
+                raise InputError(cause, operation.place, "Pad less, or give the tensor a `shape`.")
+            windows.append(window._replace(size=size))
+        return replace(tensor, windows=tuple(windows))
+
+    return {
+        name: replace(op, tensors={n: sized(op, tensor) for n, tensor in op.tensors.items()})
+        for name, op in operations.items()
+    }
+
+
 def _check_tensors(operations: Iterable[Operation], sizes: Mapping[str, int]) -> None:
     """Checks that each tensor has at most one producer, and one shape in all operations.
 
     Operations may use different dimensions for the same axis, as long as their sizes agree.
     """
     makers: dict[str, str] = {}
-    shapes: dict[str, tuple[list[int], str]] = {}
+    shapes: dict[str, tuple[tuple[int, ...], str]] = {}
     for operation in operations:
         if (maker := makers.setdefault(operation.output, operation.name)) != operation.name:
             cause = f"{maker} and {operation.name} both write {operation.output}"
             raise InputError(cause, operation.place, "Give each operation an output of its own.")
+        if operation.tensors[operation.output].windows:
+            cause = f"{operation.name} writes {operation.output} through a window"
+            remedy = "Give each rank of an output one dimension, and put the window on the input."
+            raise InputError(cause, operation.place, remedy)
         for name, tensor in operation.tensors.items():
-            shape = [sizes[dim] for dim in tensor.dims]
-            seen = f"{' x '.join(tensor.dims)} in {operation.name}"
+            shape = tensor.shape(sizes)
+            axes = (axis if isinstance(axis, str) else str(axis.size) for axis in tensor.axes)
+            seen = f"{' x '.join(axes)} in {operation.name}"
             first_shape, first_seen = shapes.setdefault(name, (shape, seen))
             if shape != first_shape:
                 remedy = "Give a tensor the same shape in every operation."

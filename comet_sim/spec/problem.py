@@ -2,18 +2,48 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
+from math import prod
 
 from comet_sim.errors import NOWHERE, Place
+from comet_sim.spec.window import Window
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """A tensor as one operation sees it. `dims` names the dimension of each axis."""
+    """A tensor as one operation sees it.
+
+    `dims` are all the dimensions that it depends on, in the order of its axes. Each is an axis of
+    its own, except those that together index one of the `windows`.
+    """
 
     name: str
     dims: tuple[str, ...]
     written: bool = False
+    windows: tuple[Window, ...] = ()
+
+    @cached_property
+    def axes(self) -> tuple[str | Window, ...]:
+        """For each axis, the dimension or the window that indexes it."""
+        window_of = {dim: window for window in self.windows for dim in window.dims}
+        return tuple(dict.fromkeys(window_of.get(dim, dim) for dim in self.dims))
+
+    def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple(sizes[axis] if isinstance(axis, str) else axis.size for axis in self.axes)
+
+    def elements(self, extents: Mapping[str, int]) -> int:
+        """The room that a tile with these extents needs, its halo included."""
+        return prod([extents[a] if isinstance(a, str) else a.elements(extents) for a in self.axes])
+
+    def density(self, extents: Mapping[str, int], sizes: Mapping[str, int]) -> Fraction:
+        """The elements that a fill moves for each point of a tile; 1 without windows."""
+        return prod((w.density(extents, sizes) for w in self.windows), start=Fraction(1))
+
+    def fetched(self, extents: Mapping[str, int], sizes: Mapping[str, int]) -> float:
+        """The elements that a fill of one tile moves, on average over the tiles."""
+        points = prod([extents[dim] for dim in self.dims])
+        return float(points * self.density(extents, sizes)) if self.windows else points
 
 
 @dataclass(frozen=True)
@@ -50,6 +80,9 @@ class Operation:
     carry: Carry | None = None
     causal: Causal | None = None
     place: Place = NOWHERE
+    # The MACs that are reported for each point. It is not 1 where a front end has padded the work
+    # to state it as one product, as for a transposed convolution.
+    useful: Fraction = Fraction(1)
 
     @cached_property
     def dims(self) -> tuple[str, ...]:

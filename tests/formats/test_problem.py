@@ -59,7 +59,7 @@ def test_optional_keys_of_an_operation(initial):
         ({f"{GEMM}.ins": "A, X"}, "unknown tensor of GEMM 'X'"),
         ({f"{GEMM}.out": "B, C"}, "2 outputs"),
         ({f"{GEMM}.dimensions": ["M", "N"]}, "have K, which its dimensions lack"),
-        ({f"{GEMM}.tensors.0.projection": [[["M"], ["K"]]]}, "not a single dimension"),
+        ({f"{GEMM}.tensors.0.projection": ["M * K"]}, "multiplies two dimensions"),
         ({f"{GEMM}.tensors.0.projection": ["M", "M"]}, "M in two ranks"),
         ({f"{GEMM}.tensors.1.name": "A"}, "lists the tensor A twice"),
         ({f"{EXP}.name": "GEMM"}, "two operations are called GEMM"),

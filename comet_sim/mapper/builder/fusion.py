@@ -46,7 +46,7 @@ def chains(summary: HardwareSummary, problem: Problem, sharding: Sharding) -> li
 
 
 def can_join(summary: HardwareSummary, sharding: Sharding, run: Run, operation: Operation) -> bool:
-    views = {name: tensor.dims for other in run for name, tensor in other.tensors.items()}
+    views = {name: tensor.axes for other in run for name, tensor in other.tensors.items()}
     shared = [name for name in operation.tensors if name in views]
     made = {other.output: other for other in run}
     joined = (*run, operation)
@@ -56,7 +56,7 @@ def can_join(summary: HardwareSummary, sharding: Sharding, run: Run, operation: 
     tiled = any(n not in made or set(views[n]) == set(operation.dims) for n in operation.inputs)
     return (
         bool(shared or operation.carry)
-        and all(views[name] == operation.tensors[name].dims for name in shared)
+        and all(views[name] == operation.tensors[name].axes for name in shared)
         and tiled
         and len(memories) == 1
         and not summed_over_chips

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.chips import Sharding, shard_size
@@ -51,6 +54,17 @@ class FusedGroup:
         settings = self.settings
         usual = settings.input_bits if tensor in self.problem.inputs else settings.result_bits
         return settings.tensor_bits.get(tensor, usual)
+
+    def elements(self, work: int, tensor: str, extents: Mapping[str, Any]) -> Any:
+        """At most how many elements a tile has, with its halo. Extents may be NumPy arrays."""
+        elements = 1
+        for axis in self.operations[work].tensors[tensor].axes:
+            if isinstance(axis, str):
+                elements = elements * extents[axis]
+            else:
+                points = prod(extents[dim] for dim in axis.dims)
+                elements = elements * np.minimum(np.minimum(axis.span(extents), points), axis.size)
+        return elements
 
     @cached_property
     def chips(self) -> Mapping[str, int]:

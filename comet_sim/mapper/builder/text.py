@@ -14,11 +14,11 @@ def problem_dict(problem: Problem) -> dict[str, Any]:
         "io": {"ins": ", ".join(problem.inputs), "outs": ", ".join(problem.outputs)},
         "dimensions": list(problem.sizes),
         "instance": dict(problem.sizes),
-        "operations": list(map(_operation_dict, problem.operations.values())),
+        "operations": [_operation_dict(op, problem.sizes) for op in problem.operations.values()],
     }
 
 
-def _operation_dict(operation: Operation) -> dict[str, Any]:
+def _operation_dict(operation: Operation, sizes: Mapping[str, int]) -> dict[str, Any]:
     optional = {
         "computes": operation.computes,
         "carry": operation.carry and _carry_dict(operation.carry),
@@ -31,7 +31,8 @@ def _operation_dict(operation: Operation) -> dict[str, Any]:
         "out": operation.output,
         "dimensions": list(operation.declared_dims),
         "tensors": [
-            {"name": name, "projection": [[[dim]] for dim in tensor.dims]}
+            {"name": name, "projection": [[[str(axis)]] for axis in tensor.axes]}
+            | ({"shape": list(tensor.shape(sizes))} if tensor.windows else {})
             | ({"read-write": True} if name == operation.output else {})
             for name, tensor in operation.tensors.items()
         ],
