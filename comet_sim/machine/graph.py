@@ -51,9 +51,9 @@ class Graph:
         All have the same hops and latency. There are none if the target cannot be reached, and on
         a large grid there may be very many: `shares` adds them up without listing them.
         """
-        if (links := self._fixed_path(source, target)) is not None:
+        if (links := self.ordered_path(source, target)) is not None:
             yield 1.0, links
-        elif target in (shortest := self._shortest_paths(source, inward=False)).next_hops:
+        elif target in (shortest := self.shortest_paths(source, inward=False)).next_hops:
             yield from ((share, back[::-1]) for share, back in shortest.paths(target))
 
     def path(self, source: int, target: int) -> list[int] | None:
@@ -62,21 +62,21 @@ class Graph:
 
     def shares(self, source: int, target: int) -> dict[int, float]:
         """The share of a transfer that crosses each link. The target must be within reach."""
-        if (links := self._fixed_path(source, target)) is not None:
+        if (links := self.ordered_path(source, target)) is not None:
             return dict.fromkeys(links, 1.0)
-        return self._shortest_paths(source, inward=False).shares(target)
+        return self.shortest_paths(source, inward=False).shares(target)
 
     def branches(self, source: int, target: int, *, inward: bool) -> list[tuple[int, float, float]]:
         """One target's links in a multicast or, with `inward`, one source's in a reduction.
 
         Each comes with the part of the data that it carries: see `ShortestPaths.branches`.
         """
-        if (links := self._fixed_path(source, target)) is not None:
+        if (links := self.ordered_path(source, target)) is not None:
             return [(link, 0.0, 1.0) for link in links]
         root, leaf = (target, source) if inward else (source, target)
-        return list(self._shortest_paths(root, inward=inward).branches(leaf))
+        return list(self.shortest_paths(root, inward=inward).branches(leaf))
 
-    def _fixed_path(self, source: int, target: int) -> list[int] | None:
+    def ordered_path(self, source: int, target: int) -> list[int] | None:
         """The dimension-ordered path, if that is the routing and it meets no dead link."""
         if self.routing == "shortest":
             return None
@@ -86,7 +86,8 @@ class Graph:
             self._fixed[source, target] = None if -1 in links else links
         return self._fixed[source, target]
 
-    def _shortest_paths(self, root: int, *, inward: bool) -> ShortestPaths:
+    def shortest_paths(self, root: int, *, inward: bool) -> ShortestPaths:
+        """The shortest paths from `root` to every router, or with `inward` to it."""
         if (root, inward) not in self._shortest:
             found = ShortestPaths(self.links, self.names, root, inward=inward)
             self._shortest[root, inward] = found

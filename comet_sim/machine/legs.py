@@ -32,11 +32,19 @@ class Legs(NamedTuple):
     shares: dict[Leg, float]
 
 
-def legs_between(machine: Machine, source: int, target: int, plane: str, *, spread: bool) -> Legs:
+def legs_between(
+    machine: Machine,
+    source: int,
+    target: int,
+    plane: str,
+    *,
+    spread: bool,
+    chip_path: list[int] | None = None,
+) -> Legs:
     """Between networks, traffic passes the ports of the memory that is joined to both.
 
     `plane` is the one to take wherever there is a choice, or "" for the usual one. Without
-    `spread`, all the data takes one path between chips.
+    `spread`, all the data takes one path between chips: the links `chip_path`, if given.
     """
     if len(direct := _common(machine, source, target)) == 1:
         ((here, there),) = direct
@@ -47,7 +55,7 @@ def legs_between(machine: Machine, source: int, target: int, plane: str, *, spre
     while not _common(machine, up[-1], down[-1]):
         depths = [len(machine.memories[way[-1]].position) for way in (up, down)]
         if depths == [1, 1]:
-            return _across_chips(machine, up, down[::-1], plane, spread=spread)
+            return _across_chips(machine, up, down[::-1], plane, chip_path, spread=spread)
         way = up if depths[0] >= depths[1] else down
         way.append(machine.networks[machine.memories[way[-1]].attachments[0].network].parent)
     return _only(_on_chip(machine, up + down[::-1], plane))
@@ -94,13 +102,19 @@ def _choose(machine: Machine, options: list[Leg], plane: str) -> Leg:
 
 
 def _across_chips(
-    machine: Machine, up: list[int], down: list[int], plane: str, *, spread: bool
+    machine: Machine,
+    up: list[int],
+    down: list[int],
+    plane: str,
+    chosen: list[int] | None,
+    *,
+    spread: bool,
 ) -> Legs:
     """`up` ends at one chip's root and `down` starts at another's; neither root is passed."""
     between = machine.networks[-1]
     graph = between.graph
     here, there = (machine.memories[root].position[0] for root in (up[-1], down[0]))
-    path = graph.path(here, there) if between.parent < 0 else None
+    path = (chosen or graph.path(here, there)) if between.parent < 0 else None
     if path is None:
         raise unreachable(machine, up[0], down[-1])
     up, down = up[:-1] or up, down[1:] or down

@@ -6,12 +6,12 @@ from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
-from comet_sim.machine.legs import Endpoint, legs_between, unreachable
+from comet_sim.machine.legs import Endpoint, Leg, legs_between, unreachable
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     """A transfer's `via`, taken apart."""
 
     # "link", "reduce" or "result" in a collective, "read" where the target asks for the data, or
@@ -54,9 +54,9 @@ _access = cache(Access)
 
 
 @cache
-def _choice(via: str) -> _Choice:
+def choice_of(via: str) -> Choice:
     purpose, port, plane = via.split(" ", 2) if " " in via else (via, "-1", "")
-    return _Choice(purpose, plane, int(port))
+    return Choice(purpose, plane, int(port))
 
 
 def route(
@@ -76,7 +76,7 @@ def route(
     key = sources, targets, via
     found = machine.routes.get(key)
     if found is None:
-        found = machine.routes[key] = _find(machine, sources, targets, _choice(via))
+        found = machine.routes[key] = _find(machine, sources, targets, choice_of(via))
     return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
 
 
@@ -110,7 +110,7 @@ def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], 
 
 def copied_on_the_way(machine: Machine, source: int, targets: tuple[int, ...]) -> bool:
     """Whether routers make the copies for these targets, so that the source sends only one."""
-    paths = (_path(machine, source, target, _choice("")) for target in targets)
+    paths = (_path(machine, source, target, choice_of("")) for target in targets)
     return all(network.multicasts for network in _crossed(paths))
 
 
@@ -127,7 +127,7 @@ def _access_cycles(machine: Machine, source: int, target: int) -> float:
 
 
 def _find(
-    machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: _Choice
+    machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: Choice
 ) -> Route:
     pairs = [(source, target) for source in sources for target in targets]
     tree = "in" if len(sources) > 1 else "out" if len(targets) > 1 else ""
@@ -156,7 +156,9 @@ def _find(
     fixed = [
         (resource, network.connection.issue_cycles * (1 if multicasts else len(targets)))
         for source in sources
-        for resource, network in _issuer(machine, source, targets[0], paths[source, targets[0]])
+        for resource, network in _issuer(
+            machine, source, targets[0], paths[source, targets[0]], choice
+        )
     ]
     ceiling = inf
     if choice.purpose in ("link", "result"):
@@ -174,31 +176,31 @@ def _covered(parts: Iterable[_Part]) -> float:
     return total
 
 
-def _issuer(machine: Machine, source: int, target: int, path: _Path) -> list[tuple[int, Network]]:
+def _issuer(
+    machine: Machine, source: int, target: int, path: _Path, choice: Choice
+) -> list[tuple[int, Network]]:
     """The resource of the memory that issues a transfer, if issuing takes time on its network.
 
-    A network's parent issues nothing there: the memory beneath it asks for the data.
+    A read is issued by its target. A network's parent issues nothing there: the memory beneath it
+    asks for the data.
     """
-    for memory, network in ((source, path.networks[0]), (target, path.networks[-1])):
+    ends = [(source, path.networks[0]), (target, path.networks[-1])]
+    for memory, network in reversed(ends) if choice.purpose == "read" else ends:
         if network.connection.issue_cycles and memory != network.parent:
             return [(crossed(machine, memory, Access("issue", False, network.group))[0], network)]
     return []
 
 
-def _path(machine: Machine, source: int, target: int, choice: _Choice, tree: str = "") -> _Path:
+def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str = "") -> _Path:
     """`tree` is "out" in a multicast and "in" in a reduction, where the routers do that work."""
     way = legs_between(machine, source, target, choice.plane, spread=not tree)
-    side: Side = "link" if choice.purpose in ("link", "reduce", "result") else "parent"
-    sending: Side = "response" if choice.purpose == "read" else side
     loads: list[tuple[int, float]] = []
     parts: dict[tuple[int, int], list[_Part]] = defaultdict(list)
     flights, hops = {}, {}
     for leg, leg_share in way.shares.items():
         network = machine.networks[leg.network]
         graph, first = network.graph, network.first_link
-        stripes = _stripes(len(leg.start.routers), len(leg.end.routers), choice.port)
-        leaves = sending if leg.start.memory == source else "through"
-        enters = side if leg.end.memory == target else "through"
+        stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
         share, flight, longest = leg_share / len(stripes), 0.0, 0
         for stripe, (out, into) in enumerate(stripes):
             ends = leg.start.routers[out], leg.end.routers[into]
@@ -207,9 +209,8 @@ def _path(machine: Machine, source: int, target: int, choice: _Choice, tree: str
                 raise unreachable(machine, source, target)
             flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
             longest = max(longest, len(links))
-            ports = _port(machine, network, leg.end, enters, True, into)
-            if choice.purpose != "result" or leg.start.memory != source:
-                ports += _port(machine, network, leg.start, leaves, False, out)
+            left, entered = leg_ports(machine, leg, (source, target), choice, (out, into))
+            ports = entered + left
             if tree:
                 for link, start, stop in graph.branches(*ends, inward=tree == "in"):
                     parts[stripe, first + link].append(_Part(start, stop, share))
@@ -227,8 +228,23 @@ def _path(machine: Machine, source: int, target: int, choice: _Choice, tree: str
     return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]))
 
 
+def leg_ports(
+    machine: Machine, leg: Leg, pair: tuple[int, int], choice: Choice, stripe: tuple[int, int]
+) -> tuple[list[int], list[int]]:
+    """The ports by which a stripe of the data from `pair[0]` to `pair[1]` starts and ends a leg."""
+    network, (source, target) = machine.networks[leg.network], pair
+    side: Side = "link" if choice.purpose in ("link", "reduce", "result") else "parent"
+    sending: Side = "response" if choice.purpose == "read" else side
+    leaves = sending if leg.start.memory == source else "through"
+    enters = side if leg.end.memory == target else "through"
+    entered = _port(machine, network, leg.end, enters, True, stripe[1])
+    if choice.purpose == "result" and leg.start.memory == source:
+        return [], entered
+    return _port(machine, network, leg.start, leaves, False, stripe[0]), entered
+
+
 @cache
-def _stripes(out: int, into: int, port: int) -> list[tuple[int, int]]:
+def stripes_between(out: int, into: int, port: int) -> list[tuple[int, int]]:
     """The port at each end, of `out` and of `into`, for each equal share of the data."""
     return [(i % out, i % into) for i in (range(lcm(out, into)) if port < 0 else (port,))]
 
