@@ -5,6 +5,7 @@ const:
   heads: 8  # query heads
   kv_heads: heads  # heads of keys and values; it must divide heads
   head_size: 64
+  value_size: head_size  # of each head's values, where it is not that of its keys
   tokens: 512  # queries; 1 to decode
   context: tokens  # keys, those of the queries included
   causal: false
@@ -13,8 +14,9 @@ problem:
   io:
     ins: Q, K, V
     outs: O
+    kv: K, V
   dimensions: [B, G, H, M, N, D, L]
-  instance: {B: batch, G: kv_heads, H: heads_per_group, M: tokens, N: context, D: head_size, L: head_size}
+  instance: {B: batch, G: kv_heads, H: heads_per_group, M: tokens, N: context, D: head_size, L: value_size}
   operations:
   - name: QK
     computes: sum(Q * K / sqrt(D))

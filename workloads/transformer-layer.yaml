@@ -6,6 +6,7 @@ const:
   heads: 8  # query heads
   kv_heads: heads  # heads of keys and values; it must divide heads
   head_size: 64
+  value_size: head_size  # of each head's values, where it is not that of its keys
   tokens: 512  # queries; 1 to decode
   context: tokens  # keys, those of the queries included
   causal: true
@@ -16,8 +17,9 @@ problem:
   io:
     ins: In, Gain1, WQ, WK, WV, WO, Gain2, WG, WU, WD
     outs: Out
+    kv: K, V
   dimensions: [B, G, H, M, N, D, L, E, F]
-  instance: {B: batch, G: kv_heads, H: heads_per_group, M: tokens, N: context, D: head_size, L: head_size, E: width, F: hidden}
+  instance: {B: batch, G: kv_heads, H: heads_per_group, M: tokens, N: context, D: head_size, L: value_size, E: width, F: hidden}
   operations:
   - name: SUMSQ1
     computes: sum(In * In)

@@ -98,7 +98,7 @@ class _Loads:
         if node.level == machine.hardware.root:
             return
         ways = [access for access in machine.accesses[node.level] if access.side == "link"]
-        element_bytes = stmt.runs() * node.precision_bits / 8
+        element_bytes = stmt.runs() * node.dtype.bits / 8
         for members in stmt.groups:
             for member, both in zip(members, least_elements(node.type, members), strict=True):
                 memory = machine.at(node.level, member.position)

@@ -81,14 +81,12 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
     return Cost(least, energy_pj + _static_pj(hardware, least))
 
 
-def _root_bits(hardware: Hardware, tiles: list[Tile]) -> dict[str, int]:
+def _root_bits(hardware: Hardware, tiles: list[Tile]) -> dict[str, float]:
     """The least precision at which each tensor moves into or out of the root memory."""
-    bits: dict[str, int] = {}
+    bits: dict[str, float] = {}
     for entry in (entry for tile in tiles if not tile.temporal for entry in tile.entries):
         if entry.target == hardware.root:
-            bits[entry.tensor] = min(
-                entry.precision_bits, bits.get(entry.tensor, entry.precision_bits)
-            )
+            bits[entry.tensor] = min(entry.dtype.bits, bits.get(entry.tensor, entry.dtype.bits))
     return bits
 
 

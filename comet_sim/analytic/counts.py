@@ -122,7 +122,7 @@ def _one_task(hardware: Hardware, stmt: Statement, warm: bool) -> ComputeCounts:
     bits = {(buffer.level, written): 0 for buffer, written, _, _ in streams}
     at_the_ends = bits.copy()
     for buffer, written, tiles, exposed in streams:
-        size = prod(layout.block[dim] for dim in buffer.dims) * stmt.precision_bits(buffer.tensor)
+        size = stmt.dtype(buffer.tensor).size_bits(prod(layout.block[dim] for dim in buffer.dims))
         bits[buffer.level, written] += tiles * size
         at_the_ends[buffer.level, written] += exposed * size
 

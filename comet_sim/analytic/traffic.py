@@ -54,12 +54,12 @@ def _collective_bits(
         if parent == node.level
     )
     bits: Counter[Port] = Counter()
-    element_bits = stmt.runs() * node.precision_bits
+    runs = stmt.runs()
     for members in stmt.groups:
         if len(members) > 1:
             placement = joining(machine, [machine.at(node.level, m.position) for m in members])
             sent, received, combined = volume(node, algorithms[node.number], members, placement)
             streamed = combined if has_vector_unit else 0
-            bits[node.level, False] += element_bits * (sent + 2 * streamed)
-            bits[node.level, True] += element_bits * (received + streamed)
+            bits[node.level, False] += node.dtype.size_bits(runs * (sent + 2 * streamed))
+            bits[node.level, True] += node.dtype.size_bits(runs * (received + streamed))
     return bits

@@ -9,7 +9,7 @@ from comet_sim.errors import InputError
 from comet_sim.formats.constants import Constants
 from comet_sim.formats.projection import UNSIZED, read_tensor
 from comet_sim.formats.values import Table, Value, brief
-from comet_sim.spec.formula import formula_of
+from comet_sim.spec.formula import formula_of, is_contraction
 from comet_sim.spec.problem import Carry, Causal, Operation, Problem, Tensor
 
 _DIMENSION = re.compile(r"[A-Za-z_]\w*")
@@ -31,7 +31,8 @@ def read_problem(value: Value, constants: Constants, warnings: list[str]) -> Pro
             raise table["operations"].error("the problem has no operation", "Add one.")
         with table["io"].table(warnings) as io:
             inputs, outputs = _io(io, operations)
-    return Problem(sizes, inputs, outputs, operations, value.place)
+            weights, keys_and_values = _roles(io, operations.values(), inputs)
+    return Problem(sizes, inputs, outputs, operations, value.place, weights, keys_and_values)
 
 
 def _words(value: Value) -> list[Value]:
@@ -188,6 +189,24 @@ def _check_tensors(operations: Iterable[Operation], sizes: Mapping[str, int]) ->
             if shape != first_shape:
                 remedy = "Give a tensor the same shape in every operation."
                 raise InputError(f"{name} is {seen}, but {first_seen}", operation.place, remedy)
+
+
+def _roles(
+    io: Table, operations: Collection[Operation], inputs: Collection[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The weights, and the keys and values.
+
+    Unless they are listed, the weights are the other inputs that are a product's second operand.
+    """
+    tensors = dict.fromkeys(name for operation in operations for name in operation.tensors)
+    weights, kv = (
+        tuple(word.choice(tensors, "tensor") for word in _words(io[key])) if key in io else ()
+        for key in ("weights", "kv")
+    )
+    if "weights" not in io:
+        seconds = dict.fromkeys(each.inputs[1] for each in operations if is_contraction(each))
+        weights = tuple(name for name in seconds if name in inputs and name not in kv)
+    return weights, kv
 
 
 def _io(

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
-from comet_sim.formats.builder_settings import SETTING_NAMES, Settings, constant
+from comet_sim.formats.builder_settings import SETTING_NAMES, constant, read_settings
 from comet_sim.formats.shipped import folder
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import read
+from comet_sim.spec.collective import AUTO
 
 WORKLOADS = {
     "gemm": "a matrix product",
@@ -15,6 +16,10 @@ WORKLOADS = {
     "gemm-softmax": "a matrix product, then the softmax of each row",
     "gemm-layernorm": "a matrix product, then the layer norm of each row",
     "gemm-rmsnorm": "a matrix product, then the RMS norm of each row",
+    "softmax": "the softmax of each row",
+    "layernorm": "the layer norm of each row, with gain and bias",
+    "rmsnorm": "the RMS norm of each row, with gain",
+    "gelu": "the GELU of each element",
     "swiglu": "the gated feed-forward block of three matrix products",
     "attention": "attention with batch, heads, grouped queries, a causal mask or decoding",
     "transformer-layer": "a decoder layer: norms, projections, attention and SwiGLU",
@@ -25,8 +30,11 @@ def workload_document(name: str, constants: Mapping[str, object]) -> dict[str, A
     """The `problem` and `const` of a shipped workload, with `constants` over its defaults."""
     document: dict[str, Any] = read(folder("workloads") / f"{name}.yaml").plain()
     defaults = document["const"]
+    # The default widths follow `dtype`.
+    usual = read_settings({k: v for k, v in constants.items() if k.casefold() == "dtype"})
     for setting in SETTING_NAMES:
-        defaults.setdefault(setting, str(getattr(Settings, setting)).lower())
+        found = getattr(usual, setting)
+        defaults.setdefault(setting, AUTO if found is None else str(found).lower())
     given = {}
     for key, item in constants.items():
         value = constant(key, item)
@@ -86,3 +94,4 @@ def _read_from_cache(io: dict[str, str], operation: dict[str, Any]) -> None:
                 operation[key] = operation[key].replace(name, tensor["name"])
             io["ins"] += f", {tensor['name']}"
             io["outs"] += f", {name}"
+            io["kv"] += f", {tensor['name']}"

@@ -5,6 +5,7 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from comet_sim.errors import InputError, Place
+from comet_sim.spec.dtype import DType, dtype_named
 
 # The first three do work. The others only say where their readers find the elements: "alias" by
 # its loops (a transpose or a broadcast), "reshape" in row-major order, and "layout" in a way that
@@ -35,8 +36,13 @@ class GraphValue(NamedTuple):
         return prod(self.shape)
 
     @property
+    def dtype(self) -> DType:
+        """Its element type where that has a name here, and otherwise only the width."""
+        return dtype_named(self.element) or DType(self.bits)
+
+    @property
     def bytes(self) -> int:
-        return -(-self.elements * self.bits // 8)
+        return -(-self.dtype.size_bits(self.elements) // 8)
 
 
 class TensorAccess(NamedTuple):

@@ -71,7 +71,7 @@ def load_model(
 
 def _built(hardware: Hardware, found: FusionGroup, posed: GroupProblem) -> Built:
     try:
-        return build(hardware, posed.problem, Settings(tensor_bits=posed.bits))
+        return build(hardware, posed.problem, Settings(tensor_dtypes=posed.dtypes))
     except InputError as error:
         cause = f"cannot map {found.name}: {error.cause}"
         raise InputError(cause, found.place, error.remedy) from None

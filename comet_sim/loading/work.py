@@ -77,5 +77,5 @@ def _built(given: Combined, hardware: Hardware) -> Job:
 
     space = Space(hardware, problem_of(given), settings_of(given))
     built, root_bytes = build_whole(space, given.inputs.tuned)
-    given.warnings.extend(built.warnings)
+    given.warnings.extend((*built.warnings, *space.settings.without_effect(space.problem)))
     return Job(hardware, (built.workload,), notes=(built.note,), root_bytes=root_bytes)

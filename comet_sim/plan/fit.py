@@ -71,7 +71,7 @@ class _Check:
                 continue
             if tensor := layout.operation.tensors.get(entry.tensor):
                 extents = layout.extents(layout.path.index(tile_node), -1)
-                size = prod(extents[dim] for dim in tensor.dims) * entry.precision_bits // 8
+                size = entry.dtype.size_bits(prod(extents[dim] for dim in tensor.dims)) // 8
                 demand = demands.setdefault(entry.target, {})
                 demand[entry.tensor] = max(size, demand.get(entry.tensor, 0))
         return demands

@@ -9,6 +9,7 @@ from itertools import product
 from math import prod
 from typing import Literal, NamedTuple
 
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.mapping import Collective, Tile
 from comet_sim.spec.problem import Operation
 
@@ -175,18 +176,18 @@ class Statement:
     def buffers(self) -> tuple[TileBuffer, ...]:
         return tuple(dict.fromkeys((*self.reads, self.writes)))
 
-    def precision_bits(self, tensor: str) -> int:
+    def dtype(self, tensor: str) -> DType:
         if isinstance(self.node, Collective):
-            return self.node.precision_bits
+            return self.node.dtype
         if self.entry >= 0:
-            return self.node.entries[self.entry].precision_bits
-        return next(e.precision_bits for e in self.node.entries if e.tensor == tensor)
+            return self.node.entries[self.entry].dtype
+        return next(e.dtype for e in self.node.entries if e.tensor == tensor)
 
     @property
     def tile_bits(self) -> int:
         """The size of the tile that one task writes."""
         elements = prod(self.extents[dim] for dim in self.writes.dims)
-        return elements * self.precision_bits(self.writes.tensor)
+        return self.dtype(self.writes.tensor).size_bits(elements)
 
     def runs(self, also_first: tuple[TemporalLoop, ...] = ()) -> int:
         """The number of its tasks on one instance.

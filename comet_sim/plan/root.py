@@ -57,10 +57,10 @@ def held_tensors(hardware: Hardware, workload: Workload) -> dict[str, Held]:
             if isinstance(stmt.node, Collective) and stmt.node.type == "allgather":
                 # Each chip keeps its own shard, and the others pass through.
                 elements = -(-elements // len(stmt.groups[0]))
-        bits = min(stmt.precision_bits(tensor) for stmt in using)
+        bits = min(stmt.dtype(tensor).size_bits(elements) for stmt in using)
         steps = [step for stmt in using for step in spans[_scope(stmt, depth)]]
         first, last = -inf if is_input else min(steps), inf if is_output else max(steps)
-        held[tensor] = Held(-(-elements * bits // 8), first, last)
+        held[tensor] = Held(-(-bits // 8), first, last)
     return held
 
 

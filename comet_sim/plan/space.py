@@ -43,10 +43,8 @@ def measure(hardware: Hardware, statements: list[Statement]) -> tuple[TileBuffer
         writer = next(
             stmt for stmt in buffer.statements if stmt.writes is buffer and stmt.kind != "readback"
         )
-        precision_bits = writer.precision_bits(buffer.tensor)
-        buffer.slot_bits = precision_bits * max(
-            _elements(buffer, s, level_depth) for s in buffer.statements
-        )
+        elements = max(_elements(buffer, s, level_depth) for s in buffer.statements)
+        buffer.slot_bits = writer.dtype(buffer.tensor).size_bits(elements)
     return buffers
 
 

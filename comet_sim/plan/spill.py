@@ -147,8 +147,8 @@ def _eviction(
     loops, extents = _stay(statements, writer, buffer, level_depth)
     parent = hardware.levels[buffer.level].parent
     assert parent is not None
-    bits = writer.precision_bits(buffer.tensor)
-    entry = Entry(buffer.tensor, operation.name, parent, buffer.level, bits, ())
+    dtype = writer.dtype(buffer.tensor)
+    entry = Entry(buffer.tensor, operation.name, parent, buffer.level, dtype, ())
     node = replace(tile_node.tile, entries=(*tile_node.tile.entries, entry))
     above, spread = (
         TileBuffer(buffer.tensor, buffer.dims, parent),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from comet_sim.errors import NOWHERE, Place
+from comet_sim.spec.dtype import DType
 
 Binding = Literal["sequential", "pipeline", "parallel", "sharing"]
 
@@ -34,7 +35,7 @@ class Entry:
     tag: str
     target: str
     child: str
-    precision_bits: int
+    dtype: DType
     # One map for each factor string: one on a temporal tile, mesh X then Y on a spatial one.
     factors: tuple[Mapping[str, int], ...]
     rmw: bool = False
@@ -89,6 +90,8 @@ class Step:
     rmw: bool = False
     specd: bool = False
     place: Place = NOWHERE
+    # The types in which its leaf reads the operation's inputs. A unit's rate may depend on them.
+    operand_dtypes: tuple[DType, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class Collective:
     destination_levels: tuple[str, ...]
     dimension: str
     tensor: str
-    precision_bits: int
+    dtype: DType
     # "add", "max" or "mult", and "" where the file gives none.
     reduction_op: str = ""
     tag: str = ""

@@ -1,7 +1,7 @@
 """What is to be computed: operations on tensors, over named dimensions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from math import prod
@@ -103,6 +103,10 @@ class Problem:
     outputs: tuple[str, ...]
     operations: Mapping[str, Operation]
     place: Place = NOWHERE
+    # The tensors that the settings `weight_dtype` and `kv_dtype` apply to. Only the builder reads
+    # them, since a mapping states the type of each tensor.
+    weights: tuple[str, ...] = field(default=(), compare=False)
+    keys_and_values: tuple[str, ...] = field(default=(), compare=False)
 
     def points(self, operation: Operation) -> int:
         """How many points an operation has, leaving out those that a causal mask hides."""

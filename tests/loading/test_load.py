@@ -113,7 +113,7 @@ def test_a_workloads_mapping_and_constants_are_defaults():
     work = {key: changed()[key] for key in ("problem", "mapping", "const")}
     other = {"mapping": changed({"mapping.precision": 4})["mapping"], "const": {"M": 128}}
     (found,) = comet_sim.load(other, arch="edge", workload=work).workloads
-    assert (found.problem.sizes["M"], found.mapping.entries[0].precision_bits) == (128, 4)
+    assert (found.problem.sizes["M"], found.mapping.entries[0].dtype.bits) == (128, 4)
 
 
 def test_a_saved_mapping_brings_its_own_problem():
@@ -139,7 +139,7 @@ def test_a_job_is_made_again_with_changes_and_without_its_files(tmp_path):
     mapping = changed({"mapping.precision": 4})["mapping"]
     other = loader.changed(constants={"m": 16, "DRAM.bw": 9}, arch="cloud", mapping=mapping).job()
     assert other.workloads[0].problem.sizes == {"M": 16, "N": 32, "K": 128}
-    assert other.workloads[0].mapping.entries[0].precision_bits == 4
+    assert other.workloads[0].mapping.entries[0].dtype.bits == 4
     assert (other.hardware.instances("GB"), other.hardware.memory("DRAM").child_read_bw) == (16, 9)
 
 

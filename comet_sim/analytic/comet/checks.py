@@ -70,7 +70,7 @@ def _demands(tile: Tile, sizes: Sizes) -> dict[str, int]:
     """Bytes by level. A tensor that is listed twice counts once."""
     tensors: dict[tuple[str, str], int] = {}
     for entry, shape in zip(tile.entries, sizes.tiles[tile.number], strict=True):
-        size = volume(shape.outer, shape.dims) * entry.precision_bits // 8
+        size = entry.dtype.size_bits(volume(shape.outer, shape.dims)) // 8
         if size >= tensors.get((entry.target, entry.tensor), 0):
             tensors[entry.target, entry.tensor] = size
     demands: dict[str, int] = {}

@@ -116,7 +116,7 @@ def collective_cost(
     sources = instance_count(hardware, node.source_levels)
     if node.type == "gather" and sources == 1:
         raise unpriced("a gather from one source", node.place)
-    size_in, size_out = (Fraction(count * node.precision_bits, 8) for count in elements)
+    size_in, size_out = (Fraction(node.dtype.size_bits(count), 8) for count in elements)
     terms = _Terms(
         sources,
         instance_count(hardware, node.destination_levels),
@@ -135,6 +135,6 @@ def collective_cost(
             f"a {node.type} at less than a byte a cycle into or out of {node.level}", node.place
         ) from None
     crossing = network_cost(
-        link, node.type, sources, elements[0], node.precision_bits, node.reduction_op
+        link, node.type, sources, elements[0], node.dtype.bits, node.reduction_op
     )
     return ExchangeCost(sources, cycles, crossing, float(read), float(written))

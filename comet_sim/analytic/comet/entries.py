@@ -48,7 +48,7 @@ class Figures(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return self.elements * self.entry.precision_bits
+        return self.entry.dtype.size_bits(self.elements)
 
 
 def figures_of(

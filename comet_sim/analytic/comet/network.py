@@ -35,7 +35,7 @@ def reduces(link: Connection) -> bool:
 
 
 def network_cost(
-    link: Connection, kind: str, parties: int, elements: int, bits: int, reduction_op: str = ""
+    link: Connection, kind: str, parties: int, elements: int, bits: float, reduction_op: str = ""
 ) -> Crossing:
     """The cost of one crossing. `kind` is a type of collective, and `bits` an element's size."""
     if link.crossbar:

@@ -71,7 +71,7 @@ def stream_of(
     entry, written, loop = figures.entry, figures.written, figures.loop
     link = hardware.connections[entry.target, entry.child]
     kind = "gather" if written else "broadcast"
-    crossing = network_cost(link, kind, figures.served, figures.elements, entry.precision_bits)
+    crossing = network_cost(link, kind, figures.served, figures.elements, entry.dtype.bits)
     stride = oddities.stride_of_steps(loop.reuse, ragged)
     accesses, period = loop.length // stride, loop.period // stride
     fresh = memory_cycles(hardware, figures, figures.distinct)

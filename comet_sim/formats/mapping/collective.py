@@ -3,7 +3,8 @@
 from math import prod
 
 from comet_sim.errors import InputError
-from comet_sim.formats.mapping.context import MAX_PRECISION_BITS, Context
+from comet_sim.formats.dtypes import read_precision
+from comet_sim.formats.mapping.context import Context
 from comet_sim.formats.values import Table
 from comet_sim.spec.collective import AUTO, MOST_CHUNKS, algorithm_named, kind_named
 from comet_sim.spec.hardware import CHIPS, Hardware
@@ -44,8 +45,8 @@ def read_collective(table: Table, context: Context) -> Collective:
         destination_levels=destinations,
         dimension=context.dimension(table["dimension"]) if needs_dimension else "",
         tensor=tensor,
-        precision_bits=(
-            table["precision"].integer(1, MAX_PRECISION_BITS)
+        dtype=(
+            read_precision(table["precision"])
             if "precision" in table
             else context.default_precision(table)
         ),

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from comet_sim.formats.constants import Constants
 from comet_sim.formats.values import Table, Value, brief, match
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.problem import Problem
-
-MAX_PRECISION_BITS = 255
 
 _ASSIGNMENT = re.compile(r"[\s,]*(\w+)\s*=\s*(?:\[([^\[\]]*)\]|([^\s,=\[\]]+))[\s,]*")
 
@@ -43,9 +42,9 @@ class Context:
             self._warned.add(text)
             table.warn(text)
 
-    def default_precision(self, table: Table) -> int:
+    def default_precision(self, table: Table) -> DType:
         self.warn_once(table, "`precision` is missing, so elements have 1 bit, as in COMET")
-        return 1
+        return DType(1)
 
     def assignments(self, value: Value, example: str) -> dict[str, str | list[str]]:
         """The tokens of `M=a N=b` or `M=[a,b] N=[c,d]`, by dimension, in the order written."""

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from comet_sim.formats.mapping.context import Context
 from comet_sim.formats.values import Table, Value
-from comet_sim.spec.mapping import MATRIX_TYPES, VECTOR_TYPES, Step
+from comet_sim.spec.mapping import MATRIX_TYPES, VECTOR_TYPES, Entry, Step
 from comet_sim.spec.unit import UnitType
 
 
-def read_step(table: Table, context: Context, unit_name: str) -> Step:
-    """`unit_name` is the child of the leaf above."""
+def read_step(table: Table, context: Context, entries: tuple[Entry, ...]) -> Step:
+    """`entries` are those of the leaf above."""
+    unit_name = entries[0].child
     level = context.hardware.levels.get(unit_name)
     if level is None or not isinstance(level.type, UnitType):
         units = ", ".join(name for name, at in context.hardware.levels.items() if at.is_compute)
@@ -40,6 +41,7 @@ def read_step(table: Table, context: Context, unit_name: str) -> Step:
         primitive=_extents(table["TilePrimitive"], context),
         tile_steps=steps,
         place=table.place,
+        operand_dtypes=tuple(e.dtype for e in entries if e.tensor in operation.inputs),
     )
     if level.type.products_only and step.type not in MATRIX_TYPES:
         context.warn_once(

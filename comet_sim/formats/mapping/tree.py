@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from comet_sim.errors import InputError
 from comet_sim.formats.constants import Constants
+from comet_sim.formats.dtypes import read_precision
 from comet_sim.formats.mapping.collective import read_collective
-from comet_sim.formats.mapping.context import MAX_PRECISION_BITS, Context
+from comet_sim.formats.mapping.context import Context
 from comet_sim.formats.mapping.step import read_step
 from comet_sim.formats.values import Table, Value, brief, match
 from comet_sim.spec.hardware import CHIPS, Hardware
@@ -99,9 +100,9 @@ def _entries(
         for key in ("target", "child")
     )
     if "precision" in table:
-        bits = [item.integer(1, MAX_PRECISION_BITS) for item in _column(table, "precision", count)]
+        dtypes = [read_precision(item) for item in _column(table, "precision", count)]
     else:
-        bits = [context.default_precision(table)] * count
+        dtypes = [context.default_precision(table)] * count
     rmw, _ = (
         [item.flag() for item in _column(table, key, count)] if key in table else [False] * count
         for key in ("rmw", "wb_output")
@@ -111,7 +112,7 @@ def _entries(
         if operation and tensor not in operation.tensors:
             table.warn(f"{tensor} is tagged {tag}, which does not use it, so it is not moved here")
     strings = map(tuple, factors)
-    return tuple(map(Entry, tensors, served, targets, children, bits, strings, rmw))
+    return tuple(map(Entry, tensors, served, targets, children, dtypes, strings, rmw))
 
 
 def _factors(
@@ -178,7 +179,7 @@ def _children(
             if kind == _BINDING:
                 bindings.append(_binding(node["binding"]))
             elif kind == _STEP:
-                children.append(read_step(node, context, entries[0].child))
+                children.append(read_step(node, context, entries))
             else:
                 children.append(read_collective(node, context))
             context.nodes += 1

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.grouping.dims import Factor, Nest, Operand
 from comet_sim.frontends.grouping.groups import FusionGroup
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.problem import Operation, Problem, Tensor
 
 # A chain of element-wise steps is one operation while its formula is within these.
@@ -18,8 +19,7 @@ MAX_CHAIN_BRACKETS = 12
 
 class GroupProblem(NamedTuple):
     problem: Problem
-    # The width of each tensor's elements.
-    bits: Mapping[str, int]
+    dtypes: Mapping[str, DType]
 
 
 class _Operation(NamedTuple):
@@ -54,7 +54,7 @@ def _named(
 
 
 def pose(group: FusionGroup) -> GroupProblem:
-    """The problem that a group computes, with the precision of each tensor."""
+    """The problem that a group computes, with the type of each tensor."""
     operations = _chained(_with_unit_dims(group), group.outputs)
     names, inputs, outputs = _named(operations, group)
     dim_of = _dims(operations, list(names))
@@ -84,7 +84,7 @@ def pose(group: FusionGroup) -> GroupProblem:
         )
     ins, outs = (tuple(names[x] for x in operands) for operands in (inputs, outputs))
     problem = Problem(sizes, ins, outs, posed)
-    return GroupProblem(problem, {name: operand.value.bits for operand, name in names.items()})
+    return GroupProblem(problem, {name: operand.value.dtype for operand, name in names.items()})
 
 
 def _with_unit_dims(group: FusionGroup) -> list[_Operation]:

@@ -1,5 +1,7 @@
 """What it costs a memory's owner to combine data that has arrived with its own."""
 
+from math import ceil
+
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.machine.combining import combining_unit
 from comet_sim.machine.model import Machine
@@ -44,7 +46,7 @@ class Arithmetic:
             return Compute(label, -1, 0, work=work, streams=nothing)
         if not hardware.unit(unit).is_vector or (level, unit) not in hardware.connections:
             return Compute(label, -1, cycles, cycles, work=work, streams=nothing)
-        bits = elements * self.request.element_bits
+        bits = ceil(elements * self.request.element_bits)
         streams = (
             Stream(memory, label.tensor, False, 2 * bits),
             Stream(memory, label.tensor, True, bits),

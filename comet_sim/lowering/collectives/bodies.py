@@ -13,6 +13,7 @@ values.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from math import ceil
 
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
@@ -120,7 +121,7 @@ class Bodies:
                 request.label,
                 tuple(request.memories[rank] for rank in send.sources),
                 tuple(request.memories[rank] for rank in send.targets),
-                send.block.size * request.element_bits,
+                ceil(send.block.size * request.element_bits),
                 arrived,
                 sent,
                 blocking=False,

@@ -16,7 +16,7 @@ class Request(NamedTuple):
     # Each participant's data: its shard for gather, scatter, allgather and reducescatter, and
     # otherwise its whole tile. In an alltoall, part j of every tile goes to participant j.
     pieces: tuple[Piece, ...]
-    element_bits: int
+    element_bits: float
     # "add", "max", "min" or "mult". A reduction adds if it is "".
     combine: str = ""
     algorithm: str = "auto"

@@ -46,7 +46,7 @@ def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
                 break
             tiles //= factors[dim]
         elements = prod(layout.block[dim] for dim in buffer.dims)
-        return LeafTraffic(buffer, written, elements * stmt.precision_bits(buffer.tensor), tiles)
+        return LeafTraffic(buffer, written, stmt.dtype(buffer.tensor).size_bits(elements), tiles)
 
     traffic = [moved(buffer, False) for buffer in dict.fromkeys(stmt.reads)]
     output = moved(stmt.writes, True)

@@ -98,7 +98,7 @@ def collective_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
             node.type,
             memories,
             tuple(Piece(store, Region(member.base, member.size, steps)) for member in members),
-            node.precision_bits,
+            node.dtype.bits,
             combine=(node.reduction_op or "add") if reduces else "",
             algorithm=node.algorithm,
             chunks=node.chunks,

@@ -66,7 +66,7 @@ def _needs(group: FusedGroup, tiles: Tiles, moved: Traffic) -> dict[str, list[_N
     needs: dict[str, list[_Need]] = defaultdict(list)
     for move in moved.moves:
         tile = tiles.tile(group.works[move.work], move.depth + 1)
-        bits = prod([tile[dim] for dim in move.dims]) * group.bits(move.tensor)
+        bits = group.dtypes[move.tensor].size_bits(prod([tile[dim] for dim in move.dims]))
         changes = any(depth <= move.depth and dim in move.dims for depth, dim, _ in tiles.loops)
         needs[move.child].append(_Need(bits, move.tensor, changes, None))
     cuts = [exchange.before for exchange in moved.exchanges if exchange.depth]
@@ -84,6 +84,6 @@ def _needs(group: FusedGroup, tiles: Tiles, moved: Traffic) -> dict[str, list[_N
         crosses |= len({work.unit for work in group.works[first : last + 1]}) > 1
         wants_two = crosses and tiles.stage.binding == "pipeline" and bool(tiles.loops)
         if depth:
-            need = _Need(elements * group.bits(name), name, wants_two, (first, last))
+            need = _Need(group.dtypes[name].size_bits(elements), name, wants_two, (first, last))
             needs[group.spine[depth]].append(need)
     return needs

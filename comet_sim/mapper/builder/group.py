@@ -16,6 +16,7 @@ from comet_sim.mapper.builder.flash import with_online_softmax
 from comet_sim.mapper.builder.fusion import Run, downstream
 from comet_sim.mapper.builder.hardware_summary import HardwareSummary, Path
 from comet_sim.mapper.builder.kinds import type_of
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Causal, Operation, Problem
 
@@ -50,10 +51,13 @@ class FusedGroup:
     def operations(self) -> Run:
         return with_online_softmax(self.problem, self.run) if self.dataflow == "flash" else self.run
 
-    def bits(self, tensor: str) -> int:
-        settings = self.settings
-        usual = settings.input_bits if tensor in self.problem.inputs else settings.result_bits
-        return settings.tensor_bits.get(tensor, usual)
+    @cached_property
+    def dtypes(self) -> Mapping[str, DType]:
+        tensors = (name for operation in self.operations for name in operation.tensors)
+        return {name: self.settings.dtype_of(self.problem, name) for name in tensors}
+
+    def bits(self, tensor: str) -> float:
+        return self.dtypes[tensor].bits
 
     def elements(self, work: int, tensor: str, extents: Mapping[str, Any]) -> Any:
         """At most how many elements a tile has, with its halo. Extents may be NumPy arrays."""

@@ -84,7 +84,8 @@ def _cycles(group: FusedGroup, work: AssignedOperation, option: Leaf, extents: E
     """An estimate, which leaves out the reading back of partial results."""
     hardware, operation = group.summary.hardware, work.operation
     streamed = (option.streamed,) if option.streamed else ()
-    step = Step(0, operation.name, work.type, option.primitive, {}, streamed)
+    dtypes = tuple(group.dtypes[name] for name in operation.inputs)
+    step = Step(0, operation.name, work.type, option.primitive, {}, streamed, operand_dtypes=dtypes)
     busy, _ = block_cost(hardware.unit(work.unit), step, operation, extents)
     streams = []
     for name, tensor in operation.tensors.items():

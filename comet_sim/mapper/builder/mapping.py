@@ -11,6 +11,7 @@ from comet_sim.mapper.builder.leaves import leaf
 from comet_sim.mapper.builder.tiles import Tiles, on_mesh
 from comet_sim.mapper.builder.traffic import StageCollective, TileMove, traffic
 from comet_sim.spec.collective import AUTO
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.hardware import CHIPS
 
 Node = dict[str, Any]
@@ -22,7 +23,7 @@ class _Entry(NamedTuple):
     tensor: str
     target: str
     child: str
-    bits: int
+    dtype: DType
 
 
 def mapping_of(stages: Sequence[tuple[FusedGroup, Stage]]) -> Node:
@@ -72,8 +73,8 @@ class _Writer:
         return list(map(self._entry, moves))
 
     def _entry(self, move: TileMove) -> _Entry:
-        bits = self.group.bits(move.tensor)
-        return _Entry(self.group.works[move.work], move.tensor, move.target, move.child, bits)
+        dtype = self.group.dtypes[move.tensor]
+        return _Entry(self.group.works[move.work], move.tensor, move.target, move.child, dtype)
 
     def _temporal(self, depth: int, works: range) -> Node:
         if depth == self.core:
@@ -135,7 +136,7 @@ class _Writer:
 
     def _operands(self, work: AssignedOperation) -> list[_Entry]:
         return [
-            _Entry(work, name, work.paths[name][-1], work.unit, self.group.bits(name))
+            _Entry(work, name, work.paths[name][-1], work.unit, self.group.dtypes[name])
             for name in dict.fromkeys((*work.operation.inputs, work.operation.output))
         ]
 
@@ -197,7 +198,7 @@ class _Writer:
             "dimension": exchange.dimension,
             "in_tensor": exchange.tensor,
             "out_tensor": exchange.tensor,
-            "precision": self.group.bits(exchange.tensor),
+            "precision": self.group.dtypes[exchange.tensor].written,
             "src": list(exchange.levels),
             "dest": list(exchange.levels),
             "wb_output": False,
@@ -237,7 +238,7 @@ def _tile(
         "tag": [entry.work.operation.name for entry in entries],
         "target": [entry.target for entry in entries],
         "child": [entry.child for entry in entries],
-        "precision": [entry.bits for entry in entries],
+        "precision": [entry.dtype.written for entry in entries],
         "factors": strings,
         "permutation": ("" if max(map(len, dims)) == 1 else " ").join(order or dims),
         "subtree": subtree,

@@ -106,7 +106,7 @@ def _is_for(entry: Value, space: Space, warnings: list[str]) -> bool:
 def _fingerprint(space: Space) -> str:
     """Tells apart cases that have the same names, as after `--set DRAM.bw=100`."""
     hardware, settings = space.hardware, space.settings
-    facts: list[object] = [sorted(settings.tensor_bits.items()), space.sharding.splits]
+    facts: list[object] = [settings.type_facts(space.problem), space.sharding.splits]
     facts += [settings.overlap] if hardware.chips > 1 else []
     for op in space.problem.operations.values():
         mask = op.causal and (op.causal.query, op.causal.key)

@@ -9,6 +9,7 @@ import comet_sim
 from comet_sim.analytic.comet.entries import EntryLoop, Figures
 from comet_sim.analytic.comet.group import StreamCharge, group_cost
 from comet_sim.analytic.comet.transfer import stream_of
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.mapping import Entry
 
 HARDWARE = {
@@ -63,7 +64,13 @@ def test_runs_give_the_stalls_of_whole_arrays(entries, turns, window, shared, co
     for written, size, period, exposed, unlisted in entries:
         loop = EntryLoop(n, period, 1 if unlisted else n)
         figures = Figures(
-            Entry("T", "op", "GB", "OB", 8, ()), ("T", "op"), size * 1024, written, 4, 4, loop
+            Entry("T", "op", "GB", "OB", DType(8), ()),
+            ("T", "op"),
+            size * 1024,
+            written,
+            4,
+            4,
+            loop,
         )
         stream = stream_of(HARDWARE[contiguous], figures, n, ragged)
         charges.append(StreamCharge(stream, window, shared, exposed))

@@ -1,6 +1,7 @@
 import pytest
 
 import comet_sim
+from comet_sim.spec.dtype import DType
 from comet_sim.spec.mapping import Collective, Entry, Step, walk
 from tests.formats.samples import (
     CLUSTERS,
@@ -31,7 +32,7 @@ def test_nodes_are_numbered_in_file_order_with_the_bindings():
 def test_constants_and_single_values_are_filled_in():
     found = nodes()
     assert (found[0].permutation, found[0].constants) == (("K", "N", "M"), {"M": {"M_t": 2}})
-    assert found[4].entries[2] == Entry("C", "GEMM", "GB", "OB", 16, ({"M": 2}, {"N": 2}))
+    assert found[4].entries[2] == Entry("C", "GEMM", "GB", "OB", DType(16), ({"M": 2}, {"N": 2}))
     assert list(found[6].primitive.items()) == [("M", 16), ("N", 32), ("K", 32)]
     assert (found[6].reduction_dims, found[6].reduction_factors) == (("M",), (16,))
     # K is a constant too, but here it is the dimension.
