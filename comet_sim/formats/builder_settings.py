@@ -26,6 +26,9 @@ SETTING_NAMES = (
     "parallel",
     "overlap",
     "algorithm",
+    "query_tile",
+    "key_tile",
+    "multicast",
 )
 
 _OTHER_SPELLINGS = {"flashattention": "flash", "partiallyfused": "partly-fused"}
@@ -45,6 +48,11 @@ class Settings:
     parallel: str = "data"
     overlap: bool = True
     algorithm: str = AUTO
+    # The rows of queries and of keys in a tile of FlashAttention; 0 leaves them to the builder.
+    query_tile: int = 0
+    key_tile: int = 0
+    # If false, every core fetches its own operands.
+    multicast: bool = True
     # The types that a model's file gives its tensors.
     tensor_dtypes: Mapping[str, DType] = field(default_factory=dict)
 
@@ -104,6 +112,9 @@ def read_settings(constants: Mapping[str, object]) -> Settings:
         kv_dtype=dtype("kv_dtype"),
         parallel=named(value("parallel"), PARALLELISMS),
         overlap=value("overlap").flag(),
+        query_tile=value("query_tile").integer(),
+        key_tile=value("key_tile").integer(),
+        multicast=value("multicast").flag(),
         algorithm=algorithm_named(value("algorithm").text(), value("algorithm").place),
     )
 
