@@ -1,4 +1,4 @@
-"""A time that no run with the default network can beat: the launch and the busiest resource."""
+"""A time that no run with the default network can beat: the launches and the busiest resource."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
@@ -9,7 +9,10 @@ from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed, stream_ports
 from comet_sim.machine.routing import route
+from comet_sim.machine.scaling import cached_via
 from comet_sim.plan.build import plan
+from comet_sim.plan.cache import cached_shares
+from comet_sim.plan.kernels import kernels
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Statement
 from comet_sim.program.time import whole_cycles
@@ -30,25 +33,31 @@ class ResourceBound(NamedTuple):
 
 
 def lower_bound_cycles(job: Job, machine: Machine | None = None) -> int:
-    """The launch time plus the busy time of the busiest resource.
+    """The time of the launches plus the busy time of the busiest resource.
 
     Pass the `machine` of the job's hardware to reuse its routes from one mapping to the next.
     """
     busiest = max((limit.cycles for limit in limits(job, machine)), default=0)
-    return whole_cycles(job.hardware.launch_cycles + busiest)
+    hardware, launches = job.hardware, 1
+    # One workload may run while another's kernel is launched.
+    if hardware.launch_cycles and len(job.workloads) == 1:
+        launches = len(kernels(hardware, plan(hardware, job.workloads[0]).statements))
+    return whole_cycles(launches * hardware.launch_cycles + busiest)
 
 
 def limits(job: Job, machine: Machine | None = None) -> list[ResourceBound]:
     """The busiest resource of each kind."""
     loads = _Loads(machine or build_machine(job.hardware))
     for number, workload in enumerate(job.workloads):
-        for stmt in plan(job.hardware, workload).statements:
+        planned = plan(job.hardware, workload)
+        cached = cached_shares(job.hardware, workload, planned)
+        for stmt in planned.statements:
             if stmt.kind == "compute":
                 loads.add_leaf(stmt, number)
             elif stmt.kind == "collective":
                 loads.add_collective(stmt)
             else:
-                loads.add_transfers(stmt)
+                loads.add_transfers(stmt, cached_via(cached.get(stmt, 0)))
     return loads.busiest()
 
 
@@ -63,14 +72,14 @@ class _Loads:
         self.in_line: dict[tuple[int, ...], float] = defaultdict(float)
         self.operations: dict[tuple[int, ...], list[str]] = defaultdict(list)
 
-    def add_transfers(self, stmt: Statement) -> None:
+    def add_transfers(self, stmt: Statement, via: str) -> None:
         machine, size_bytes = self.machine, stmt.tile_bits / 8
         ends = stmt.reads[0].level, stmt.writes.level
         for moved, (origin, target) in ((flows, ends), (fetches, ends[::-1])):
             for children, times in moved(machine.hardware, stmt):
                 source = machine.at(origin, children[0])
                 targets = tuple(machine.at(target, child) for child in children)
-                for resource, share in route(machine, (source,), targets, "", size_bytes).loads:
+                for resource, share in route(machine, (source,), targets, via, size_bytes).loads:
                     self.crossing[resource] += times * size_bytes * share
         for child, times, each in joins(machine.hardware, stmt):
             if each.held:

@@ -9,6 +9,7 @@ from comet_sim.machine.leaf import block_cost
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.plan.build import plan
+from comet_sim.plan.cache import cached_shares
 from comet_sim.plan.model import Statement
 from comet_sim.plan.parts import combining
 from comet_sim.program.time import whole_cycles
@@ -34,13 +35,14 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
     hardware = job.hardware
     cycles = lower_bound_cycles(job, machine)
     energy_pj = _static_pj(hardware, cycles)
-    for stmt in (
-        stmt for workload in job.workloads for stmt in plan(hardware, workload).statements
-    ):
-        if stmt.kind == "compute":
-            energy_pj += _leaf_pj(hardware, stmt)
-        elif stmt.kind != "collective":
-            energy_pj += _transfer_pj(hardware, stmt)
+    for workload in job.workloads:
+        planned = plan(hardware, workload)
+        cached = cached_shares(hardware, workload, planned)
+        for stmt in planned.statements:
+            if stmt.kind == "compute":
+                energy_pj += _leaf_pj(hardware, stmt)
+            elif stmt.kind != "collective":
+                energy_pj += _transfer_pj(hardware, stmt, 1 - cached.get(stmt, 0))
     return Cost(cycles, energy_pj)
 
 
@@ -126,11 +128,12 @@ def _static_pj(hardware: Hardware, cycles: float) -> float:
     return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
 
 
-def _transfer_pj(hardware: Hardware, stmt: Statement) -> float:
+def _transfer_pj(hardware: Hardware, stmt: Statement, missed: float) -> float:
     source, target = hardware.memory(stmt.reads[0].level), hardware.memory(stmt.writes.level)
     up = stmt.kind == "drain"
     read_pj = source.child_read_energy_pj if up else source.parent_read_energy_pj
     write_pj = target.parent_write_energy_pj if up else target.child_write_energy_pj
+    read_pj, write_pj = (read_pj, write_pj * missed) if up else (read_pj * missed, write_pj)
     byte_pj = sum(
         times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
         for children, times in flows(hardware, stmt)

@@ -8,6 +8,7 @@ from comet_sim.analytic.exchanges import volume
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
+from comet_sim.plan.cache import cached_shares
 from comet_sim.plan.model import Statement
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
@@ -22,17 +23,22 @@ def traffic_bytes(
     """
     hardware = machine.hardware
     bits: Counter[Port] = Counter()
-    for stmt in plan(hardware, workload).statements:
+    planned = plan(hardware, workload)
+    cached = cached_shares(hardware, workload, planned)
+    for stmt in planned.statements:
         if stmt.kind == "compute":
             for _, work in works(hardware, stmt):
                 bits.update(work.streamed_bits)
         elif stmt.kind == "collective":
             bits.update(_collective_bits(machine, stmt, algorithms))
         else:
+            hit_bits = int(stmt.tile_bits * cached.get(stmt, 0))
             for children, times in flows(hardware, stmt):
+                bits[hardware.root, stmt.kind == "drain"] -= times * hit_bits
                 bits[stmt.reads[0].level, False] += times * stmt.tile_bits
                 bits[stmt.writes.level, True] += times * stmt.tile_bits * len(children)
             for _, times in fetches(hardware, stmt):
+                bits[hardware.root, False] -= times * hit_bits
                 bits[stmt.writes.level, False] += times * stmt.tile_bits
                 bits[stmt.reads[0].level, True] += times * stmt.tile_bits
     return {

@@ -98,6 +98,8 @@ def _memory(name: Value, table: Table) -> MemoryType:
         for key in filter(rates.get, BANDWIDTHS):
             table.warn(f"{key} has no effect, since `bw` replaces it", table[key].place)
         rates = dict.fromkeys(BANDWIDTHS, table.rate("bw"))
+    efficiency = table["efficiency"].number(0.001, 1) if "efficiency" in table else 1
+    rates = {key: rate * efficiency for key, rate in rates.items()}
     return MemoryType(
         name=name.text(),
         word_bytes=table.integer("width", MemoryType.word_bytes, least=1),
@@ -117,5 +119,7 @@ def _memory(name: Value, table: Table) -> MemoryType:
         dma_contiguous=table.flag("dma_contiguous", False),
         half_duplex=table.flag("half_duplex", False),
         access_latency=table.number("access_latency", 0),
+        efficiency=efficiency,
+        cache_bytes=table.integer("cache_size", 0),
         place=name.place,
     )

@@ -29,6 +29,9 @@ def read_hardware(top: Table, name: str) -> Hardware:
     walk.visit(roots[0], ())
     hardware = Hardware(name, walk.levels, walk.connections)
     for level in walk.levels.values():
+        if level.parent and isinstance(level.type, MemoryType) and level.type.cache_bytes:
+            cause = f"{level.name} has a cache_size, but only the root memory can have a cache"
+            raise InputError(cause, level.type.place, f"Move the key to {hardware.root}.")
         if hardware.instances(level.name) > MAX_INSTANCES:
             raise _too_many(level, hardware.instances(level.name))
     _warn_of_capped_settings(hardware, walk)

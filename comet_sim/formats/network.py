@@ -19,7 +19,7 @@ from comet_sim.formats.wiring import (
 )
 from comet_sim.machine.topologies import make_graph, networks_below
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType
-from comet_sim.spec.network import Kind, Link, Plane, Topology
+from comet_sim.spec.network import Kind, Link, Plane, Protocol, Topology
 
 CHIP_TOPOLOGIES: tuple[Kind, ...] = ("line", "ring", "mesh", "torus", "switch")
 # The names of the two levels in the hardware that is built from a scenario's own network.
@@ -126,8 +126,20 @@ def _with_chip_network(value: Value, hardware: Hardware, warnings: list[str]) ->
             mesh_x=count,
             collective_programs=table.flag("collective_programs", False),
             collective_copy_bw=table.rate("collective_copy_bw", 0),
+            protocols=tuple(_protocol(item, warnings) for item in table.items("protocols")),
+            collective_local_bw=table.rate("collective_local_bw", 0),
         )
     return _shaped(replace(hardware, chip_network=network), shape, None)
+
+
+def _protocol(item: Value, warnings: list[str]) -> Protocol:
+    with item.called("a protocol").table(warnings) as table:
+        return Protocol(
+            table.text("name"),
+            table["efficiency"].number(0.001, 1) if "efficiency" in table else 1,
+            table.number("setup_cycles", 0),
+            table.flag("in_network", False),
+        )
 
 
 def with_chips(

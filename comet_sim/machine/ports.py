@@ -127,6 +127,8 @@ def _upper_ports(
 def _lower_ports(memory: MemoryType, peer: str, network_bw: float) -> Iterator[PortLimit]:
     for written in _WORD:
         rate = min(network_bw, bandwidth(memory, "child", written) / memory.ports)
+        # A cache answers at the rate of the port. Only its misses meet the memory's own bandwidth.
+        rate = network_bw if rate and memory.cache_bytes else rate
         for port in range(memory.ports):
             name = f"{'write from' if written else 'read to'} {peer}"
             name += f" port {port}" if memory.ports > 1 else ""

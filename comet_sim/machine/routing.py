@@ -9,6 +9,7 @@ from typing import NamedTuple
 from comet_sim.machine.legs import Endpoint, Leg, legs_between, unreachable
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
+from comet_sim.machine.scaling import CACHED, SCALED, read_scaled_via, scaled
 
 
 class Choice(NamedTuple):
@@ -71,11 +72,15 @@ def route(
     `via` is "", or what `via()` makes; in a collective it is "link", or "reduce" for data that its
     receiver combines, or "result" for what the routers have just combined for the source, and pass
     on without reading it again. With `size_bytes`, the route includes the cost of issuing the
-    transfer.
+    transfer. `scaled_via` makes the `via` of a transfer that loads a part of its route differently.
     """
     key = sources, targets, via
     found = machine.routes.get(key)
-    if found is None:
+    if found is None and via.startswith(SCALED):
+        purpose, share = read_scaled_via(via)
+        plain = route(machine, sources, targets, "" if purpose == CACHED else purpose)
+        found = machine.routes[key] = scaled(machine, plain, sources, targets, purpose, share)
+    elif found is None:
         found = machine.routes[key] = _find(machine, sources, targets, choice_of(via))
     return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
 

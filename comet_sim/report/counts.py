@@ -44,10 +44,13 @@ def count(trace: Trace, setting: Setting) -> Counts:
             descent = depth[task.targets[0]] - depth[task.sources[0]]
             read: Access = "parent_read" if descent > 0 else "child_read"
             write: Access = "parent_write" if descent < 0 else "child_write"
+            # Only the upper end of a transfer can have a cache.
+            read_bits = task.bits - (task.cached_bits if descent > 0 else 0)
+            written_bits = task.bits - (task.cached_bits if descent < 0 else 0)
             for memory in task.sources:
-                bits[label, label.tensor, level[memory], read] += times * task.bits
+                bits[label, label.tensor, level[memory], read] += times * read_bits
             for memory in task.targets:
-                bits[label, label.tensor, level[memory], write] += times * task.bits
+                bits[label, label.tensor, level[memory], write] += times * written_bits
     for key, done in products.items():
         counts.macs[key[0]] += round(done * setting.useful.get(key, Fraction(1)))
     return counts

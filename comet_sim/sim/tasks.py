@@ -3,6 +3,7 @@
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_ports
 from comet_sim.machine.routing import route
+from comet_sim.machine.scaling import cached_bits
 from comet_sim.program.instructions import Compute, Delay, Transfer
 from comet_sim.program.time import TICKS_PER_CYCLE, ticks
 from comet_sim.sim.state import TaskState
@@ -67,6 +68,7 @@ def transfer_task(machine: Machine, thread: int, move: Transfer, state: TaskStat
         bits=move.bits,
         delay_ticks=state.delay,
         latency_ticks=state.latency,
+        cached_bits=cached_bits(move.via, move.bits),
     )
 
 

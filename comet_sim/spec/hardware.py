@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from comet_sim.errors import NOWHERE, Place
-from comet_sim.spec.network import Topology
+from comet_sim.spec.network import Protocol, Topology
 from comet_sim.spec.unit import UnitType
 
 # The `target` of a spatial tile that spreads work over chips. It is no memory: nothing moves.
@@ -39,6 +39,10 @@ class MemoryType:
     dma_contiguous: bool = False
     half_duplex: bool = False
     access_latency: float = 0
+    # The share of the stated bandwidths that is sustained. The six above already include it.
+    efficiency: float = 1
+    # The size of a cache between a root memory and its ports; 0 for none.
+    cache_bytes: int = 0
     place: Place = NOWHERE
 
     @property
@@ -85,6 +89,10 @@ class Connection:
     # and the most that one of its senders copies to another chip (0 for no limit).
     collective_programs: bool = False
     collective_copy_bw: float = 0
+    # Between chips: the protocols of the library that runs collectives, and the rate at which it
+    # copies a participant's own share from its input to its output (0 for no time).
+    protocols: tuple[Protocol, ...] = ()
+    collective_local_bw: float = 0
     place: Place = NOWHERE
 
     @property

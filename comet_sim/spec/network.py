@@ -33,6 +33,19 @@ class Plane:
 
 
 @dataclass(frozen=True)
+class Protocol:
+    """One way in which a library of collectives sends data between chips."""
+
+    name: str
+    # The share of a link's bandwidth that is payload.
+    efficiency: float = 1
+    # Added to the launch of each collective.
+    setup_cycles: float = 0
+    # Whether the switch copies and reduces, in place of a ring.
+    in_network: bool = False
+
+
+@dataclass(frozen=True)
 class Topology:
     """The defaults give COMET's mesh: a router for each child, and XY routing."""
 

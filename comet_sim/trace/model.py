@@ -39,6 +39,8 @@ class Task(NamedTuple):
     delay_ticks: int = 0
     # From its row's `end` to the arrival at its farthest target.
     latency_ticks: int = 0
+    # Of `bits`, those that the root memory's cache serves in its place.
+    cached_bits: int = 0
 
 
 class CutOff(NamedTuple):

@@ -15,7 +15,7 @@ _COMET_MESH = Topology()
 _SIMULATOR_ONLY = {
     *("half_duplex", "access_latency", "dataflow", "mac_energy_pj", "efficiency", "op_cycles"),
     *("op_energy_pj", "link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles"),
-    *("static_power_mw", "launch_cycles"),
+    *("static_power_mw", "launch_cycles", "cache_bytes"),
 }
 # What a refusal calls work of these kinds.
 _UNPRICED_WORK = {

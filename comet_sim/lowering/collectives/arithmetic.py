@@ -42,7 +42,8 @@ class Arithmetic:
         operation = "max" if self.operation == "min" else self.operation
         cycles, count = hardware.unit(unit).elementwise_cost(operation, elements)
         work = ((unit, operation, count),)
-        if self.request.fixed_cycles is not None or not cycles:
+        # A library adds each piece as it arrives, on as many cores as keep up with the link.
+        if self.request.fixed_cycles is not None or self.request.protocol or not cycles:
             return Compute(label, -1, 0, work=work, streams=nothing)
         if not hardware.unit(unit).is_vector or (level, unit) not in hardware.connections:
             return Compute(label, -1, cycles, cycles, work=work, streams=nothing)

@@ -125,7 +125,7 @@ class Bodies:
                 arrived,
                 sent,
                 blocking=False,
-                via=send.via,
+                via=request.via(send.via),
                 fixed_cycles=None if request.fixed_cycles is None else 0,
                 moves=moves,
             )

@@ -13,6 +13,7 @@ from comet_sim.lowering.collectives.choose import (
     usable,
 )
 from comet_sim.lowering.collectives.elements import Elements
+from comet_sim.lowering.collectives.library import as_library_call
 from comet_sim.lowering.collectives.placement import placement_of
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.machine.layout import startup_cycles
@@ -38,11 +39,13 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     if len(request.memories) == 1:
         return _taking_fixed_time(draft, request, [()])
     startup = startup_cycles(machine, request.memories) if request.fixed_cycles is None else 0
+    placement = placement_of(machine, request.memories)
+    if call := as_library_call(machine, request, placement):
+        request, startup = call
     programs = _halves(request) if startup and request.algorithm == AUTO else [request]
     pick = Pick(request.label.name, "", request.label.node, request.label.group)
     # Groups that run one collective side by side run the same algorithm.
     earlier = next((p.algorithm for p in draft.picks if p._replace(algorithm="") == pick), "")
-    placement = placement_of(machine, request.memories)
     bodies: list[Body] = [() for _ in request.memories]
     names = []
     for program, preferred in zip(programs, cycle(earlier.split("+"))):
@@ -65,7 +68,7 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
                 f"Use one of: {', '.join([AUTO, *usable(elements, placement)])}.",
             )
         names.append(name)
-        launches = 2 if program.kind == "allreduce" else 1
+        launches = 2 if program.kind == "allreduce" and not call else 1
         launch = (Delay(launches * startup, request.label),) if startup else ()
         sends = sends_of(name, elements, comms, "full" if draft.with_values else "looped")
         steps = Bodies(draft, elements, arithmetic).of(sends)

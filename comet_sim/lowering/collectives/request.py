@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from comet_sim.errors import NOWHERE, Place
+from comet_sim.machine.scaling import scaled_via
 from comet_sim.program.data import Piece
 from comet_sim.program.instructions import Label
+from comet_sim.spec.network import Protocol
 
 
 class Request(NamedTuple):
@@ -26,3 +28,9 @@ class Request(NamedTuple):
     # An alltoall's element counts, as [source][target]. The parts are equal if it is empty.
     pair_elements: tuple[tuple[int, ...], ...] = ()
     place: Place = NOWHERE
+    # Set where a library runs it between chips.
+    protocol: Protocol | None = None
+
+    def via(self, purpose: str) -> str:
+        """The `via` of one of its transfers, given that of a plain collective."""
+        return scaled_via(purpose, self.protocol.efficiency) if self.protocol else purpose

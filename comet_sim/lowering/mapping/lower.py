@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from comet_sim.lowering.mapping.bodies import looped, nest
+from comet_sim.lowering.mapping.bodies import looped
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
+from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
 from comet_sim.lowering.mapping.model import Actor, LoweringContext
 from comet_sim.lowering.mapping.signals import Threads, Wiring
 from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
+from comet_sim.plan.cache import cached_shares
 from comet_sim.program.data import Store
 from comet_sim.program.instructions import (
     Body,
@@ -17,7 +19,6 @@ from comet_sim.program.instructions import (
     Flush,
     Give,
     Instruction,
-    Label,
     Take,
     Test,
     Wait,
@@ -53,7 +54,7 @@ def lower_workloads(
         if workload.start:
             before.append(Delay(workload.start, absolute=True))
         if cycles := machine.hardware.launch_cycles:
-            before.append(Delay(cycles, Label("launch", "overhead", group=workload.name)))
+            before.append(launch(workload.name, cycles))
         if before:
             threads = _started_by(draft, threads, tuple(before), workload.name)
         if workload.name in ended:
@@ -72,7 +73,8 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
         scope, home = tuple(map(loop_ids.__getitem__, buffer.loops)), machine.hardware.root
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
-    context = LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids)
+    cached = cached_shares(machine.hardware, workload, planned)
+    context = LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids, cached)
     actors: list[Actor] = []
     for stmt in planned.statements:
         actors += _ACTORS.get(stmt.kind, transfer_actors)(context, stmt)
@@ -87,7 +89,7 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
     wiring = Wiring(context)
     wiring.connect_buffers(actors)
     wiring.connect_lanes(planned, by_thread)
-    threads = [Thread(found[0].name, nest(context, found)) for found in by_thread.values()]
+    threads = threads_by_kernel(context, planned, list(by_thread.values()))
     for relay in wiring.relays:
         body: Body = (relay.take, relay.give)
         for loop in reversed(relay.loops):

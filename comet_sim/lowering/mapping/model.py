@@ -20,6 +20,8 @@ class LoweringContext(NamedTuple):
     timings: Timings
     loop_ids: dict[TemporalLoop, int]
     store_ids: dict[TileBuffer, int]
+    # The share of each transfer that the root's cache serves.
+    cached: dict[Statement, float]
 
     def edge(self, loops: Iterable[TemporalLoop], *, last: bool = False) -> Edge:
         return Edge(tuple(self.loop_ids[loop] for loop in loops), last)

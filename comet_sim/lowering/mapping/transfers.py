@@ -3,6 +3,7 @@
 from comet_sim.lowering.collectives.lower import Request, lower_collective
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
+from comet_sim.machine.scaling import cached_via
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
@@ -30,6 +31,7 @@ def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     # A readback may land after the first part of a new sum has.
     joins = stmt.kind == "readback" or (stmt.kind == "drain" and _in_parts(stmt))
     combine = combining(stmt) if joins else ""
+    via = cached_via(context.cached.get(stmt, 0))
     actors: list[Actor] = []
     for base, positions in _flows(context, stmt):
         warm: tuple[TemporalLoop, ...] = ()
@@ -42,7 +44,9 @@ def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         region = Region(base, size, steps)
         pieces = Piece(context.store_ids[source], region), Piece(context.store_ids[target], region)
         moves = (Move(*pieces, combine, empties=stmt.kind == "readback"),)
-        work = Transfer(label, (origin,), targets, bits, fixed_cycles=fixed_cycles, moves=moves)
+        work = Transfer(
+            label, (origin,), targets, bits, via=via, fixed_cycles=fixed_cycles, moves=moves
+        )
         uses = ((source, origin), *((target, memory) for memory in targets))
         child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
         queue = f"{stmt.kind} of {target.tensor}, {child}"
@@ -72,7 +76,9 @@ def _joining(context: LoweringContext, drain: Statement, child: Position, work: 
     if can_fetch(machine.hardware, parent.level, own.level):
         back = work.label._replace(name=f"{tensor} {parent.level}->{own.level}", role="readback")
         fixed_cycles = 0 if free else None
-        fetch = Transfer(back, work.targets, work.sources, work.bits, fixed_cycles=fixed_cycles)
+        fetch = Transfer(
+            back, work.targets, work.sources, work.bits, via=work.via, fixed_cycles=fixed_cycles
+        )
         body += [fetch, Flush()]
     label = work.label._replace(name=f"{operation} {tensor} for {parent.level}", role="compute")
     index, cycles = (-1, 0) if free else (machine.at(unit, child) if held else -1, cycles)
