@@ -45,6 +45,7 @@ def make_domains(
             kind, token = kinds.setdefault(shape, (len(kinds), tokens.getrandbits(96)))
             if (domain, kind) not in known:
                 known[domain, kind] = FlowClass(domain, kind, token, local, task.ceiling)
+                domain.classes.append(known[domain, kind])
             task.flows = known[domain, kind]
     return domains
 

@@ -38,7 +38,7 @@ class Simulation:
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         scheduler, threads = self.scheduler, self.threads
-        processes = Processes(scheduler, threads, self.tasks, self.domains)
+        processes = Processes(scheduler, threads, self.tasks, self.domains, exact=exact)
         recorder = Recorder(processes, self.machine, threads, timeline=timeline)
         scheduler.ready += threads
         scheduler.working = sum(not thread.background for thread in threads)

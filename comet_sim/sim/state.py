@@ -39,6 +39,7 @@ class Domain:
     # Indices into `Machine.resources`. Inside the domain, a resource goes by its position here.
     resources: list[int]
     bytes_per_tick: list[float]
+    classes: list[FlowClass] = field(default_factory=list)
 
 
 # Where tasks can hold one another up: a compute unit, by its number, or a contention domain.

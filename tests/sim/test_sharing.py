@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from comet_sim.sim.sharing import fair_rates
+from comet_sim.sim.sharing_arrays import RouteTable
 
 
 def over(*resources, ceiling=1000.0, flows=1):
@@ -33,9 +35,16 @@ demands = st.tuples(
 )
 
 
+def on_arrays(capacities, demands):
+    routes, ceilings, flows = zip(*demands, strict=True)
+    table = RouteTable(capacities, routes, ceilings)
+    return table.fair_rates(np.arange(len(routes)), np.array(flows))[:2]
+
+
+@pytest.mark.parametrize("solve", [fair_rates, on_arrays])
 @given(st.lists(st.floats(1, 100), min_size=6, max_size=6), st.lists(demands, min_size=1))
-def test_no_flow_can_gain_but_at_the_cost_of_a_slower_one(capacities, demands):
-    rates, limits = fair_rates(capacities, demands)
+def test_no_flow_can_gain_but_at_the_cost_of_a_slower_one(solve, capacities, demands):
+    rates, limits = solve(capacities, demands)
     crossing = [
         [
             (rate, dict(loads)[r] * flows)

@@ -72,7 +72,12 @@ class WatchedLoop:
         """The thread starts an iteration, or leaves the loop."""
         group, thread = self.group, self.thread
         scheduler, marks = group.scheduler, self.marks
-        counters, rows = thread.counters[:], scheduler.row_count
+        counters, rows = None, scheduler.row_count
+        if iteration < thread.count[self.span.depth]:
+            counters = thread.counters[:]
+        else:
+            # A loop that has been left is measured no more, and a thread may have very many.
+            marks.clear()
         marks.append(
             IterationMark(
                 scheduler.now, iteration, counters, rows, scheduler.repeat_count, thread.open

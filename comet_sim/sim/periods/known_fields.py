@@ -10,6 +10,7 @@ from typing import get_args
 
 from comet_sim.program import instructions as ins
 from comet_sim.sim.processes.bandwidth import BandwidthProcess
+from comet_sim.sim.processes.crowded import CrowdedProcess
 from comet_sim.sim.processes.network import FlowNetwork
 from comet_sim.sim.processes.timer import TimerProcess
 from comet_sim.sim.processes.unit import UnitProcess
@@ -35,6 +36,7 @@ _STATE: dict[type, tuple[str, str]] = {
         "assigned bandwidth contested current env last_row scheduler",
     ),
     BandwidthProcess: ("active alarms changed due key unchanged_below", "domain finish solutions"),
+    CrowdedProcess: ("budget deadline interim spare", "fewest_for_arrays numbers table"),
     FlowNetwork: ("calendar", "bandwidth scheduler"),
     TimerProcess: ("calendar", "scheduler"),
 }

@@ -18,15 +18,26 @@ from comet_sim.sim.state import FLOWING, Domain, Execution, FlowClass
 
 # How many rates the cache of solutions may hold in all.
 _REMEMBERED_RATES = 400_000
-_NEVER = 1 << 200
+NEVER = 1 << 200
 _arrival_order = count()
 _KIND = attrgetter("kind")
 
+# The rate and the limiting resource of each kind of flow.
+Solution = dict[int, tuple[float, int]]
 
-class Solutions(dict[int, dict[int, tuple[float, int]]]):
-    """A cache: by the hash of a set of flows, the rate and limiting resource of each kind."""
+
+class Solutions(dict[int, Solution]):
+    """A cache: the solution for each set of flows, by the hash of that set."""
 
     rates = 0
+
+    def keep(self, key: int, solution: Solution) -> Solution:
+        self.rates += len(solution)
+        if self.rates > _REMEMBERED_RATES:
+            self.clear()
+            self.rates = 0
+        self[key] = solution
+        return solution
 
 
 class BandwidthProcess:
@@ -108,8 +119,8 @@ class BandwidthProcess:
         """Gives every flow its rate, and sets the alarm for the first to end."""
         if not self.active:
             return
-        solution = self.solutions.get(self.key) or self._solve()
-        first, self.unchanged_below = _NEVER, inf
+        solution = self.solutions.get(self.key) or self.solutions.keep(self.key, self._solve())
+        first, self.unchanged_below = NEVER, inf
         for flows in self.active:
             rate, limit = solution[flows.kind]
             if rate != flows.rate or flows.due < 0:
@@ -124,9 +135,13 @@ class BandwidthProcess:
             self.due = first
             self.alarms.set(first)
 
+    def _ending(self, now: int) -> list[FlowClass]:
+        """The classes whose first flow ends now."""
+        return [flows for flows in self.active if flows.due == now]
+
     def _end_flows(self, now: int) -> None:
+        ending = self._ending(now)
         self.changed[self] = None
-        ending = [flows for flows in self.active if flows.due == now]
         # The order decides which of two flows that end together is on the critical path. It must
         # not depend on the past, or it would not repeat with the period of a loop.
         ending.sort(key=_KIND)
@@ -151,7 +166,7 @@ class BandwidthProcess:
             if not queue:
                 del self.active[flows]
 
-    def _solve(self) -> dict[int, tuple[float, int]]:
+    def _solve(self) -> Solution:
         # Flows that were slower than all that have left since were not held back by those.
         room, rising, solution = self.domain.bytes_per_tick[:], [], {}
         for flows in sorted(self.active, key=_KIND):
@@ -165,10 +180,4 @@ class BandwidthProcess:
         if rising:
             found = fair_rates(room, [(f.loads, f.ceiling, len(f.queue)) for f in rising])
             solution.update(zip(map(_KIND, rising), zip(*found, strict=True), strict=True))
-        solutions = self.solutions
-        solutions.rates += len(solution)
-        if solutions.rates > _REMEMBERED_RATES:
-            solutions.clear()
-            solutions.rates = 0
-        solutions[self.key] = solution
         return solution

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from simpy import Environment
 
 from comet_sim.sim.processes.bandwidth import BandwidthProcess, Solutions
+from comet_sim.sim.processes.crowded import RATES_PER_CHANGE, CrowdedProcess
 from comet_sim.sim.processes.network import FlowNetwork, NetworkModel
 from comet_sim.sim.processes.timer import TimerProcess
 from comet_sim.sim.processes.unit import UnitProcess
@@ -31,17 +32,23 @@ class Processes:
         threads: Sequence[ThreadState],
         tasks: Sequence[Task],
         domains: Sequence[Domain],
+        *,
+        exact: bool = True,
     ) -> None:
+        """Without `exact`, domains that are crowded with flows are solved less often."""
         self.env = env = Environment()
         self.scheduler, self.tasks = scheduler, tasks
         # Units to grant, and rates to settle, once all the threads of an instant have run.
         self.contested: dict[UnitProcess, None] = {}
         self.changed: dict[BandwidthProcess, None] = {}
         solutions = Solutions()
-        self.bandwidth = [
-            BandwidthProcess(env, domain, self._flow_ended, solutions, self.changed)
-            for domain in domains
-        ]
+        self.bandwidth: list[BandwidthProcess] = []
+        for domain in domains:
+            arguments = (env, domain, self._flow_ended, solutions, self.changed)
+            if len(domain.classes) > RATES_PER_CHANGE:
+                self.bandwidth.append(CrowdedProcess(*arguments, exact=exact))
+            else:
+                self.bandwidth.append(BandwidthProcess(*arguments))
         self.timer = TimerProcess(env, scheduler)
         self.flow_network = FlowNetwork(env, scheduler, self.bandwidth)
         self.network: NetworkModel = self.flow_network
