@@ -86,7 +86,7 @@ def _operation(table: Table, sizes: Mapping[str, int], constants: Constants) -> 
         tensors=tensors,
         computes=table.text("computes", ""),
         carry=_carry(table.table("carry"), sizes) if "carry" in table else None,
-        causal=_causal(table.table("causal"), used) if "causal" in table else None,
+        causal=_causal(table.table("causal"), used, constants) if "causal" in table else None,
         place=table.place,
     )
     if operation.computes:
@@ -125,12 +125,15 @@ def _carry(table: Table, dims: Collection[str]) -> Carry:
         return Carry(table["over"].choice(dims, "dimension"), initial)
 
 
-def _causal(table: Table, dims: Collection[str]) -> Causal:
+def _causal(table: Table, dims: Collection[str], constants: Constants) -> Causal:
     with table:
         query, key = (table[k].choice(dims, "dimension of the operation") for k in ("query", "key"))
+        window = 0
+        if "window" in table:
+            window = constants.integer(table["window"].text(), table["window"])
     if query == key:
         raise table.value.error(f"query and key are both {key}", "Name two dimensions.")
-    return Causal(query, key)
+    return Causal(query, key, window)
 
 
 def _with_window_sizes(

@@ -66,6 +66,25 @@ class Tile:
     place: Place = NOWHERE
     # On the root: check the fit by what is live at once, and not by COMET's running figure.
     fit_live: bool = False
+    # On the root: the dimensions whose factors may overshoot, and whose last tile is smaller.
+    remainder: tuple[str, ...] = ()
+    # The size of the parts that this tile cuts, where that is less than the tiles beneath cover.
+    tile_size: Mapping[str, int] = field(default_factory=dict)
+    # On a temporal tile: the dimensions whose tiles are numbered together and dealt in waves.
+    deal: tuple[str, ...] = ()
+    # The tiles are numbered in bands of this many along a dimension.
+    band: Mapping[str, int] = field(default_factory=dict)
+    # The dealt dimension whose tiles go in pairs: the first with the last, and so on inward.
+    pair: str = ""
+    # On a spatial tile: how many dealt tiles its children take at a time.
+    instances: int = 1
+    # On a spatial tile: whether children that need the same tile may get it from one transfer.
+    multicast: bool = True
+
+    @property
+    def uneven_keys(self) -> list[str]:
+        """The keys that it has of those which make some tasks of a statement unlike the others."""
+        return [key for key in ("remainder", "tile_size", "deal") if getattr(self, key)]
 
     @property
     def step(self) -> Step | None:

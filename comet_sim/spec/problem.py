@@ -59,10 +59,14 @@ class Carry:
 
 @dataclass(frozen=True)
 class Causal:
-    """Only points with `key <= query + (size of key - size of query)` count."""
+    """Only points with `key <= query + (size of key - size of query)` count.
+
+    With a `window`, a query sees only that many keys: its own, and those just before.
+    """
 
     query: str
     key: str
+    window: int = 0
 
 
 @dataclass(frozen=True)
@@ -120,4 +124,11 @@ class Problem:
             return total
         keys = self.sizes[mask.key]
         rows = min(self.sizes[mask.query], keys)
-        return total * (rows * (keys - rows) + rows * (rows + 1) // 2)
+        window = mask.window or keys
+
+        def seen(queries: int) -> int:
+            """The keys that are seen in all by the queries at the first `queries` places."""
+            growing = min(queries, window)
+            return growing * (growing + 1) // 2 + (queries - growing) * window
+
+        return total * (seen(keys) - seen(keys - rows))

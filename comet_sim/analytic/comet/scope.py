@@ -69,6 +69,8 @@ def _check_collective(node: Collective) -> None:
 
 
 def _check_tile(tile: Tile) -> None:
+    if keys := tile.uneven_keys + ([] if tile.multicast else ["multicast"]):
+        raise unpriced(f"a mapping with the key `{keys[0]}`", tile.place)
     if tile.entries[0].target == CHIPS:
         raise unpriced("work that is spread over chips", tile.place)
     if not tile.temporal and any(

@@ -61,3 +61,12 @@ class Context:
             found[dim] = item[3] or [token.strip() for token in item[2].split(",")]
             at = item.end()
         return found
+
+    def extents(self, value: Value) -> dict[str, int]:
+        """The numbers of `M=4 N=64`, by dimension."""
+        extents = {}
+        for dim, token in self.assignments(value, "M=4 N=64").items():
+            if not isinstance(token, str):
+                raise value.error(f"{value.name} takes one value for {dim}", f"Write `{dim}=4`.")
+            extents[dim] = self.constants.integer(token, value)
+        return extents

@@ -23,7 +23,7 @@ def read_step(table: Table, context: Context, entries: tuple[Entry, ...]) -> Ste
     for item in table.items("tensors"):
         item.choice(operation.tensors, what)
     steps = {
-        value.holding(key).choice(operation.tensors, what): _extents(value, context)
+        value.holding(key).choice(operation.tensors, what): context.extents(value)
         for key, value in table["TileSteps"].entries()
     }
     for name in operation.tensors:
@@ -38,7 +38,7 @@ def read_step(table: Table, context: Context, entries: tuple[Entry, ...]) -> Ste
         number=context.nodes,
         operation=operation.name,
         type=_type(table["type"], unit_name, level.type),
-        primitive=_extents(table["TilePrimitive"], context),
+        primitive=context.extents(table["TilePrimitive"]),
         tile_steps=steps,
         place=table.place,
         operand_dtypes=tuple(e.dtype for e in entries if e.tensor in operation.inputs),
@@ -65,15 +65,6 @@ def _type(value: Value, unit_name: str, unit: UnitType) -> str:
         cause = f"{unit_name} is a vector unit, which cannot run a {value.text()}"
         raise value.error(cause, "Name a matrix unit as the child of the tile above.")
     return "+".join(parts)
-
-
-def _extents(value: Value, context: Context) -> dict[str, int]:
-    extents = {}
-    for dim, token in context.assignments(value, "M=4 N=64").items():
-        if not isinstance(token, str):
-            raise value.error(f"{value.name} takes one value for {dim}", f"Write `{dim}=4`.")
-        extents[dim] = context.constants.integer(token, value)
-    return extents
 
 
 def _with_attributes(step: Step, table: Table, context: Context, unit: UnitType) -> Step:

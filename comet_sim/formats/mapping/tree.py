@@ -9,10 +9,11 @@ from comet_sim.formats.constants import Constants
 from comet_sim.formats.dtypes import read_precision
 from comet_sim.formats.mapping.collective import read_collective
 from comet_sim.formats.mapping.context import Context
+from comet_sim.formats.mapping.dealing import with_dealing
 from comet_sim.formats.mapping.step import read_step
 from comet_sim.formats.values import Table, Value, brief, match
 from comet_sim.spec.hardware import CHIPS, Hardware
-from comet_sim.spec.mapping import Binding, Entry, Node, Step, Tile
+from comet_sim.spec.mapping import Binding, Entry, Node, Step, Tile, walk
 from comet_sim.spec.problem import Problem
 
 _TILE, _STEP, _BINDING = "DataMovement_Tile", "Operation", "inter_tile_binding"
@@ -40,11 +41,17 @@ def read_mapping(
                 "the root of a mapping must be a temporal tile with tiles under it",
                 f"Start with a temporal and a spatial tile whose target is {hardware.root}.",
             )
-        return replace(
-            root,
-            pad=tuple(map(context.dimension, table.items("pad"))),
-            fit_live=table.choice("fit", ("comet", "live"), "comet") == "live",
+        pad, remainder = (
+            tuple(map(context.dimension, table.items(key))) for key in ("pad", "remainder")
         )
+        if both := [dim for dim in pad if dim in remainder]:
+            cause = f"{both[0]} is under both `pad` and `remainder`"
+            raise table["remainder"].error(cause, "Its last tile is either padded or smaller.")
+        root = replace(root, pad=pad, remainder=remainder)
+        # COMET's check knows only whole tiles, one for each instance.
+        uneven = any(isinstance(node, Tile) and node.uneven_keys for node in walk(root))
+        live = table.choice("fit", ("comet", "live"), "comet") == "live"
+        return replace(root, fit_live=live or uneven)
 
 
 def _collective_tags(value: Value) -> list[str]:
@@ -75,7 +82,7 @@ def _tile(table: Table, context: Context, tags: dict[str, None]) -> Tile:
         number, temporal, entries, permutation, children, bindings, (), constants, table.place
     )
     _check_levels(tile, context.hardware)
-    return tile
+    return with_dealing(tile, table, context)
 
 
 def _column(table: Table, key: str, count: int) -> Sequence[Value]:
