@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import comet_sim
 from benchmarks.common import reference
-from comet_sim.formats.noc_trace import read_noc_trace
+from comet_sim.formats.noc_trace.read import read_noc_trace
 from comet_sim.formats.scenario import read_exchange
 from comet_sim.formats.yamlfile import from_data
 from comet_sim.program.time import TICKS_PER_CYCLE
@@ -67,7 +67,7 @@ def traces(rows, settings):
     job = comet_sim.load(arch="wormhole", constants=settings)
     for row in rows:
         replay = read_noc_trace(folder / "traces" / f"{row['trace']}.json", job.hardware)
-        predicted = time_ns(replace(job, work=(replay,)))
+        predicted = time_ns(replay)
         family = "DRAM to L1" if row["family"] == "dram_to_l1" else "L1 to L1"
         group = row["trace"].rsplit("_", 1)[0]
         yield Point(family, group, row["trace"], float(row["measured_cycles"]), predicted)

@@ -56,8 +56,21 @@ Hierarchy:
           routers:            # [assumed]
             x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15]
             y: [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
-          parent_routers:     # [assumed]
-            [[0, 0], [0, 3], [0, 6], [0, 9], [9, 1], [9, 4], [9, 7], [9, 10]]
+          parent_routers:     # the tile of each controller that software uses on NOC_0 [metal]
+            [[0, 11], [0, 2], [0, 9], [0, 5], [9, 11], [9, 3], [9, 8], [9, 6]]
+          # A trace may come from a chip with other columns, and use any tile of a controller [metal].
+          possible_routers:
+            x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 16]
+            y: [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+          parent_router_groups:
+            - [[0, 0], [0, 1], [0, 11]]
+            - [[0, 2], [0, 3], [0, 10]]
+            - [[0, 4], [0, 8], [0, 9]]
+            - [[0, 5], [0, 6], [0, 7]]
+            - [[9, 0], [9, 1], [9, 11]]
+            - [[9, 2], [9, 3], [9, 10]]
+            - [[9, 4], [9, 8], [9, 9]]
+            - [[9, 5], [9, 6], [9, 7]]
           link_bw: 60         # of 64 raw [isa], in proportion [wormhole]
           bw: 60              # [wormhole], likewise
           response_bw: 56.2   # [wormhole], likewise
@@ -66,6 +79,7 @@ Hierarchy:
           issue_cycles: 23.3  # [wormhole]
           address_cycles: 12  # [wormhole]
           packet_bytes: 16384  # 256 flits [isa]
+          buffer_bytes: 4096  # [wormhole], as many flits
           broadcast_support: true
           link_transfers: true
         connects:

@@ -65,6 +65,15 @@ Hierarchy:
           # One port for each channel, in the order in which a tensor is interleaved [npe].
           parent_routers: [[0, 11], [0, 1], [0, 5], [0, 7], [5, 1], [5, 11],
                            [5, 2], [5, 9], [5, 8], [5, 3], [5, 5], [5, 7]]
+          # A trace may come from a chip with other rows, and use any tile of a DRAM group [npe].
+          possible_routers: {x: [1, 2, 3, 4, 6, 7, 8, 9], y: [1, 2, 3, 4, 5, 7, 8, 9, 10, 11]}
+          parent_router_groups:
+            - [[0, 0], [0, 1], [0, 11]]
+            - [[0, 5], [0, 6], [0, 7]]
+            - [[5, 0], [5, 1], [5, 11]]
+            - [[5, 2], [5, 9], [5, 10]]
+            - [[5, 3], [5, 4], [5, 8]]
+            - [[5, 5], [5, 6], [5, 7]]
           link_bw: 30         # of 32 raw [npe]
           bw: 30              # [npe]
           response_bw: 28.1   # [npe]
@@ -73,6 +82,7 @@ Hierarchy:
           issue_cycles: 23.3  # a stream of 128 B packets moves 5.5 B a cycle [npe]
           address_cycles: 12  # [fitted] working out the address of another peer
           packet_bytes: 8192  # [isa]
+          buffer_bytes: 2048  # [isa]
           broadcast_support: true  # [isa]
           link_transfers: true
         connects:

@@ -51,8 +51,23 @@ def read_connection_keys(table: Table, connection: Connection, warnings: list[st
         address_cycles=table.number("address_cycles", 0),
         response_bw=table.rate("response_bw", 0),
         packet_bytes=table.integer("packet_bytes", 0),
+        buffer_bytes=table.integer("buffer_bytes", 0),
     )
-    return _placed(table, connection, "routers", "parent_routers")
+    return _placed(table, _with_other_places(table, connection), "routers", "parent_routers")
+
+
+def _with_other_places(table: Table, connection: Connection) -> Connection:
+    """Adds the routers at which a recorded trace may also find cores, and the parent's ports."""
+    if "possible_routers" not in table and "parent_router_groups" not in table:
+        return connection
+    find = router_finder(connection)
+    groups = (tuple(map(find, group.items())) for group in table.items("parent_router_groups"))
+    topology = replace(
+        connection.topology,
+        possible_routers=read_routers(table, "possible_routers", find),
+        port_groups=tuple(groups),
+    )
+    return replace(connection, topology=topology)
 
 
 def _placed(table: Table, connection: Connection, children: str, ports: str) -> Connection:
@@ -83,6 +98,8 @@ def _link_figures(table: Table, usual: Connection) -> Connection:
         broadcast_support=table.flag("broadcast_support", False),
         reduction_support=table.flag("reduction_support", False),
         link_energy_pj=table.number("link_energy_pj") if "link_energy_pj" in table else None,
+        packet_bytes=table.integer("packet_bytes", 0),
+        buffer_bytes=table.integer("buffer_bytes", 0),
         link_transfers=True,
         place=table.place,
     )

@@ -86,9 +86,9 @@ def _kernel(request: ReadRequest) -> Job:
 
 
 def _trace(request: ReadRequest) -> Job:
-    from comet_sim.formats.noc_trace import read_noc_trace
+    from comet_sim.formats.noc_trace.read import read_noc_trace
 
-    return Job(request.hardware, (read_noc_trace(request.path, request.hardware),))
+    return read_noc_trace(request.path, request.hardware)
 
 
 def _multicast_matmul(request: ReadRequest) -> Job:

@@ -21,6 +21,8 @@ class Choice(NamedTuple):
     plane: str
     # The one port to use of a memory that has several, or -1 to stripe over them all.
     port: int
+    # The router by which that port is reached, or -1 for its own.
+    router: int = -1
 
 
 class _Part(NamedTuple):
@@ -43,12 +45,13 @@ class _Path(NamedTuple):
     hops: int
 
 
-def via(plane: str = "", port: int = -1, read: bool = False) -> str:
+def via(plane: str = "", port: int = -1, read: bool = False, router: int = -1) -> str:
     """The `via` of a transfer that keeps to one plane, or to one port of a memory with several.
 
-    With `read`, its source does not send it but answers a request.
+    With `read`, its source does not send it but answers a request. `router` is where the data meets
+    that port, if not at the port's own.
     """
-    return f"{'read' if read else ''} {port} {plane}"
+    return f"{'read' if read else ''} {port} {router} {plane}"
 
 
 _access = cache(Access)
@@ -56,8 +59,8 @@ _access = cache(Access)
 
 @cache
 def choice_of(via: str) -> Choice:
-    purpose, port, plane = via.split(" ", 2) if " " in via else (via, "-1", "")
-    return Choice(purpose, plane, int(port))
+    purpose, port, router, plane = via.split(" ", 3) if " " in via else (via, "-1", "-1", "")
+    return Choice(purpose, plane, int(port), int(router))
 
 
 def route(
@@ -208,7 +211,7 @@ def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str 
         stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
         share, flight, longest = leg_share / len(stripes), 0.0, 0
         for stripe, (out, into) in enumerate(stripes):
-            ends = leg.start.routers[out], leg.end.routers[into]
+            ends = leg_routers(machine, leg, choice, (out, into))
             links = graph.path(*ends)
             if links is None:
                 raise unreachable(machine, source, target)
@@ -231,6 +234,17 @@ def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str 
     # Entering and leaving are paid once for each kind of network, however often it is crossed.
     latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
     return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]))
+
+
+def leg_routers(
+    machine: Machine, leg: Leg, choice: Choice, stripe: tuple[int, int]
+) -> tuple[int, int]:
+    """The routers at which a stripe starts and ends a leg."""
+    first, last = leg.start.routers[stripe[0]], leg.end.routers[stripe[1]]
+    if choice.router < 0:
+        return first, last
+    parent = machine.networks[leg.network].parent
+    return (choice.router, last) if leg.start.memory == parent else (first, choice.router)
 
 
 def leg_ports(

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from comet_sim.machine.graph import Graph
 from comet_sim.machine.legs import Leg, legs_between
 from comet_sim.machine.model import Machine, Network
-from comet_sim.machine.routing import Choice, choice_of, leg_ports, stripes_between
+from comet_sim.machine.routing import Choice, choice_of, leg_ports, leg_routers, stripes_between
 from comet_sim.machine.shortest import ShortestPaths
 
 # Where two routers have more equal paths than this, so many are picked, in proportion to shares.
@@ -108,7 +108,7 @@ def _leg(
     stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
     found = []
     for out, into in stripes:
-        ends = leg.start.routers[out], leg.end.routers[into]
+        ends = leg_routers(machine, leg, choice, (out, into))
         left, entered = leg_ports(machine, leg, pair, choice, (out, into))
         # Data is read through a memory's inner bandwidths first, and written through them last.
         first = [Step(port, number, 0, channel) for port in reversed(left)]

@@ -83,8 +83,10 @@ class Connection:
     address_cycles: float = 0
     # The rate at which a memory answers other cores' reads, if that is less than `bw`.
     response_bw: float = 0
-    # Where set, a recorded multicast reserves its tree anew for each packet of this size.
+    # The largest packet, and the buffer at the end of each channel of a link; 0 for the defaults of
+    # `sim.packets.sizes`. A recorded multicast reserves its tree anew for each stated packet.
     packet_bytes: int = 0
+    buffer_bytes: int = 0
     # Between chips: whether each collective is a program that is launched and meets at a barrier,
     # and the most that one of its senders copies to another chip (0 for no limit).
     collective_programs: bool = False

@@ -63,3 +63,7 @@ class Topology:
     # The router of each child, and of each port of the parent. Empty means the usual places.
     child_routers: tuple[int, ...] = ()
     port_routers: tuple[int, ...] = ()
+    # For recorded traces: every router that has a child on some chip of this kind, and the groups
+    # of routers that each lead to the same ports of the parent.
+    possible_routers: tuple[int, ...] = ()
+    port_groups: tuple[tuple[int, ...], ...] = ()

@@ -10,12 +10,28 @@ class Peer(NamedTuple):
     level: str
     number: int
     port: int = 0
+    # The router by which the port is reached, if that is not its own; otherwise -1.
+    router: int = -1
+
+
+class Release(NamedTuple):
+    """Says that a call is one of those that a processor of `core` waits for, in wait `number`."""
+
+    core: Peer
+    number: int
+
+
+# A "flush" waits until the processor's writes have left. A "wait" is for a semaphore, which a
+# "set" on the same core or a write from another releases. A "mark" does nothing.
+CallKind = Literal[
+    "read", "write", "read barrier", "write barrier", "full barrier", "flush", "wait", "set", "mark"
+]
 
 
 class Call(NamedTuple):
     """A read or write does not wait for its data; a barrier waits for all of that kind."""
 
-    kind: Literal["read", "write", "read barrier", "write barrier", "mark"]
+    kind: CallKind
     # The core's own time since the call before it returned.
     gap_cycles: float
     # A write to several peers is a multicast.
@@ -24,6 +40,11 @@ class Call(NamedTuple):
     plane: str = ""
     # A linked multicast keeps the tree of the one before it.
     linked: bool = False
+    # The waits that need this call.
+    releases: tuple[Release, ...] = ()
+    # Of a wait: its number, and how many calls it needs.
+    wait: int = -1
+    releases_needed: int = 0
 
 
 class Processor(NamedTuple):

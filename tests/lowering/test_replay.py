@@ -80,8 +80,7 @@ def test_a_read_from_dram_takes_one_channel(replay):
 def test_writes_leave_in_order_while_their_processor_goes_on(cycles, gap, last_starts):
     events = [call(number * gap, "WRITE_") for number in range(4)]
     events += barrier(3 * gap + 1, 10**6, "WRITE")
-    # The late start of the first write, one hop, is made up for by a longer gap.
-    assert cycles(events) == pytest.approx(last_starts + 100 + ROUND_TRIP, abs=10 * (gap > 100))
+    assert cycles(events) == last_starts + 100 + ROUND_TRIP
 
 
 def test_a_read_barrier_does_not_wait_for_writes(replay):
@@ -95,6 +94,76 @@ def test_a_multicast_is_read_once_and_written_to_the_rectangle_but_its_sender(re
     _, report = replay([call(0, "WRITE_MULTICAST") | corners, *barrier(1, 2, "WRITE")])
     # Column 5 holds no cores.
     assert report["traffic_bytes"]["L1"] == {"read": 3200, "write": (5 * 2 - 1) * 3200}
+
+
+@pytest.mark.parametrize("recorded_wait", [1, 10**5])
+def test_a_wait_ends_when_its_own_core_sets_the_semaphore(cycles, recorded_wait):
+    setting = 10 + recorded_wait + 40
+    reader = [call(0), *barrier(10, 10 + recorded_wait), event(setting, "SEMAPHORE_SET")]
+    writer = [event(0, "SEMAPHORE_WAIT"), call(setting + 60, "WRITE_")]
+    events = reader + [each | {"proc": "BRISC"} for each in writer]
+    assert cycles(events) == (ROUND_TRIP + 100) + 40 + 60 + (ROUND_TRIP + 100)
+
+
+def test_a_wait_ends_when_every_increment_has_arrived(cycles):
+    # The later increment follows a read of 1,000 cycles, although the recording has it early.
+    slow = [call(0, core=(3, 1), size=32_000), *barrier(1, 2, core=(3, 1))]
+    slow.append(call(2, "SEMAPHORE_INC", (3, 1), (4, 1), 0))
+    quick = [call(5, "SEMAPHORE_INC", (4, 2), (4, 1), 0)]
+    waiter = [event(0, "SEMAPHORE_WAIT", (4, 1)), call(10, "READ", (4, 1), (6, 1))]
+    # One hop and 4 B for the increment, rounded up.
+    assert cycles(slow + quick + waiter) == (ROUND_TRIP + 1000) + 10 + 1 + (ROUND_TRIP + 100)
+
+
+def test_a_wait_that_nothing_in_the_trace_ends_keeps_its_recorded_time(cycles):
+    assert cycles([event(0, "SEMAPHORE_WAIT"), call(700)]) == 700 + ROUND_TRIP + 100
+
+
+def test_a_flush_waits_until_writes_have_left_but_not_for_their_flight(cycles):
+    events = [call(0, "WRITE_", size=32_000), event(1, "WRITE_FLUSH"), call(2, peer=(3, 1))]
+    assert cycles(events) == 1000 + ROUND_TRIP + 100
+
+
+@pytest.mark.parametrize(("stored", "given"), [(3200, 64), (0, 3200)])
+def test_a_call_with_state_takes_the_stored_peer_and_size(replay, stored, given):
+    events = [call(0, "READ_SET_STATE", size=stored), call(1, "WRITE_SET_STATE", peer=(0, 1))]
+    _, report = replay([*events, call(5, "READ_WITH_STATE", peer=(-1, -1), size=given)])
+    assert report["traffic_bytes"]["L1"] == {"read": 3200, "write": 3200}
+    assert report["cycles"] == 5 + ROUND_TRIP + 100
+
+
+def test_events_that_move_nothing_only_take_their_time(cycles):
+    events = [call(0, size=0), event(10, "READ_SET_TRID"), event(20, "ATOMIC_BARRIER"), call(30)]
+    assert cycles(events) == 30 + ROUND_TRIP + 100
+
+
+def test_cores_in_rows_that_are_switched_off(cycles):
+    assert cycles([call(0, core=(1, 10), peer=(2, 10)), call(0, core=(1, 11), peer=(2, 11))]) == (
+        ROUND_TRIP + 100
+    )
+
+
+def test_a_third_tile_of_dram_is_reached_at_its_own_router(cycles):
+    # (0, 1) is in the reader's row. (0, 0) is not, so the round trip takes 12 more hops.
+    assert cycles([call(0, peer=(0, 0))]) - cycles([call(0, peer=(0, 1))]) == 12 * 10
+
+
+def test_the_tiles_of_a_blackhole_controller_share_its_bandwidth(replay):
+    def cycles(*tiles):
+        reads = [call(0, core=(1, y), peer=at, size=2**20) for y, at in enumerate(tiles, 2)]
+        return replay(reads, "--arch=blackhole")[1]["cycles"]
+
+    assert cycles((0, 0), (0, 1)) == pytest.approx(2 * cycles((0, 0), (0, 2)), rel=0.03)
+
+
+def test_multicasts_that_cross_hold_their_trees_in_turn(cycles):
+    def multicast(core):
+        row = {"mcast_start_x": 1, "mcast_start_y": 1, "mcast_end_x": 3, "mcast_end_y": 1}
+        return [call(0, "WRITE_MULTICAST", core, size=8192) | row]
+
+    # The first reserves two hops there and back, and sends for 256 cycles.
+    alone = cycles(multicast((2, 1)))
+    assert cycles(multicast((1, 1)) + multicast((2, 1))) == 2 * 2 * 10 + 256 + alone
 
 
 def test_the_profilers_flush_changes_nothing(cycles):
@@ -126,7 +195,8 @@ def test_every_truncation_is_refused(replay):
         ([1], "event 1 is not an object"),
         ([{"name": "a", "ph": "X", "ts": 0}], "event 1 has no timestamp"),
         ([event(0)], "no read or write"),
-        ([call(0), call(1, "SEMAPHORE_INC")], "event 2 has the type 'SEMAPHORE_INC', which is not"),
+        ([call(0), call(1, "FABRIC_UNICAST_WRITE")], "which is not modelled"),
+        ([call(0), call(1, "REED")], "event 2 has the unknown type 'REED'"),
         ([call(0), call(1) | {"proc": ""}], "event 2 has a type but an empty proc"),
         ([call(0), barrier(1, 2)[0]], "event 2 starts a barrier that never ends"),
         ([call(0), barrier(1, 2)[1]], "event 2 ends a barrier that has not started"),

@@ -1,0 +1,1 @@
+"""Tenstorrent's NoC traces: one JSON array of the events that the device profiler recorded."""
