@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.counts import flows, joins, works
-from comet_sim.machine.leaf import block_cost
+from comet_sim.machine.leaf import block_cost, priced_as, work_type
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.plan.build import plan
@@ -60,10 +60,12 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
     for tile in tiles:
         if tile.step:
             level = tile.entries[0].child
-            points = problem.points(problem.operations[tile.step.operation])
-            cycles, count = hardware.unit(level).least_cost(tile.step.type, points)
+            unit, operation = hardware.unit(level), problem.operations[tile.step.operation]
+            points = problem.points(operation)
+            cycles, count = unit.least_cost(work_type(tile.step, operation), points)
+            cycles /= unit.speedup(tile.step.operand_dtypes)
             busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
-            energy_pj += hardware.unit(level).energy_pj(tile.step.type, count)
+            energy_pj += unit.price_pj(priced_as(unit, tile.step, operation), count)
     bits = _root_bits(hardware, tiles)
     dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
     whole = {n: bits.get(n, 0) / 8 * prod(problem.sizes[d] for d in own) for n, own in dims.items()}
@@ -150,11 +152,10 @@ def _leaf_pj(hardware: Hardware, stmt: Statement) -> float:
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit = hardware.unit(leaf.entries[0].child)
-    _, count = block_cost(unit, leaf.step, layout.operation, layout.block)
-    steps = stmt.runs() * prod(layout.factors[-1].get(dim, 1) for dim in layout.operation.dims)
+    _, count = block_cost(unit, leaf.step, layout.operation, layout.block, layout.factors[-1])
     total_pj = 0.0
     for _, work in works(hardware, stmt):
-        total_pj += unit.energy_pj(leaf.step.type, steps * count)
+        total_pj += unit.price_pj(priced_as(unit, leaf.step, layout.operation), stmt.runs() * count)
         for (level, written), bits in work.streamed_bits.items():
             memory = hardware.memory(level)
             price_pj = memory.parent_write_energy_pj if written else memory.parent_read_energy_pj

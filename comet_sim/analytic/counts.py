@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.machine.combining import Combiner, can_fetch, combiner
-from comet_sim.machine.leaf import block_cost
+from comet_sim.machine.leaf import block_cost, new_output_tiles
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop, TileBuffer
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
@@ -129,9 +129,10 @@ def _one_task(hardware: Hardware, stmt: Statement, warm: bool) -> ComputeCounts:
     def cycles(port: Port, size: int) -> float:
         return size and size / 8 / stream_bytes_per_cycle(hardware, port[0], unit, port[1])
 
-    step_cycles, _ = block_cost(hardware.unit(unit), leaf.step, layout.operation, layout.block)
-    active = prod(factors.values()) * step_cycles
+    active, _ = block_cost(hardware.unit(unit), leaf.step, layout.operation, layout.block, factors)
     held = max(active, *(cycles(port, bits[port] - at_the_ends[port]) for port in bits))
+    begun = new_output_tiles(hardware.unit(unit), layout.operation, stmt.extents, warm=warm)
+    held += hardware.unit(unit).overhead_cycles(begun)
     for written in (False, True):
         held += max(cycles(port, size) for port, size in at_the_ends.items() if port[1] == written)
     return ComputeCounts(held, active, bits)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from comet_sim.errors import NOWHERE
+from comet_sim.formats.dtypes import read_dtype
 from comet_sim.formats.values import Table, Value
 from comet_sim.machine.units import KINDS
+from comet_sim.spec.dtype import DTYPES
 from comet_sim.spec.hardware import MemoryType
-from comet_sim.spec.mapping import VECTOR_TYPES
 from comet_sim.spec.unit import Attribute, UnitType, Values
 
 BANDWIDTHS = tuple(
@@ -71,10 +72,18 @@ def _unit(name: Value, table: Table) -> UnitType:
 
 
 def _attribute(table: Table, attribute: Attribute) -> Any:
-    if not attribute.by_type:
+    if not attribute.names:
         return _checked(table[attribute.key], attribute.values)
+    if attribute.names == tuple(DTYPES):
+        # A type has several spellings. Of two, the later counts, as `--set` comes last.
+        return {
+            read_dtype(value.holding(key).called(f"a key of {attribute.key}")).name: _checked(
+                value, attribute.values
+            )
+            for key, value in table[attribute.key].entries()
+        }
     with table.table(attribute.key) as costs:
-        return {op: _checked(costs[op], attribute.values) for op in VECTOR_TYPES if op in costs}
+        return {op: _checked(costs[op], attribute.values) for op in attribute.names if op in costs}
 
 
 def _checked(value: Value, values: Values) -> float | str:
@@ -87,8 +96,20 @@ def _checked(value: Value, values: Values) -> float | str:
             return value.rate()
         case "share":
             return value.number(0.001, 1)
+        case "flag":
+            return value.flag()
         case _:
             return value.choice(values)
+
+
+def _words(table: Table, word_bytes: int) -> int:
+    """A memory's `depth`, or as many whole words as its `size` holds."""
+    depth = table.integer("depth", MemoryType.words, least=1)
+    if "size" not in table:
+        return depth
+    if "depth" in table:
+        raise table["size"].error("this memory has both a size and a depth", "Keep one of them.")
+    return table.integer("size", least=word_bytes) // word_bytes
 
 
 def _memory(name: Value, table: Table) -> MemoryType:
@@ -100,10 +121,11 @@ def _memory(name: Value, table: Table) -> MemoryType:
         rates = dict.fromkeys(BANDWIDTHS, table.rate("bw"))
     efficiency = table["efficiency"].number(0.001, 1) if "efficiency" in table else 1
     rates = {key: rate * efficiency for key, rate in rates.items()}
+    word_bytes = table.integer("width", MemoryType.word_bytes, least=1)
     return MemoryType(
         name=name.text(),
-        word_bytes=table.integer("width", MemoryType.word_bytes, least=1),
-        words=table.integer("depth", MemoryType.words, least=1),
+        word_bytes=word_bytes,
+        words=_words(table, word_bytes),
         ports=table.integer("ports", MemoryType.ports, least=1, most=MAX_PORTS),
         child_read_bw=rates["child_read_bw"],
         child_write_bw=rates["child_write_bw"],

@@ -12,6 +12,7 @@ from comet_sim.formats.values import Override, Table, Value, brief, match, neare
 
 # Hardware figures at the top of a file, which are set without a dot.
 TOP_FIGURES = ("frequency_ghz", "static_power_mw", "launch_cycles")
+_CAPACITY = ("size", "depth")
 _TYPE_LISTS = ("MemoryTypes", "ComputeTiles")
 
 
@@ -55,6 +56,13 @@ def apply_setting(top: Value, name: str, setting: Override, warnings: list[str])
     )
 
 
+def units_with_fidelity(top: Value) -> list[str]:
+    """The types of unit that state a `fidelity`, and so obey the constant of that name."""
+    table = top.table([])
+    units = declared(table, "ComputeTiles") if "ComputeTiles" in table else {}
+    return [name for name, v in units.items() if "fidelity" in v.table([]).table("attributes")]
+
+
 def _levels(items: Iterable[Value]) -> Iterator[tuple[str, Table]]:
     for item in items:
         table = item.called("a level").table([])
@@ -83,7 +91,7 @@ def _of_type(path: list[str], setting: Override) -> Callable[[Value], Value]:
     """A function that writes a setting into the attributes of a memory or unit type.
 
     A memory's `bw` overrides its six separate bandwidths. So setting `bw` removes them, and setting
-    one of them first expands `bw` into all six.
+    one of them first expands `bw` into all six. Its `size` and its `depth` replace each other.
     """
 
     def change(attributes: Value) -> Value:
@@ -93,6 +101,9 @@ def _of_type(path: list[str], setting: Override) -> Callable[[Value], Value]:
             if whole and key != "bw":
                 kept |= {name: whole.called(name) for name in BANDWIDTHS}
             attributes = attributes.holding(kept)
+        if key in _CAPACITY:
+            others = {k: v for k, v in attributes.entries() if k.lower() not in _CAPACITY}
+            attributes = attributes.holding(others)
         return _put(attributes, path, setting)
 
     return change

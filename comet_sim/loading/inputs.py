@@ -6,7 +6,8 @@ from typing import Any
 
 from comet_sim.errors import InputError, Place, located
 from comet_sim.formats.constants import Constants
-from comet_sim.formats.settings import TOP_FIGURES, apply_setting, is_figure
+from comet_sim.formats.quantities import without_units
+from comet_sim.formats.settings import TOP_FIGURES, apply_setting, is_figure, units_with_fidelity
 from comet_sim.formats.values import UNUSED_CONSTANT, Override, Table, Value, brief, match, nearest
 from comet_sim.formats.yamlfile import from_data, merge, parse
 from comet_sim.loading.documents import Document
@@ -51,12 +52,13 @@ class Combined:
         given = merge(map(_constants_of, own))
         self.constants = Constants(overlaid(dict(given.entries()), self.set_constants))
         top = merge(without(each, ["const", "format"]) for each in own)
+        top = self._at_fidelity(top)
         if inputs.workload and inputs.workload.top:
             top = self._with_workload(top, inputs.workload)
         for name, value in inputs.overrides.items():
             if is_figure(name):
                 top = apply_setting(top, name, _setting(name, value), self.warnings)
-        self.top = Table(top, self.warnings)
+        self.top = Table(without_units(top, HARDWARE_KEYS), self.warnings)
         self.top.ignore(*HARDWARE_KEYS, *WORK_KEYS, *_OTHER_KEYS, "const")
 
     def _own_tops(self) -> list[Value]:
@@ -76,6 +78,21 @@ class Combined:
                 top = without(top, ["problem"])
             tops += [top] if top else []
         return tops
+
+    def _at_fidelity(self, top: Value) -> Value:
+        """Moves the constant `fidelity` into the units that have one, whatever the workload."""
+        values = dict(self.constants.values)
+        name = match("fidelity", values)
+        units = units_with_fidelity(top) if name else []
+        if name is None or not units:
+            return top
+        fidelity = Override(*values.pop(name))
+        self.constants = Constants(values)
+        self.set_constants = {k: v for k, v in self.set_constants.items() if match(k, values)}
+        if fidelity.content is not None and fidelity.text():
+            for unit in units:
+                top = apply_setting(top, f"ComputeTiles.{unit}.fidelity", fidelity, self.warnings)
+        return top
 
     def _with_workload(self, top: Value, workload: Document) -> Value:
         """A workload's constants and mapping are defaults, which other inputs may replace."""

@@ -158,7 +158,8 @@ class _Kernels:
     def compute(self, core: int) -> Compute:
         """The longest of the arithmetic, unpacking operands, and packing partial sums."""
         matmul, hardware = self.matmul, self.machine.hardware
-        peak = hardware.unit(matmul.unit).peak_macs_per_cycle()
+        unit = hardware.unit(matmul.unit)
+        peak = unit.peak_macs_per_cycle() * unit.speedup([matmul.dtype])
         active = self.step_macs * matmul.slowdown / peak
         # The unit's register holds 4 x 2 tiles of C, for which 4 of A and 2 of B are unpacked.
         unpacked = {"A": -(-matmul.block_n // 2), "B": -(-matmul.block_m // 4), "C": 1}
@@ -174,9 +175,9 @@ class _Kernels:
         return Compute(
             Label(_OPERATION, "compute", "C"),
             self.machine.at(matmul.unit, self.machine.memories[core].position),
-            max(active / hardware.unit(matmul.unit).efficiency, moving),
+            max(active / unit.efficiency, moving),
             active,
             self.step_macs,
-            ((matmul.unit, "gemm", self.step_macs),),
+            ((matmul.unit, unit.priced_as("gemm", [matmul.dtype]), self.step_macs),),
             streams,
         )

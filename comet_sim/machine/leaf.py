@@ -8,8 +8,9 @@ from math import prod
 from typing import NamedTuple
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
+from comet_sim.spec.formula import functions, step_type
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.mapping import Step
+from comet_sim.spec.mapping import MATRIX_TYPES, Step
 from comet_sim.spec.problem import Operation
 from comet_sim.spec.unit import Role, UnitCost, UnitType, UnitWork
 
@@ -26,11 +27,17 @@ class OperandStream(NamedTuple):
 
 
 def leaf_cycles(
-    hardware: Hardware, unit_level: str, streams: Iterable[OperandStream], active_cycles: float
+    hardware: Hardware,
+    unit_level: str,
+    streams: Iterable[OperandStream],
+    active_cycles: float,
+    *,
+    output_tiles: int = 1,
 ) -> float:
     """The first operands, then the longer of computing and streaming, then the last result.
 
     Streams take turns if they go the same way at the same level, and otherwise run side by side.
+    The unit's fixed cost comes on top; `output_tiles` is how many new ones the leaf begins.
     """
     # Cycles, by level and direction.
     exposed: dict[tuple[str, bool], float] = {}
@@ -42,13 +49,33 @@ def leaf_cycles(
         hidden[port] = hidden.get(port, 0) + tile_cycles * (tiles - is_exposed)
     fill = max((cycles for (_, written), cycles in exposed.items() if not written), default=0)
     drain = max(cycles for (_, written), cycles in exposed.items() if written)
-    return fill + max(active_cycles, *hidden.values()) + drain
+    overhead = hardware.unit(unit_level).overhead_cycles(output_tiles)
+    return overhead + fill + max(active_cycles, *hidden.values()) + drain
+
+
+def new_output_tiles(
+    unit: UnitType, operation: Operation, tile: Mapping[str, int], *, warm: bool
+) -> int:
+    """One for each product of a batch, and none if the leaf continues an earlier partial result."""
+    if warm:
+        return 0
+    batch = () if unit.is_vector else operation.dims
+    return prod(tile[dim] for dim in batch if _gemm_role(operation, dim) == "batch")
 
 
 def block_cost(
-    unit: UnitType, step: Step, operation: Operation, block: Mapping[str, int]
+    unit: UnitType,
+    step: Step,
+    operation: Operation,
+    block: Mapping[str, int],
+    steps: Mapping[str, int] | None = None,
 ) -> UnitCost:
-    """The cost of all the primitives that cover `block`, which has an extent in each dimension."""
+    """The cost of all the primitives that cover `block`, which has an extent in each dimension.
+
+    With `steps`, it is the cost of a leaf that takes so many such blocks along each dimension.
+    """
+    counts = {dim: (steps or {}).get(dim, 1) for dim in operation.dims}
+    last = operation.dims[-1] if len(counts) > 1 else ""
     primitive = {dim: step.primitive.get(dim, 1) for dim in operation.dims}
     roles: dict[str, Role] = {
         dim: "n" if unit.is_vector else _gemm_role(operation, dim) for dim in primitive
@@ -59,18 +86,36 @@ def block_cost(
     m, n, k, batch = extents.values()
     accumulates = step.rmw and step.specd and step.reduction_factors
     work = UnitWork(
-        step.type,
+        work_type(step, operation),
         m,
         n,
         k,
         batch,
-        repeats=prod(-(-block[dim] // extent) for dim, extent in primitive.items()),
-        points=prod(block.values()),
+        repeats=prod(counts[dim] * -(-block[dim] // extent) for dim, extent in primitive.items()),
+        points=prod(block.values()) * prod(counts.values()),
         dimensions=len(primitive),
         streamed=roles.get(step.reduction_dims[-1], "m") if step.reduction_dims else "m",
         accumulated_length=step.reduction_factors[0] if accumulates else 0,
+        columns=block[last] * counts[last] if last else 0,
+        operands=step.operand_dtypes,
     )
     return unit.cost(work)
+
+
+def work_type(step: Step, operation: Operation) -> str:
+    """What the unit is asked to do, such as "gemm" or "silu+mult".
+
+    A mapping's `type` knows only COMET's basic operations. Where it says the same as the
+    operation's formula, the formula's functions are named, since they may have their own costs.
+    """
+    if step.type in MATRIX_TYPES or not operation.computes or step.type != step_type(operation):
+        return step.type
+    return "+".join(functions(operation))
+
+
+def priced_as(unit: UnitType, step: Step, operation: Operation) -> str:
+    """The name under which a leaf's work is counted, for `UnitType.price_pj`."""
+    return unit.priced_as(work_type(step, operation), step.operand_dtypes)
 
 
 def _gemm_role(operation: Operation, dim: str) -> Role:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from comet_sim.errors import NOWHERE, InputError
+from comet_sim.formats.dtypes import read_dtype
 from comet_sim.formats.values import Value, brief, match, suggest
 from comet_sim.plan.fit import size_text
 from comet_sim.plan.root import check_root
 from comet_sim.spec.hardware import Connection, Hardware
 from comet_sim.spec.multicast_matmul import TILE, MulticastMatmul
+from comet_sim.spec.unit import FIDELITY_PASSES
 
 NAME = "multicast-matmul"
 SUMMARY = "Tenstorrent's matrix product: A is multicast along rows of cores, B down columns"
@@ -26,10 +28,6 @@ DEFAULTS = {
 }
 MAX_SIZE = 2**20
 
-# A block format has a byte of exponent for each 16 values.
-_TILE_BYTES = {"bfloat16": 2048, "bfloat8_b": 1088, "bfloat4_b": 576}
-# Passes through the multipliers. The rate of a matrix unit is taken as that at HiFi2.
-_PASSES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
 _STORAGE = {"A": "a_storage", "B": "b_storage", "C": "out_storage"}
 
 
@@ -94,8 +92,11 @@ def _cuts(values: Mapping[str, Value], grid: Connection, unit: str) -> Iterator[
     sizes = [values[dim].integer(1, MAX_SIZE) for dim in "MKN"]
     m, k, n = (_up(size, TILE) for size in sizes)
     own_m, own_k, own_n = _up(m, grid.mesh_y), _up(k, grid.mesh_x), _up(n, grid.mesh_x)
-    tile_bytes = _TILE_BYTES[values["dtype"].choice(_TILE_BYTES, "dtype")]
-    passes = _PASSES[values["fidelity"].choice(_PASSES, "fidelity")]
+    dtype = read_dtype(values["dtype"])
+    tile_bytes = dtype.size_bits(TILE * TILE) // 8
+    # A unit with a fidelity of its own has taken that constant already, and the default is left.
+    # The rate of any other unit is taken as that at the default.
+    passes = FIDELITY_PASSES[values["fidelity"].choice(FIDELITY_PASSES, "fidelity")]
     storage = {tensor: values[key].choice(("DRAM", "L1"), key) for tensor, key in _STORAGE.items()}
     sharded = frozenset(tensor for tensor in storage if storage[tensor] == "L1")
     rows, columns = _up(m, own_m), _up(n, own_n)
@@ -116,8 +117,8 @@ def _cuts(values: Mapping[str, Value], grid: Connection, unit: str) -> Iterator[
                 block_m=block_m,
                 block_n=block_n,
                 block_k=block_k,
-                tile_bytes=tile_bytes,
-                slowdown=passes / _PASSES["HiFi2"],
+                dtype=dtype,
+                slowdown=passes / FIDELITY_PASSES[DEFAULTS["fidelity"]],
                 sharded=sharded,
                 slots=0,
                 held_bytes=held * tile_bytes,

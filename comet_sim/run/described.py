@@ -24,8 +24,11 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         tariffs={
             name: _access_energy(hardware, name) for name in hardware.levels if name not in units
         },
-        work_pj={key: hardware.unit(key[0]).energy_pj(key[1], 1) for key in sorted(work)},
-        peak_macs_per_cycle={name: hardware.unit(name).peak_macs_per_cycle() for name in units},
+        work_pj={key: hardware.unit(key[0]).price_pj(key[1], 1) for key in sorted(work)},
+        peak_macs_per_cycle={
+            name: hardware.unit(name).peak_for(kind for at, kind in work if at == name)
+            for name in units
+        },
         frequency_ghz=hardware.frequency_ghz,
         static_power_mw=None if static_mw is None else static_mw * hardware.chips,
         unpriced=tuple(sorted(unpriced)),

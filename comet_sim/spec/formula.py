@@ -52,6 +52,14 @@ FUNCTIONS: dict[str, tuple[int, tuple[str, ...]]] = {
     "erf": (1, ("mult", "exp", "add", "div")),
     "gelu": (1, ("mult", "exp", "add", "div")),
 }
+# A division by a constant or a row's statistic, whose reciprocal can serve many elements.
+SHARED_DIVISOR = "shared_divisor"
+# The functions to which a vector unit may give a cost of their own, and what they cost otherwise.
+MADE_OF = {
+    **{name: parts for name, (_, parts) in FUNCTIONS.items() if name.isalpha()},
+    "reciprocal": ("div",),
+    SHARED_DIVISOR: ("div",),
+}
 _REDUCTIONS = {"sum": "add", "max": "max"}
 _TOKEN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)|\w+|\*\*|\S", re.ASCII)
 
@@ -114,22 +122,39 @@ def is_contraction(operation: Operation) -> bool:
 
 
 def step_type(operation: Operation) -> str:
-    """The `type` of the mapping node for an operation with `computes`: "gemm", "add+exp", ...
+    """The `type` of the mapping node for an operation with `computes`: "gemm", "add+exp", ..."""
+    if is_contraction(operation):
+        return "gemm"
+    return "+".join(part for name in functions(operation) for part in MADE_OF.get(name, (name,)))
+
+
+def functions(operation: Operation) -> list[str]:
+    """What a vector unit does for each point of an operation with `computes`.
 
     Constants are folded, and a term that occurs twice is worked out once.
     """
-    if is_contraction(operation):
-        return "gemm"
     formula = parse(operation.computes, operation.place)
-    types: list[str] = []
-    for term in dict.fromkeys(subterms(formula.term)):
-        if isinstance(term, FunctionCall) and _varies(term, operation):
-            square = term.function == "pow" and term.arguments[1] == 2
-            types += ["mult"] if square else FUNCTIONS[term.function][1]
+    found = [
+        _function(term, operation)
+        for term in dict.fromkeys(subterms(formula.term))
+        if isinstance(term, FunctionCall) and _varies(term, operation)
+    ]
     if formula.combine:
-        types.append("rowmax" if formula.combine == "max" else "rowsum")
+        found.append("rowmax" if formula.combine == "max" else "rowsum")
     # A plain copy still passes through the unit.
-    return "+".join(types) or "add"
+    return found or ["add"]
+
+
+def _function(call: FunctionCall, operation: Operation) -> str:
+    if call.function == "pow" and call.arguments[1] == 2:
+        return "mult"
+    if call.function == "/":
+        dividend, divisor = call.arguments
+        tensors = [t for name, t in operation.tensors.items() if name in subterms(divisor)]
+        if not tensors or {dim for t in tensors for dim in t.dims} < set(operation.dims):
+            return SHARED_DIVISOR
+        return "reciprocal" if dividend == 1 else "div"
+    return call.function if call.function in MADE_OF else FUNCTIONS[call.function][1][0]
 
 
 def subterms(term: Term) -> Iterator[Term]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from comet_sim.spec.dtype import DType
+
 # The side of the tiles in which matrices are stored and multiplied.
 TILE = 32
 
@@ -25,7 +27,7 @@ class MulticastMatmul:
     block_m: int
     block_n: int
     block_k: int
-    tile_bytes: int
+    dtype: DType
     # How long a product of tiles takes, where the unit's stated rate takes 1.
     slowdown: float
     # Which of "A", "B" and "C" are spread over the cores, and not in the root memory.
@@ -35,3 +37,7 @@ class MulticastMatmul:
     held_bytes: int
     # M x K x N, with no padding.
     macs: int
+
+    @property
+    def tile_bytes(self) -> int:
+        return self.dtype.size_bits(TILE * TILE) // 8

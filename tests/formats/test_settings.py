@@ -72,7 +72,7 @@ def test_a_bandwidth_that_the_ports_cap_gets_a_warning():
         ("GB.deptth", 1, "Did you mean depth?"),
         ("GB.hop_latncy", 1, "Did you mean hop_latency?"),
         ("GB.nothing.here", 1, "no figure 'nothing'"),
-        ("SE.op_cycles.gelu", 1, "no figure 'gelu'"),
+        ("SE.op_cycles.mish", 1, "no figure 'mish'"),
         ("chips.link_bandwidth", 1, "Did you mean link_bw?"),
         ("SE.computeLatency", 4, "has no effect"),
         ("GEMMEngine.computeOpC", 4, "has no effect"),

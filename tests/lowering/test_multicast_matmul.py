@@ -71,7 +71,7 @@ def test_one_slot_gets_a_warning():
     [
         ({"size": 16384, **IN_L1}, "of each L1, which holds"),
         ({"size": 0}, "M must be"),
-        ({"dtype": "float64"}, "bfloat16"),
+        ({"dtype": "float12"}, "bfloat16"),
         ({"fidelty": "LoFi"}, "no constant 'fidelty'"),
         ({"chips": 2}, "runs on one chip"),
         ({"arch": "edge"}, "needs a grid of cores"),

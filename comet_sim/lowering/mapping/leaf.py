@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles
+from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles, new_output_tiles
 from comet_sim.plan.model import Statement, TileBuffer
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
@@ -36,7 +36,8 @@ def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
     unit_level, operation = leaf.entries[0].child, layout.operation
     factors = {d: f for d, f in layout.factors[-1].items() if d in operation.dims}
     steps = prod(factors.values())
-    step_cycles, count = block_cost(hardware.unit(unit_level), leaf.step, operation, layout.block)
+    unit = hardware.unit(unit_level)
+    active_cycles, count = block_cost(unit, leaf.step, operation, layout.block, factors)
     order = [d for d in dict.fromkeys((*leaf.permutation, *factors)) if d in factors]
 
     def moved(buffer: TileBuffer, written: bool) -> LeafTraffic:
@@ -55,9 +56,9 @@ def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
     if revisits:
         traffic.append(output._replace(written=False, tiles=revisits, exposed=warm))
     traffic.append(output)
-    active_cycles = steps * step_cycles
     streams = [
         OperandStream(t.buffer.level, t.written, t.tile_bits, t.tiles, t.exposed) for t in traffic
     ]
-    cycles = leaf_cycles(hardware, unit_level, streams, active_cycles)
-    return LeafCost(cycles, active_cycles, steps * count, tuple(traffic))
+    begun = new_output_tiles(unit, operation, stmt.extents, warm=warm)
+    cycles = leaf_cycles(hardware, unit_level, streams, active_cycles, output_tiles=begun)
+    return LeafCost(cycles, active_cycles, count, tuple(traffic))

@@ -7,6 +7,7 @@ from comet_sim.spec.unit import UnitType
 # The file and the class of each kind. A new kind needs a line here, and no other change.
 _CLASSES = {
     "systolic_array": "SystolicArray",
+    "tensor_core": "TensorCore",
     "vector": "VectorUnit",
     "gemm": "GemmUnit",
     "integer_mac": "IntegerMac",

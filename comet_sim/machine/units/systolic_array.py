@@ -11,7 +11,8 @@ class SystolicArray(UnitType):
     """Two dimensions of a product lie on the rows and columns, and the third streams through.
 
     A product larger than the grid is cut into folds. Each fold loads its stationary operand,
-    fills the array and drains it, with no overlap between folds. Energy is priced by the product.
+    fills the array and drains it. With `overlap_loads`, the next fold is loaded while this one
+    streams, and the array fills and drains only once in a task. Energy is priced by the product.
     """
 
     model = "SystolicArray"
@@ -26,6 +27,9 @@ class SystolicArray(UnitType):
     # Which operand is stationary: the weights, the output or the input.
     dataflow: Literal["ws", "os", "is"] = attribute("dataflow", ("ws", "os", "is"), "ws")
     mac_energy_pj: float = attribute("mac_energy_pj", "number", 0.2296)
+    overlap_loads: bool = attribute("overlap_loads", "flag", False)
+    # How fast the stationary operand is shifted into each array.
+    load_rows_per_cycle: float = attribute("load_rows_per_cycle", "rate", 1)
 
     def cycles(self, work: UnitWork) -> float:
         if self.dataflow == "os" or (self.dataflow == "ws" and work.streamed == "k"):
@@ -36,9 +40,18 @@ class SystolicArray(UnitType):
             on_rows, on_cols, streamed = work.k, work.n, work.m
         rows, cols = self.array_rows, self.array_cols
         folds = -(-on_rows // (rows * self.num_sa_rows)) * -(-on_cols // (cols * self.num_sa_cols))
-        # Only an output-stationary array needs no pass to load its stationary operand.
-        load = 0 if self.dataflow == "os" else rows
-        return work.repeats * work.batch * folds * (load + rows + cols + streamed - 2)
+        shift = rows / self.load_rows_per_cycle
+        if self.overlap_loads:
+            # An output-stationary array shifts its last results out instead.
+            fold_cycles = max(streamed, shift)
+        else:
+            # Only an output-stationary array needs no pass to load its stationary operand.
+            fold_cycles = (0 if self.dataflow == "os" else shift) + rows + cols + streamed - 2
+        return work.repeats * work.batch * folds * fold_cycles
+
+    def overhead_cycles(self, output_tiles: int) -> float:
+        wavefront = self.array_rows + self.array_cols - 2 if self.overlap_loads else 0
+        return super().overhead_cycles(output_tiles) + wavefront
 
     def priced_count(self, work: UnitWork) -> int:
         return work.points
@@ -57,7 +70,8 @@ class SystolicArray(UnitType):
 
     def description(self) -> str:
         arrays = f"{self.num_sa_rows}x{self.num_sa_cols}"
-        return f"{arrays} arrays of {self.array_rows}x{self.array_cols}, {self.dataflow}"
+        loads = ", overlapped loads" if self.overlap_loads else ""
+        return f"{arrays} arrays of {self.array_rows}x{self.array_cols}, {self.dataflow}{loads}"
 
     def least_cost(self, op_type: str, points: int) -> UnitCost:
         return UnitCost(points / self.peak_macs_per_cycle(), points)

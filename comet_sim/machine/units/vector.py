@@ -2,8 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import lcm
 
-from comet_sim.spec.unit import UnitCost, UnitType, UnitWork, attribute, attribute_by_type
+from comet_sim.spec.formula import MADE_OF, SHARED_DIVISOR
+from comet_sim.spec.mapping import VECTOR_TYPES
+from comet_sim.spec.unit import (
+    NativeShape,
+    UnitCost,
+    UnitType,
+    UnitWork,
+    attribute,
+    attribute_by_name,
+)
 
 _LANE_ENERGY_PJ = {
     "add": 0.11,
@@ -16,6 +26,28 @@ _LANE_ENERGY_PJ = {
 }
 # A row reduction is a tree of these operations, as deep as log2 of the lanes.
 _TREES = {"rowsum": "add", "rowmax": "max"}
+# What a hardware file may give a cost to.
+_PRICED = tuple(name for name in dict.fromkeys((*VECTOR_TYPES, *MADE_OF)) if name != SHARED_DIVISOR)
+# How a function is worked out on a unit that has a cost for another: that other, and the steps.
+_BY_WAY_OF = {
+    SHARED_DIVISOR: ("reciprocal", ("mult",)),
+    "div": ("reciprocal", ("reciprocal", "mult")),
+    "rsqrt": ("reciprocal", ("sqrt", "reciprocal")),
+    "sigmoid": ("reciprocal", ("exp", "add", "reciprocal")),
+    "silu": ("sigmoid", ("sigmoid", "mult")),
+    "gelu": ("erf", ("mult", "erf", "add", "mult")),
+}
+
+
+def _parts(op_type: str, listed: Mapping[str, float]) -> list[str]:
+    """The operations that make up a type such as `gelu+add`: listed ones, or else basic ones."""
+    found = []
+    for name in op_type.split("+"):
+        other, steps = _BY_WAY_OF.get(name, ("", ()))
+        steps = steps if other in listed else MADE_OF.get(name, (name,))
+        whole = name in listed or steps == (name,)
+        found += [name] if whole else _parts("+".join(steps), listed)
+    return found
 
 
 @dataclass(frozen=True)
@@ -30,29 +62,49 @@ class VectorUnit(UnitType):
 
     lanes: int = attribute("computeWidth", "count", UnitType.lanes)
     # Replace the default costs, by type of operation: cycles a vector, and energy a lane.
-    op_cycles: Mapping[str, float] = attribute_by_type("op_cycles", "rate")
-    op_energy_pj: Mapping[str, float] = attribute_by_type("op_energy_pj", "number")
+    op_cycles: Mapping[str, float] = attribute_by_name("op_cycles", "rate", _PRICED)
+    op_energy_pj: Mapping[str, float] = attribute_by_name("op_energy_pj", "number", _PRICED)
+    # Where the unit works only on whole blocks of a matrix: their shape.
+    block_rows: int = attribute("block_rows", "count", 1)
+    block_cols: int = attribute("block_cols", "count", 1)
 
     def cycles(self, work: UnitWork) -> float:
-        return self.priced_count(work) * sum(map(self._vector_cycles, work.type.split("+")))
+        return self.priced_count(work) * sum(
+            map(self._vector_cycles, _parts(work.type, self.op_cycles))
+        )
 
     def priced_count(self, work: UnitWork) -> int:
-        return work.repeats * -(-work.volume // self.lanes)
+        block = self.block_rows * self.block_cols
+        if block == 1:
+            return work.repeats * -(-work.volume // self.lanes)
+        # Points that have no shape are packed into full rows.
+        columns = work.columns or self.block_cols
+        blocks = -(-work.points // (columns * self.block_rows)) * -(-columns // self.block_cols)
+        return -(-blocks * block // self.lanes)
 
     def energy_pj(self, op_type: str, count: float) -> float:
-        return count * self.lanes * sum(map(self._lane_energy_pj, op_type.split("+")))
+        return (
+            count * self.lanes * sum(map(self._lane_energy_pj, _parts(op_type, self.op_energy_pj)))
+        )
 
     def peak_macs_per_cycle(self) -> float:
         return 0
 
+    def native_shape(self) -> NativeShape:
+        """`n` is along an operation's last dimension, and `m` along all the others together."""
+        blocked = self.block_rows * self.block_cols > 1
+        return NativeShape(self.block_rows, self.block_cols) if blocked else NativeShape()
+
     def description(self) -> str:
-        return f"{self.lanes} lanes"
+        rows, columns, _ = self.native_shape()
+        return f"{self.lanes} lanes" + (f", blocks of {rows}x{columns}" if rows else "")
 
     def elementwise_cost(self, op_type: str, elements: int) -> UnitCost:
         return self.cost(UnitWork(op_type, n=elements, points=elements))
 
     def least_cost(self, op_type: str, points: int) -> UnitCost:
-        return self.elementwise_cost(op_type, points - points % self.lanes)
+        whole = lcm(self.lanes, self.block_rows * self.block_cols)
+        return self.elementwise_cost(op_type, points - points % whole)
 
     def _tree_depth(self) -> int:
         return max(1, (self.lanes - 1).bit_length())
