@@ -6,7 +6,7 @@ Threads synchronize through signals, which are counting semaphores named by thei
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from comet_sim.program.data import Evaluate, Move
 
@@ -27,6 +27,25 @@ class Label(NamedTuple):
     node: int = -1
     # The workload or scenario item that it belongs to. Each has an end time in the report.
     group: str = ""
+
+
+class Members(NamedTuple):
+    """The instances that run an instruction at once, where one thread stands for a class of them.
+
+    The instruction's own sizes and counts are those of one member.
+    """
+
+    # Those on one chip, the instruction's own first. Each is a transfer's (sources, targets), the
+    # memory that is occupied, a computation's unit, or -1 for a task that holds no unit.
+    instances: tuple[Any, ...]
+    # The same happens on each chip that lies this many further on.
+    chip_offsets: tuple[int, ...] = (0,)
+    # Whether the members of a transfer pass data on to one another, step after step.
+    relayed: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.instances) * len(self.chip_offsets)
 
 
 class Stream(NamedTuple):
@@ -56,6 +75,7 @@ class Compute(NamedTuple):
     effect: Evaluate | tuple[Move, ...] = ()
     # Takes exactly `cycles`, whatever the ports can carry.
     fixed: bool = False
+    members: Members | None = None
 
 
 class Transfer(NamedTuple):
@@ -79,6 +99,7 @@ class Transfer(NamedTuple):
     fixed_cycles: float | None = None
     # Applied from each source to each target.
     moves: tuple[Move, ...] = ()
+    members: Members | None = None
 
 
 class Delay(NamedTuple):
@@ -88,6 +109,7 @@ class Delay(NamedTuple):
     label: Label | None = None
     # Wait until that cycle of the run instead.
     absolute: bool = False
+    members: Members | None = None
 
 
 class Flush(NamedTuple):
@@ -178,6 +200,7 @@ class Occupy(NamedTuple):
 
     memory: int
     bits: int
+    members: Members | None = None
 
 
 class Repeat(NamedTuple):

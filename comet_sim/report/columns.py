@@ -13,6 +13,7 @@ from comet_sim.trace.setting import Setting
 
 
 def columns(report: Report) -> dict[str, NDArray[Any]]:
+    report = report.by_instance
     rows, tasks, setting = report.trace.rows, report.trace.tasks, report.setting
     critical = np.zeros(len(rows.task), bool)
     critical[report.path.rows] = True

@@ -33,6 +33,7 @@ def count(trace: Trace, setting: Setting) -> Counts:
         label = task.label
         if not times:
             continue
+        times *= task.size
         if task.macs:
             products[label.group, label.name] += times * task.macs
         for unit, op_type, amount in task.work:

@@ -65,7 +65,9 @@ def figures(report: Report) -> Json:
         },
         "ports": _resources(report, "port"),
         "links": _resources(report, "link"),
-        "tasks": sum(report.trace.totals.executions.tolist()),
+        "tasks": sum(
+            map(int.__mul__, report.trace.totals.executions.tolist(), report.tasks.size.tolist())
+        ),
         "notes": list(setting.notes),
         "warnings": warnings(report),
     }

@@ -86,7 +86,7 @@ def fullest_memories(report: Report) -> list[int]:
 
 def occupancy_over_time(trace: Trace, memory: int, edges: Floats) -> Floats:
     """The most bytes that a memory held in each bin."""
-    own = trace.occupancy.memory == memory
+    own = trace.occupancy.memory == (trace.merging.followed[memory] if trace.merging else memory)
     time = trace.occupancy.time[own]
     held = np.cumsum(trace.occupancy.bits[own]) / 8
     # Only what is left at the end of an instant was ever held.

@@ -11,6 +11,7 @@ from comet_sim.report.path import CriticalPath, critical_path
 from comet_sim.report.slowdown import Slowdown, slowdowns
 from comet_sim.report.tasks import Tasks, tabulate
 from comet_sim.report.usage import Usage, measure
+from comet_sim.trace.members import written_out
 from comet_sim.trace.model import Trace
 from comet_sim.trace.setting import Setting
 
@@ -27,6 +28,13 @@ class Report:
     @property
     def time_us(self) -> float:
         return self.cycles / self.setting.frequency_ghz / 1e3
+
+    @cached_property
+    def by_instance(self) -> "Report":
+        """The same run with tasks and rows for every member of its classes, for pictures."""
+        if not any(task.members for task in self.trace.tasks):
+            return self
+        return Report(written_out(self.trace), self.setting)
 
     @cached_property
     def tasks(self) -> Tasks:

@@ -33,10 +33,10 @@ class Slowdown(NamedTuple):
 def slowdowns(trace: Trace, tasks: Tasks) -> list[Slowdown]:
     """The transfers that were slowed, by label. Those that lost most time in all come first."""
     size, moves = len(tasks.labels), tasks.is_transfer
-    times = trace.totals.executions[moves].astype(np.float64)
+    times = trace.totals.executions[moves].astype(np.float64) * tasks.size[moves]
     count = add_up(tasks.label[moves], times, size)
     alone = add_up(tasks.label[moves], times * tasks.alone_ticks[moves], size)
-    taken = add_up(tasks.label[moves], trace.totals.busy_ticks[moves], size)
+    taken = add_up(tasks.label[moves], (trace.totals.busy_ticks * tasks.size)[moves], size)
     lost = np.maximum(taken - alone, 0)
     # Rounding to ticks is no slowdown.
     lost[lost <= 2 * count] = 0
@@ -64,7 +64,9 @@ def _victims(trace: Trace, tasks: Tasks) -> dict[int, tuple[int, Column]]:
     task = rows.task[slowed]
     lost = (rows.end - rows.start - rows.paused)[slowed] - tasks.alone_ticks[task]
     keys, entry = np.unique((tasks.label[task] << 32) + rows.limit[slowed], return_inverse=True)
-    cost = add_up(entry, lost * rows.weight[slowed].astype(np.float64), len(keys))
+    cost = add_up(
+        entry, lost * rows.weight[slowed].astype(np.float64) * tasks.size[task], len(keys)
+    )
     order = np.argsort(entry, kind="stable")
     edges = np.searchsorted(entry[order], np.arange(len(keys) + 1))
     found = {}
@@ -107,8 +109,9 @@ class _Crossings:
         edges = edges[order]
         spent = np.concatenate([[0], np.cumsum(flying[:-1] * np.diff(edges))])
         shared = np.interp(end, edges, spent) - np.interp(start, edges, spent)
-        # No transfer is in its own way.
-        shared = np.maximum(shared - np.isin(crossing, victims) * (end - start), 0)
+        # No transfer is in its own way, but the members of a class are in one another's.
+        own = np.isin(crossing, victims) * (tasks.chips / tasks.size)[rows.task[crossing]]
+        shared = np.maximum(shared - own * (end - start), 0)
         met = shared / np.maximum(end - start, 1) * size * rows.weight[crossing]
         labels, entry = np.unique(tasks.label[rows.task[crossing]], return_inverse=True)
         by_label = add_up(entry, met, len(labels))

@@ -22,12 +22,16 @@ class Tasks:
     is_compute: Mask
     is_transfer: Mask
     thread: Column
+    # For how many instances a task stands, and on how many chips those lie.
+    size: Column
+    chips: Column
     unit: Column
     alone_ticks: Column
     active_ticks: Column
     delay_ticks: Column
     latency_ticks: Column
-    # One entry for each port or link of each task, in task order.
+    # One entry for each port or link of each task, in task order. A class has those of its
+    # first chip.
     load_task: Column
     load_resource: Column
     load_bytes: Floats
@@ -52,6 +56,8 @@ def tabulate(tasks: Sequence[Task]) -> Tasks:
         is_compute=np.array([task.kind == "compute" for task in tasks], bool),
         is_transfer=np.array([task.kind == "transfer" for task in tasks], bool),
         thread=column(task.thread for task in tasks),
+        size=column(task.size for task in tasks),
+        chips=column(len(task.members.chip_offsets) if task.members else 1 for task in tasks),
         unit=column(task.unit for task in tasks),
         alone_ticks=column(task.alone_ticks for task in tasks),
         active_ticks=column(min(task.active_ticks, task.alone_ticks) for task in tasks),

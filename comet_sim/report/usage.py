@@ -8,6 +8,7 @@ import numpy as np
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.report.counts import to_bytes
 from comet_sim.report.tasks import Floats, Tasks, add_up
+from comet_sim.trace.members import member_units
 from comet_sim.trace.model import REASONS, Trace
 from comet_sim.trace.setting import Setting
 
@@ -27,22 +28,37 @@ class Usage:
 
 def measure(trace: Trace, setting: Setting, tasks: Tasks, cycles: int) -> Usage:
     totals, units = trace.totals, len(setting.units)
-    ran = tasks.unit >= 0
+    ran, unit = member_units(trace.tasks, trace.merging)
     active = np.minimum(tasks.active_ticks * totals.executions.astype(float), totals.busy_ticks)
-    busy = add_up(tasks.unit[ran], active[ran], units)
+    busy = add_up(unit, active[ran], units)
     waits = totals.unit_waits.reshape(units, len(REASONS)).astype(np.float64)
     # A unit that is held by a task but does no arithmetic waits for its operand streams.
     stalled = totals.busy_ticks - active
-    waits[:, REASONS.index("data")] += add_up(tasks.unit[ran], stalled[ran], units)
+    waits[:, REASONS.index("data")] += add_up(unit, stalled[ran], units)
     spent = np.column_stack([busy, waits]) / TICKS_PER_CYCLE
     idle = np.maximum(cycles - spent.sum(axis=1), 0)
 
-    loads = tasks.load_bytes * totals.executions[tasks.load_task]
-    moved = add_up(tasks.load_resource, loads, len(setting.resources))
+    moved = _resource_bytes(trace, tasks, len(setting.resources))
     length = max(trace.end_ticks, 1)
     capacity = rates(setting) * length / TICKS_PER_CYCLE
     share = np.divide(moved, capacity, out=np.zeros_like(moved), where=capacity > 0)
     return Usage(np.column_stack([spent, idle]), busy / length, moved, share)
+
+
+def _resource_bytes(trace: Trace, tasks: Tasks, count: int) -> Floats:
+    """The bytes that crossed each port and link, on every chip of each class."""
+    loads = tasks.load_bytes * trace.totals.executions[tasks.load_task]
+    if trace.merging is None:
+        return add_up(tasks.load_resource, loads, count)
+    offsets = [task.members.chip_offsets if task.members else (0,) for task in trace.tasks]
+    moved = np.zeros(count)
+    for chips in dict.fromkeys(offsets):
+        own = np.array([found == chips for found in offsets])[tasks.load_task]
+        first = add_up(tasks.load_resource[own], loads[own], count)
+        used = np.flatnonzero(first)
+        for offset in chips:
+            moved[used + offset * trace.merging.resource_stride[used]] += first[used]
+    return moved
 
 
 def rates(setting: Setting) -> Floats:

@@ -6,15 +6,18 @@ Each lowering is imported when it is used, so that a run pays only for the kinds
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from comet_sim.machine.model import Machine
-from comet_sim.program.program import Draft, Program
+from comet_sim.program.instructions import Compute
+from comet_sim.program.program import Draft, Program, flatten
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Job, Repetition, Work, Workload
 
 if TYPE_CHECKING:
+    from comet_sim.lowering.mapping.merging import Merge
     from comet_sim.spec.kernel import Kernel
     from comet_sim.spec.multicast_matmul import MulticastMatmul
     from comet_sim.spec.noc_trace import NocTrace
@@ -30,12 +33,17 @@ class LoweringTarget(NamedTuple):
     timings: Timings | None
     # For each workload or scenario item that another waits for, the signal of its end.
     ended: Mapping[str, int]
+    # When instances that run the same code become one thread, and the positions that never do.
+    merge: Merge = "never"
+    apart: Sequence[tuple[int, ...]] = ()
 
 
 def _workloads(into: LoweringTarget, workloads: Sequence[Workload]) -> None:
     from comet_sim.lowering.mapping.lower import lower_workloads
 
-    lower_workloads(into.draft, into.machine, workloads, into.timings, into.ended)
+    lower_workloads(
+        into.draft, into.machine, workloads, into.timings, into.ended, into.merge, into.apart
+    )
 
 
 def _repetitions(into: LoweringTarget, repetitions: Sequence[Repetition]) -> None:
@@ -85,7 +93,9 @@ LOWERINGS: Mapping[str, Callable[[LoweringTarget, Sequence[Any]], None]] = {
 }
 
 
-def lower(job: Job, machine: Machine, timings: Timings | None = None) -> Program:
+def lower(
+    job: Job, machine: Machine, timings: Timings | None = None, merge: Merge = "never"
+) -> Program:
     """The job's program. A kind of work that `LOWERINGS` lacks raises `KeyError`."""
     by_kind: dict[str, list[Work]] = {kind: [] for kind in LOWERINGS}
     for work in job.work:
@@ -93,8 +103,19 @@ def lower(job: Job, machine: Machine, timings: Timings | None = None) -> Program
     draft = Draft()
     awaited = (name for work in chain(*by_kind.values()) for name in getattr(work, "after", ()))
     ended = {name: draft.signal() for name in dict.fromkeys(awaited)}
-    target = LoweringTarget(draft, machine, timings, ended)
+    apart = _used_by_others(job, machine) if merge != "never" and job.workloads else []
+    target = LoweringTarget(draft, machine, timings, ended, merge, apart)
     for kind, found in by_kind.items():
         if found:
             LOWERINGS[kind](target, found)
     return draft.finish()
+
+
+def _used_by_others(job: Job, machine: Machine) -> list[tuple[int, ...]]:
+    """The units that work other than workloads holds and, if there is such work, all chips."""
+    others = tuple(work for work in job.work if not isinstance(work, Workload | Repetition))
+    threads = lower(replace(job, work=others), machine).threads
+    found = (item for thread in threads for item in flatten(thread.body))
+    units = {item.unit for item in found if isinstance(item, Compute) and item.unit >= 0}
+    chips = [(chip,) for chip in range(machine.hardware.chips) if threads]
+    return chips + [machine.units[unit].position for unit in sorted(units)]

@@ -27,7 +27,8 @@ def simulate(
 ) -> Result:
     """Simulates a job.
 
-    `exact` runs every iteration, where periodic loops would be skipped. With `network="ideal"`
+    `exact` runs every iteration on every core, and so skips and merges nothing.
+    With `network="ideal"`
     flows share ports but not links; with `"formula"` transfers and leaves take the time that
     COMET's formulas give. `progress` is called with the share done and the seconds left.
     """
@@ -39,10 +40,10 @@ def simulate(
         from comet_sim.analytic.timings import comet_timings
 
         timings = comet_timings(job)
-    with _without_collection():
+    with without_collection():
         machine = build_machine(job.hardware)
         folded, copies = (job, {}) if exact else without_repeats(job)
-        program = lower(folded, machine, timings)
+        program = lower(folded, machine, timings, "never" if exact else "if slow")
         if not program.threads:
             raise InputError(
                 "there is nothing to simulate",
@@ -55,7 +56,7 @@ def simulate(
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """A run builds many objects that live to its end. Walking them takes a third of its time."""
     collecting = gc.isenabled()
     gc.disable()

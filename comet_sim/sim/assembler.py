@@ -10,6 +10,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.program import instructions as ins
 from comet_sim.program.program import Thread
 from comet_sim.program.time import ticks
+from comet_sim.sim.members import JointRoutes
 from comet_sim.sim.state import COUNTERS_PER_TASK, LoopSpan, TaskState, ThreadState
 from comet_sim.sim.tasks import compute_task, delay_task, transfer_task
 from comet_sim.trace.model import REASONS, Task
@@ -18,7 +19,7 @@ from comet_sim.trace.model import REASONS, Task
 TAKE = 0  # signal, reason, the instruction
 GIVE = 1  # signals
 RUN = 2  # task
-OCCUPY = 3  # memory, bits
+OCCUPY = 3  # memory or class of memories, bits
 NEXT = 4  # depth, the start of the loop's body, the loop's observer or None
 FIRST = 5  # depths, where to go unless all are in their first iteration
 JUMP = 6  # where to go
@@ -46,6 +47,11 @@ class Assembler:
     watched: set[int] = field(default_factory=set)
     # The threads that have tasks of each group, as an ordered set.
     groups: dict[str, dict[ThreadState, None]] = field(default_factory=dict)
+    # The classes of memories that are occupied, each with a number past the last memory's.
+    occupied: dict[ins.Members, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.routes = JointRoutes(self.machine)
 
     def assemble(self, number: int, source: Thread) -> ThreadState:
         thread = ThreadState(number, source.name, source.background, source.body)
@@ -64,7 +70,10 @@ class Assembler:
             elif isinstance(item, ins.Give):
                 code.append((GIVE, item.signals, 0, 0))
             elif isinstance(item, ins.Occupy):
-                code.append((OCCUPY, item.memory, item.bits, 0))
+                name, unused = item.memory, len(self.machine.memories) + len(self.occupied)
+                if item.members:
+                    name = self.occupied.setdefault(item.members, unused)
+                code.append((OCCUPY, name, item.bits, 0))
             elif isinstance(item, ins.Loop):
                 self._loop(thread, item, loops)
             elif isinstance(item, ins.Branch):
@@ -99,7 +108,7 @@ class Assembler:
         for span in loops:
             span.tasks.append(task)
         if isinstance(item, ins.Transfer):
-            self.tasks.append(transfer_task(self.machine, thread.number, item, task))
+            self.tasks.append(transfer_task(self.routes, thread.number, item, task))
         elif isinstance(item, ins.Delay):
             self.tasks.append(delay_task(thread.number, item, task))
         else:

@@ -2,7 +2,6 @@
 
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
-from comet_sim.sim.alike.trust import run_folded
 from comet_sim.sim.cut_off import with_parts
 from comet_sim.sim.progress import Progress, ProgressMeter
 from comet_sim.sim.simulation import Simulation
@@ -16,19 +15,12 @@ def run(
     ideal_links: bool = False,
     exact: bool = False,
     progress: Progress | None = None,
+    timeline: bool = True,
 ) -> Trace:
-    """`exact` simulates every iteration of every cluster.
+    """`exact` simulates every iteration, and `ideal_links` gives each flow the links to itself.
 
-    `ideal_links` gives each flow the links to itself.
+    Without `timeline` the trace has its totals, but only its first rows.
     """
-
-    meter = ProgressMeter(progress)
-
-    def run_part(part: Program, timeline: bool) -> Trace:
-        simulation = Simulation(part, machine, ideal_links=ideal_links)
-        # A folded run may be rejected, so it leaves room for the run that would follow.
-        return simulation.run(exact=False, progress=meter.stage(0.5), timeline=timeline)
-
-    whole = Simulation(program, machine, ideal_links=ideal_links)
-    trace = None if exact else run_folded(whole, run_part)
-    return with_parts(trace or whole.run(exact=exact, progress=meter.stage(1)))
+    simulation = Simulation(program, machine, ideal_links=ideal_links)
+    reporter = ProgressMeter(progress).stage(1)
+    return with_parts(simulation.run(exact=exact, progress=reporter, timeline=timeline))

@@ -3,13 +3,17 @@
 import numpy as np
 
 from comet_sim.errors import InputError
+from comet_sim.machine.chips import chip_strides
 from comet_sim.machine.model import Machine
+from comet_sim.program.instructions import Members
 from comet_sim.program.program import Program
 from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.sim.occupancy import Fullness
 from comet_sim.sim.path_rows import PathRows
 from comet_sim.sim.processes.hardware import Processes
 from comet_sim.sim.state import COUNTERS_PER_TASK, ThreadState
-from comet_sim.trace.model import Column, Occupancy, Repeats, Rows, Task, Totals, Trace
+from comet_sim.trace.members import member_units
+from comet_sim.trace.model import Column, Merging, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.weights import row_weights
 
 # With these the largest runs stay under 500 MB.
@@ -20,27 +24,31 @@ _ROW_FIELDS, _OCCUPANCY_FIELDS, _REPEAT_FIELDS = 8, 3, 12
 
 class Recorder:
     def __init__(
-        self, processes: Processes, machine: Machine, threads: list[ThreadState], *, timeline: bool
+        self,
+        processes: Processes,
+        machine: Machine,
+        threads: list[ThreadState],
+        occupied: list[Members],
+        *,
+        timeline: bool,
     ) -> None:
-        """Without `timeline` it keeps only the first rows."""
+        """`occupied` lists the classes of memories. Without `timeline` only the first rows stay."""
         self.most_rows = MAX_ROWS if timeline else 1
         self.scheduler = processes.scheduler
-        self.units = len(machine.units)
+        self.machine = machine
         self.rows: list[Column] = []
         self.occupancy: list[Column] = []
         self.path_rows = PathRows(processes, threads)
         self.timeline = timeline
         self.kept = 0
         self.traced_ticks = 0
-        self.held_bits = np.zeros(len(machine.memories), np.int64)
-        self.peak_bits = self.held_bits.copy()
+        self.fullness = Fullness(machine, occupied)
 
     def collect(self) -> None:
         """Takes over the rows that the scheduler has noted since the last call."""
         scheduler = self.scheduler
         _check_size(scheduler.now)
-        occupancy = _table(scheduler.occupancy, _OCCUPANCY_FIELDS)
-        self._raise_peaks(occupancy)
+        occupancy = self.fullness.change(_table(scheduler.occupancy, _OCCUPANCY_FIELDS))
         if self.kept < self.most_rows:
             self.rows.append(_table(scheduler.rows, _ROW_FIELDS))
             self.occupancy.append(occupancy)
@@ -57,6 +65,10 @@ class Recorder:
         columns, occupancy = _columns(self.rows), Occupancy(*_columns(self.occupancy))
         row_threads = np.array([task.thread for task in tasks], np.int64)[columns[0]]
         columns.append(row_weights(row_threads, repeats))
+        merging = None
+        if any(task.members for task in tasks):
+            unit, memory, resource = (np.array(s, np.int64) for s in chip_strides(self.machine))
+            merging = Merging(unit, memory, resource, self.fullness.followed)
         return Trace(
             scheduler.now,
             scheduler.last_row if scheduler.last_row < self.kept else -1,
@@ -67,32 +79,24 @@ class Recorder:
             Rows(*columns),
             repeats,
             occupancy,
-            self._totals(threads, tasks),
+            self._totals(threads, tasks, merging),
+            merging=merging,
             path_rows=path_rows,
         )
 
     def _repeats(self) -> Repeats:
         return Repeats(*_table(self.scheduler.repeats, _REPEAT_FIELDS).T.copy())
 
-    def _raise_peaks(self, changes: Column) -> None:
-        if not len(changes):
-            return
-        _, memory, bits = changes[np.argsort(changes[:, 1], kind="stable")].T
-        memories, starts = np.unique(memory, return_index=True)
-        running = np.cumsum(bits)
-        before = self.held_bits[memories] - (running - bits)[starts]
-        peaks = before + np.maximum.reduceat(running, starts)
-        self.peak_bits[memories] = np.maximum(self.peak_bits[memories], peaks)
-        self.held_bits[memories] += np.add.reduceat(bits, starts)
-
-    def _totals(self, threads: list[ThreadState], tasks: list[Task]) -> Totals:
+    def _totals(
+        self, threads: list[ThreadState], tasks: list[Task], merging: Merging | None
+    ) -> Totals:
         states = [task for thread in threads for task in thread.tasks]
         counters = [value for thread in threads for value in thread.counters]
         _check_size(max(counters[::COUNTERS_PER_TASK], default=0))
         table = np.array(counters, np.float64).reshape(-1, COUNTERS_PER_TASK)
-        units = np.array([task.unit for task in tasks], np.int64)
-        on_units = np.zeros((self.units, COUNTERS_PER_TASK))
-        np.add.at(on_units, units[units >= 0], table[units >= 0])
+        on_units = np.zeros((len(self.machine.units), COUNTERS_PER_TASK))
+        task, unit = member_units(tasks, merging)
+        np.add.at(on_units, unit, table[task])
         # What is credited for a skipped span is measured, and may overshoot by a little.
         waits, unused = on_units[:, 2:], np.maximum(0, self.scheduler.now - on_units[:, 1])
         waits *= np.minimum(1, unused / np.maximum(1, waits.sum(axis=1)))[:, None]
@@ -102,7 +106,7 @@ class Recorder:
             np.array([max(0, task.first_start) for task in states], np.int64),
             np.array([task.last_end for task in states], np.int64),
             waits,
-            self.peak_bits,
+            self.fullness.peak_bits,
         )
 
 

@@ -30,6 +30,7 @@ class Simulation:
         assembler = Assembler(machine)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
         self.tasks, self.spans = assembler.tasks, assembler.spans
+        self.occupied = list(assembler.occupied)
         # Whether the order in which threads run within an instant can matter.
         self.races = bool(assembler.watched)
         for signal in assembler.watched:
@@ -39,7 +40,7 @@ class Simulation:
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         scheduler, threads = self.scheduler, self.threads
         processes = Processes(scheduler, threads, self.tasks, self.domains, exact=exact)
-        recorder = Recorder(processes, self.machine, threads, timeline=timeline)
+        recorder = Recorder(processes, self.machine, threads, self.occupied, timeline=timeline)
         scheduler.ready += threads
         scheduler.working = sum(not thread.background for thread in threads)
         skipper = Skipper(processes, threads, [] if exact else self.spans)

@@ -2,10 +2,10 @@
 
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import stream_ports
-from comet_sim.machine.routing import route
 from comet_sim.machine.scaling import cached_bits
 from comet_sim.program.instructions import Compute, Delay, Transfer
 from comet_sim.program.time import TICKS_PER_CYCLE, ticks
+from comet_sim.sim.members import JointRoutes, bytes_per_cycle_alone
 from comet_sim.sim.state import TaskState
 from comet_sim.trace.model import Task
 
@@ -16,37 +16,57 @@ def compute_task(machine: Machine, thread: int, work: Compute, state: TaskState)
     for stream in work.streams if work.unit >= 0 else ():
         for port in stream_ports(machine, work.unit, stream.memory, stream.written):
             bits[port] = bits.get(port, 0) + stream.bits
+    all_bits = _streams_of_members(machine, work) if work.members and bits else bits
     cycles, total_bits = work.cycles, sum(stream.bits for stream in work.streams)
     if bits and total_bits and not work.fixed:
         resources = machine.resources
         cycles = max(cycles, *(b / 8 / resources[port].bytes_per_cycle for port, b in bits.items()))
         state.size, state.ceiling = total_bits / 8, total_bits / 8 / cycles / TICKS_PER_CYCLE
-        state.loads = tuple((port, b / total_bits) for port, b in bits.items() if b)
+        state.loads = tuple((port, b / total_bits) for port, b in all_bits.items() if b)
     state.ticks = ticks(cycles)
     return Task(
         "compute",
         work.label,
         thread,
         state.ticks,
-        tuple(bits.items()),
+        tuple(all_bits.items()),
         work.unit,
         ticks(work.active_cycles),
         work.macs,
         work.work,
         work.streams,
+        members=work.members,
     )
 
 
-def transfer_task(machine: Machine, thread: int, move: Transfer, state: TaskState) -> Task:
+def _streams_of_members(machine: Machine, work: Compute) -> dict[int, float]:
+    """The bits that the operands of a class's units put on each port of the first chip."""
+    assert work.members is not None
+    memories, bits = machine.memories, dict[int, float]()
+    positions = [machine.units[unit].position for unit in work.members.instances]
+    first_ports: dict[str, list[int]] = {}
+    for stream in work.streams:
+        _, level, *_ = own = memories[stream.memory]
+        if level not in first_ports:
+            first_ports[level] = [memories[machine.at(level, at)].first_port for at in positions]
+        for port in stream_ports(machine, work.unit, stream.memory, stream.written):
+            for first in first_ports[level]:
+                theirs = first + port - own.first_port
+                bits[theirs] = bits.get(theirs, 0) + stream.bits
+    return bits
+
+
+def transfer_task(routes: JointRoutes, thread: int, move: Transfer, state: TaskState) -> Task:
     size = move.bits / 8
-    way = route(machine, move.sources, move.targets, move.via, size)
+    way = routes.of(move)
     latencies = [ticks(cycles) for cycles in way.latency_cycles]
     if move.fixed_cycles is not None:
         state.ticks, latencies = ticks(move.fixed_cycles), [0] * len(latencies)
     elif size:
-        resources = machine.resources
-        rates = [resources[resource].bytes_per_cycle / load for resource, load in way.loads]
-        rate = min([way.max_bytes_per_cycle, *rates])
+        # Members that get in one another's way are slowed by sharing, like any other flows.
+        rate = (
+            way.max_bytes_per_cycle if move.members else bytes_per_cycle_alone(routes.machine, way)
+        )
         state.size, state.ceiling, state.loads = size, rate / TICKS_PER_CYCLE, way.loads
         state.ticks = ticks(size / rate)
     signals: dict[int, tuple[int, ...]] = {}
@@ -68,6 +88,7 @@ def transfer_task(machine: Machine, thread: int, move: Transfer, state: TaskStat
         bits=move.bits,
         delay_ticks=state.delay,
         latency_ticks=state.latency,
+        members=move.members,
         cached_bits=cached_bits(move.via, move.bits),
     )
 
@@ -75,4 +96,4 @@ def transfer_task(machine: Machine, thread: int, move: Transfer, state: TaskStat
 def delay_task(thread: int, delay: Delay, state: TaskState) -> Task:
     assert delay.label is not None
     state.ticks, state.collective = ticks(delay.cycles), delay.label.role == "collective"
-    return Task("delay", delay.label, thread, state.ticks)
+    return Task("delay", delay.label, thread, state.ticks, members=delay.members)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from comet_sim.program.instructions import Label, Stream
+from comet_sim.program.instructions import Label, Members, Stream
 from comet_sim.program.time import TICKS_PER_CYCLE
 
 Column = NDArray[np.int64]
@@ -16,7 +16,11 @@ REASONS = ("data", "collective", "space")
 
 
 class Task(NamedTuple):
-    """One instruction that takes time. Each of its executions is a row."""
+    """One instruction that takes time. Each of its executions is a row.
+
+    With `members` it stands for a class of instances. Its `loads` are then the sum over the members
+    on the first chip, and its other figures are those of one member.
+    """
 
     kind: Literal["compute", "transfer", "delay"]
     label: Label
@@ -41,6 +45,12 @@ class Task(NamedTuple):
     latency_ticks: int = 0
     # Of `bits`, those that the root memory's cache serves in its place.
     cached_bits: int = 0
+    members: Members | None = None
+
+    @property
+    def size(self) -> int:
+        """For how many instances it stands."""
+        return self.members.size if self.members else 1
 
 
 class CutOff(NamedTuple):
@@ -132,6 +142,18 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class Merging:
+    """What it takes to go from the first member of a class to the others."""
+
+    # For each unit, memory and resource: how much higher its number is on the next chip.
+    unit_stride: Column
+    memory_stride: Column
+    resource_stride: Column
+    # For each memory, the one under which `Occupancy` lists its changes.
+    followed: Column
+
+
+@dataclass(frozen=True)
 class Trace:
     end_ticks: int
     # The row that ended the run, or -1 if it was dropped or nothing ran.
@@ -145,8 +167,8 @@ class Trace:
     repeats: Repeats
     occupancy: Occupancy
     totals: Totals
-    # How many clusters have the rows of a twin that was simulated in their place.
-    copied_clusters: int = 0
+    # None if every instance was simulated.
+    merging: Merging | None = None
     # Those that are not yet in the tasks, rows and totals; the engine leaves none.
     cut_off: tuple[CutOff, ...] = ()
     # Of the rows after `traced_ticks`, those that the critical path needs. Their numbers carry on
@@ -156,3 +178,7 @@ class Trace:
     @property
     def end_cycles(self) -> float:
         return self.end_ticks / TICKS_PER_CYCLE
+
+    @property
+    def copied_clusters(self) -> int:
+        return 0

@@ -13,12 +13,13 @@ import numpy as np
 
 from comet_sim.errors import InputError, Place
 from comet_sim.machine.model import Resource
-from comet_sim.program.instructions import Label, Stream
+from comet_sim.program.instructions import Label, Members, Stream
 from comet_sim.program.program import Pick
-from comet_sim.trace.model import Occupancy, Repeats, Rows, Task, Totals, Trace
+from comet_sim.trace.model import Merging, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
 
-FORMAT = 1
+# Format 1 has no classes of instances.
+FORMAT = 2
 MOST_UNPACKED_BYTES = 2 << 30
 _TABLES: dict[str, Any] = {
     "rows": Rows,
@@ -27,6 +28,8 @@ _TABLES: dict[str, Any] = {
     "totals": Totals,
     # Only where the timeline was cut.
     "path_rows": Rows,
+    # Only where instances were merged.
+    "merging": Merging,
 }
 _RECORDS: dict[str, Any] = {
     "resources": Resource,
@@ -46,9 +49,15 @@ def save(path: Path, trace: Trace, setting: Setting) -> None:
         for column in fields(table)
     }
     labels = {label: number for number, label in enumerate({t.label: 0 for t in trace.tasks})}
+    classes = {found: n for n, found in enumerate({t.members: 0 for t in trace.tasks if t.members})}
+    numbered = {
+        "label": [labels[task.label] for task in trace.tasks],
+        "members": [task.members and classes[task.members] for task in trace.tasks],
+    }
     described = {
         "trace": {key: value for key, value in _fields(trace).items() if key not in _TABLES}
-        | {"tasks": _columns(trace.tasks) | {"label": [labels[t.label] for t in trace.tasks]}},
+        | {"tasks": _columns(trace.tasks) | numbered},
+        "members": _columns(list(classes)),
         "labels": _columns(list(labels)),
         "setting": _fields(setting)
         | {name: _columns(getattr(setting, name)) for name in _RECORDS}
@@ -74,8 +83,8 @@ def load(path: Path) -> tuple[Trace, Setting]:
             if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise InputError("this file unpacks to more than 2 GiB", place, _AGAIN)
         with np.load(path, allow_pickle=False) as arrays:
-            if (found := int(arrays["format"])) != FORMAT:
-                cause = f"this run is saved in format {found}, and this version reads {FORMAT}"
+            if (found := int(arrays["format"])) not in range(1, FORMAT + 1):
+                cause = f"this run is saved in format {found}, and this version reads 1 to {FORMAT}"
                 raise InputError(cause, place, "Open it with the version that wrote it.")
             described = json.loads(arrays["json"].tobytes())
             trace, setting = _trace(described, arrays), _setting(described["setting"])
@@ -112,11 +121,16 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
     saved = described["trace"]
     tasks = saved.pop("tasks")
     tasks["label"] = [labels[number] for number in tasks["label"]]
+    if "members" in tasks:
+        classes = _records(Members, described["members"])
+        tasks["members"] = [None if n is None else classes[n] for n in tasks["members"]]
+    # Format 1 wrote out the copies that this counts.
+    saved.pop("copied_clusters", None)
     tasks["streams"] = [[Stream(*one) for one in streams] for streams in tasks.get("streams", ())]
     tables = {
         name: table(*(arrays[f"{name}.{column.name}"] for column in fields(table)))
         for name, table in _TABLES.items()
-        if name != "path_rows" or "path_rows.task" in arrays
+        if name not in ("path_rows", "merging") or f"{name}.{fields(table)[0].name}" in arrays
     }
     rest = {key: _frozen(value) for key, value in saved.items()}
     return Trace(tasks=_records(Task, tasks), **tables, **rest)
@@ -137,6 +151,7 @@ def _check(trace: Trace, setting: Setting) -> None:
     sound = (
         len({len(getattr(rows, column.name)) for column in fields(rows)}) == 1
         and len(trace.totals.executions) == len(trace.tasks)
+        and (trace.merging is not None or not any(task.members for task in trace.tasks))
         and trace.last_row < len(rows.task)
         and (rows.task < len(trace.tasks)).all()
         and (rows.limit < len(setting.resources)).all()

@@ -34,7 +34,7 @@ Event = dict[str, Any]
 
 
 def perfetto(report: Report) -> str:
-    tracks = _Tracks()
+    report, tracks = report.by_instance, _Tracks()
     events = [*_overview(report, tracks), *_tasks(report, tracks), *_counters(report)]
     events = tracks.names + events
     return json.dumps({"format": 1, "traceEvents": events}, separators=(",", ":"))

@@ -55,7 +55,7 @@ def changed(arrays, edit):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda _: {"format": np.array(2)}, "saved in format 2"),
+        (lambda _: {"format": np.array(3)}, "saved in format 3"),
         (lambda _: {"rows.task": np.array([{}], object)}, "damaged"),
         (lambda old: {"rows.end": old["rows.end"][:-1]}, "damaged"),
         (lambda old: {"rows.cause": np.arange(len(old["rows.cause"]))}, "damaged"),

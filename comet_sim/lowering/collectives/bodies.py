@@ -70,6 +70,10 @@ class Bodies:
             self._add(send, chunk, landed[chunk])
         return [self._body(rank) for rank in range(len(self._turns))]
 
+    def steps(self, rank: int) -> tuple[tuple[tuple[int, ...], int], ...]:
+        """Each (step, chunk) in which a participant acts, once `of` has been called."""
+        return tuple(self._turns[rank])
+
     def _turn(self, rank: int, send: Send, chunk: int) -> _Turn:
         turns = self._turns[rank]
         key = send.step, chunk

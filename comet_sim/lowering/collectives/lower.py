@@ -1,5 +1,6 @@
 """One collective, as a body of instructions for each participant."""
 
+from collections.abc import Hashable
 from itertools import cycle
 
 from comet_sim.errors import InputError
@@ -22,7 +23,7 @@ from comet_sim.program.instructions import Body, Delay, Give, Take
 from comet_sim.program.program import Draft, Pick
 from comet_sim.spec.collective import AUTO
 
-__all__ = ["Request", "algorithms_for", "lower_collective"]
+__all__ = ["Request", "algorithms_for", "lower_collective", "lower_in_steps"]
 
 
 def algorithms_for(machine: Machine, request: Request) -> list[str]:
@@ -36,8 +37,16 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     a participant before it has begun its body, and its buffer is free again when that ends.
     Reductions work in place, so elements for which a participant gets no result are overwritten.
     """
+    return lower_in_steps(draft, machine, request)[0]
+
+
+def lower_in_steps(
+    draft: Draft, machine: Machine, request: Request
+) -> tuple[list[Body], list[Hashable]]:
+    """As `lower_collective`, with the steps of the algorithm in which each participant acts."""
+    acting: list[Hashable] = [() for _ in request.memories]
     if len(request.memories) == 1:
-        return _taking_fixed_time(draft, request, [()])
+        return _taking_fixed_time(draft, request, [()]), acting
     startup = startup_cycles(machine, request.memories) if request.fixed_cycles is None else 0
     placement = placement_of(machine, request.memories)
     if call := as_library_call(machine, request, placement):
@@ -71,11 +80,13 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
         launches = 2 if program.kind == "allreduce" and not call else 1
         launch = (Delay(launches * startup, request.label),) if startup else ()
         sends = sends_of(name, elements, comms, "full" if draft.with_values else "looped")
-        steps = Bodies(draft, elements, arithmetic).of(sends)
+        writer = Bodies(draft, elements, arithmetic)
+        steps = writer.of(sends)
+        acting = [(before, writer.steps(rank)) for rank, before in enumerate(acting)]
         bodies = [(*body, *launch, *own) for body, own in zip(bodies, steps, strict=True)]
     if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
         draft.picks.append(pick)
-    return _taking_fixed_time(draft, request, bodies)
+    return _taking_fixed_time(draft, request, bodies), acting
 
 
 def _halves(request: Request) -> list[Request]:

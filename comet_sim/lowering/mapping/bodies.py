@@ -18,7 +18,7 @@ from comet_sim.program.instructions import (
 
 # The order in which an actor takes its signals. Time spent waiting for several things at once is
 # therefore charged to the earliest of these reasons.
-_BLAME = {"collective": 0, "data": 1, "space": 2}
+_BLAME = {"idle": 0, "collective": 1, "data": 2, "space": 3}
 
 
 def nest(context: LoweringContext, actors: list[Actor], depth: int = 0) -> Body:

@@ -1,8 +1,9 @@
-"""The actors of a leaf: one on each compute unit that takes part."""
+"""The actors of a leaf: one for each class of the compute units that take part."""
 
 from functools import cache
 from math import prod
 
+from comet_sim.lowering.mapping.classes import counting_children, grouped
 from comet_sim.lowering.mapping.leaf import leaf_cost
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.plan.lanes import reach
@@ -24,12 +25,18 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     products = prod(size) if leaf.step.type in MATRIX_TYPES else 0
     fixed_cycles = context.timings.nodes.get(leaf.number)
     repeats, depth = _repeats(stmt), reach(machine.hardware, stmt)
-    stores, buffers = context.store_ids, stmt.buffers
+    stores, buffers, classes = context.store_ids, stmt.buffers, context.classes[stmt]
+    # Where instances repeat one another's work, the products count on the first.
+    counting = [counting_children(stmt.layout, at) for at in range(stmt.level_depth + 1)]
 
     cost = cache(lambda warm: leaf_cost(machine.hardware, stmt, warm=warm))
 
-    def actor(position: Position, base: tuple[int, ...], macs: int) -> Actor:
-        unit = machine.at(level, position)
+    def actor(alike: list[tuple[Position, tuple[int, ...]]]) -> Actor:
+        alike.sort()
+        position, base = alike[0]
+        macs = products if all(map(set.__contains__, counting, position)) else 0
+        units = [machine.at(level, at) for at, _ in alike]
+        unit, members = units[0], classes.members(position[0], units)
         memory = {buffer: machine.at(buffer.level, position) for buffer in buffers}
         inputs = tuple((b.tensor, memory[b], stores[b]) for b in stmt.reads)
         output = (memory[stmt.writes], stores[stmt.writes])
@@ -45,7 +52,9 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
                 for t in traffic
             )
             work, fixed = ((level, op_type, count),), fixed_cycles is not None
-            once = Compute(label, unit, cycles, active_cycles, macs, work, streams, effect, fixed)
+            once = Compute(
+                label, unit, cycles, active_cycles, macs, work, streams, effect, fixed, members
+            )
             if macs and repeats:
                 return Branch(context.edge(repeats), (once,), (once._replace(macs=0),))
             return once
@@ -53,13 +62,13 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         work = task(False)
         if combine and (warm := Plan.warm_loops(stmt.writes, stmt.layout, position)):
             work = Branch(context.edge(warm), (work,), (task(True),))
-        thread = (stmt.lane, *position[:depth])
-        return Actor(stmt, thread, machine.units[unit].name, tuple(memory.items()), (work,))
+        thread = (stmt.lane, classes.stage, *position[:depth])
+        uses = tuple((b, machine.at(b.level, at)) for at, _ in alike for b in buffers)
+        places = [at[:depth] for at, _ in alike]
+        return Actor(stmt, thread, machine.units[unit].name, uses, (work,), places)
 
-    # Where instances repeat one another's work, the products count on the first.
-    instances = stmt.layout.instances(stmt.level_depth, operation.dims)
-    first = {base: position for position, base in reversed(instances)}
-    return [actor(at, base, products if first[base] == at else 0) for at, base in instances]
+    instances = classes.instances(stmt, operation.dims)
+    return [actor(alike) for alike in grouped(instances, lambda pair: classes.of(pair[0]))]
 
 
 def points_done(stmt: Statement) -> int:

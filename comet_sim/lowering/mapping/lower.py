@@ -1,17 +1,21 @@
 """Adds the threads of mapped workloads to a draft."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
 from comet_sim.lowering.mapping.bodies import looped
+from comet_sim.lowering.mapping.collectives import collective_actors
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
 from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
+from comet_sim.lowering.mapping.merging import Groups, Merge, classify
 from comet_sim.lowering.mapping.model import Actor, LoweringContext
-from comet_sim.lowering.mapping.signals import Threads, Wiring
-from comet_sim.lowering.mapping.transfers import collective_actors, transfer_actors
+from comet_sim.lowering.mapping.signals import Wiring
+from comet_sim.lowering.mapping.stages import overlapping, worth_merging
+from comet_sim.lowering.mapping.transfers import transfer_actors
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
+from comet_sim.plan.model import Plan, Position
 from comet_sim.program.data import Store
 from comet_sim.program.instructions import (
     Body,
@@ -27,8 +31,6 @@ from comet_sim.program.program import Draft, Thread
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Workload
 
-_ACTORS = {"compute": compute_actors, "collective": collective_actors}
-
 
 def lower_workloads(
     draft: Draft,
@@ -36,17 +38,31 @@ def lower_workloads(
     workloads: Sequence[Workload],
     timings: Timings | None = None,
     ended: Mapping[str, int] | None = None,
+    merge: Merge = "never",
+    apart: Collection[Position] = (),
 ) -> None:
     """Adds the threads of each workload, behind its launch and whatever it waits for.
 
     `ended` has a signal for each workload or item that another waits for, which becomes 1 when that
     has ended. Without it the workloads are outside any scenario, and wait only for one another.
+
+    `merge` says when instances that run the same code become one thread. The units and chips at
+    the positions `apart` stay classes of one, since other work uses them.
     """
     if ended is None:
         awaited = {name for workload in workloads for name in workload.after}
         ended = {each.name: draft.signal() for each in workloads if each.name in awaited}
-    for workload in workloads:
-        threads = _threads(draft, machine, workload, timings or Timings({}, {}))
+    plans = [plan(machine.hardware, workload) for workload in workloads]
+    merging = merge == "always" or (merge == "if slow" and worth_merging(plans))
+    contexts = [
+        _context(draft, machine, workload, planned, timings or Timings({}, {}))
+        for workload, planned in zip(workloads, plans, strict=True)
+    ]
+    groups: Groups = {}
+    for together in overlapping(workloads):
+        groups |= classify([(contexts[i], plans[i]) for i in together], apart, merge=merging)
+    for workload, context, planned in zip(workloads, contexts, plans, strict=True):
+        threads = _threads(context, workload, planned, groups)
         before: list[Instruction] = []
         if after := [name for name in workload.after if name in ended]:
             test = Test(tuple(ended[name] for name in after), "ge", 1)
@@ -62,8 +78,10 @@ def lower_workloads(
         draft.threads += threads
 
 
-def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timings) -> list[Thread]:
-    planned = plan(machine.hardware, workload)
+def _context(
+    draft: Draft, machine: Machine, workload: Workload, planned: Plan, timings: Timings
+) -> LoweringContext:
+    """Enters a plan's loops and buffers in the draft. `classify` fills in the classes."""
     lead = f"{workload.name}, in its share of the buffers: " if workload.room_bytes else ""
     draft.warnings += [lead + warning for warning in planned.warnings]
     loops = dict.fromkeys(loop for stmt in planned.statements for loop in stmt.loops)
@@ -74,21 +92,31 @@ def _threads(draft: Draft, machine: Machine, workload: Workload, timings: Timing
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
     cached = cached_shares(machine.hardware, workload, planned)
-    context = LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids, cached)
+    return LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids, cached, {})
+
+
+def _threads(
+    context: LoweringContext, workload: Workload, planned: Plan, groups: Groups
+) -> list[Thread]:
+    draft = context.draft
     actors: list[Actor] = []
     for stmt in planned.statements:
-        actors += _ACTORS.get(stmt.kind, transfer_actors)(context, stmt)
-        if stmt.kind == "compute":
+        if stmt.kind == "collective":
+            actors += collective_actors(context, stmt, groups[stmt])
+        elif stmt.kind != "compute":
+            actors += transfer_actors(context, stmt)
+        else:
+            actors += compute_actors(context, stmt)
             operation = stmt.layout.operation
             useful = Fraction(workload.problem.points(operation), points_done(stmt))
             if useful < 1:
                 draft.useful[workload.name, operation.name] = useful
-    by_thread: Threads = {}
+    by_thread: dict[tuple[int, ...], list[Actor]] = {}
     for actor in actors:
         by_thread.setdefault(actor.thread, []).append(actor)
     wiring = Wiring(context)
     wiring.connect_buffers(actors)
-    wiring.connect_lanes(planned, by_thread)
+    wiring.connect_lanes(planned, actors)
     threads = threads_by_kernel(context, planned, list(by_thread.values()))
     for relay in wiring.relays:
         body: Body = (relay.take, relay.give)

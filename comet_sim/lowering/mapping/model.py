@@ -1,11 +1,12 @@
 """What the steps of lowering a mapping hand to one another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from comet_sim.lowering.mapping.classes import Classes
 from comet_sim.machine.model import Machine
-from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer
+from comet_sim.plan.model import Position, Statement, TemporalLoop, TileBuffer
 from comet_sim.program.instructions import Body, Edge, Occupy, Reason, Transfer
 from comet_sim.program.program import Draft
 from comet_sim.program.timings import Timings
@@ -22,6 +23,8 @@ class LoweringContext(NamedTuple):
     store_ids: dict[TileBuffer, int]
     # The share of each transfer that the root's cache serves.
     cached: dict[Statement, float]
+    # The classes of instances in the stage of each statement.
+    classes: dict[Statement, Classes]
 
     def edge(self, loops: Iterable[TemporalLoop], *, last: bool = False) -> Edge:
         return Edge(tuple(self.loop_ids[loop] for loop in loops), last)
@@ -41,17 +44,19 @@ class Hooks:
 
 @dataclass(eq=False)
 class Actor:
-    """A statement on one instance."""
+    """A statement on one class of instances."""
 
     stmt: Statement
-    # Actors with the same key run in one thread: the lane, then the instance.
+    # Actors with the same key run in one thread: the lane, the stage, then the first instance.
     thread: tuple[int, ...]
     name: str
-    # The memory of each buffer that it touches.
+    # Each buffer that its members on the first chip touch, with the memory that holds it.
     uses: tuple[tuple[TileBuffer, int], ...]
     work: Body | Transfer
-    # The origin of a transfer's tile in its tensor.
-    base: tuple[int, ...] = ()
+    # Of a computation or a collective: where those members are, as deep as `plan.lanes.reach`.
+    places: Sequence[Position] = ()
+    # Of a transfer: the origin of each member's tile in its tensor.
+    bases: Sequence[tuple[int, ...]] = ()
     # A readback's reduction loops. In the first iteration of all of them at once there is no
     # partial sum yet, so it is skipped.
     warm: tuple[TemporalLoop, ...] = ()

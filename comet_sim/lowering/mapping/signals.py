@@ -1,7 +1,8 @@
 """Turns the hazards between statements into signals between their actors."""
 
+from collections.abc import Hashable
 from functools import cache
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from comet_sim.lowering.mapping.hazards import Hazard, buffer_hazards, order_hazards, reuse_hazards
@@ -12,7 +13,6 @@ from comet_sim.program.instructions import Give, Occupy, Take
 
 # The actors that use one instance of a buffer, by statement in the order of the plan.
 Users = dict[Statement, list[Actor]]
-Threads = dict[tuple[int, ...], list[Actor]]
 
 
 class Relay(NamedTuple):
@@ -27,38 +27,56 @@ class Wiring:
     """Adds signals to the hooks of actors, so that every hazard is respected."""
 
     def __init__(self, context: LoweringContext) -> None:
-        self.draft = context.draft
+        self.draft, self.machine, self.classes = context.draft, context.machine, context.classes
         self.relays: list[Relay] = []
         self._joined: set[tuple[Actor, Actor, int, int, int]] = set()
 
     def connect_buffers(self, actors: list[Actor]) -> None:
         """Orders the actors that share a buffer, and records the space that it takes."""
-        users: dict[tuple[TileBuffer, int], Users] = {}
+        used: dict[tuple[TileBuffer, int], list[Actor]] = {}
         for actor in actors:
             for use in actor.uses:
-                users.setdefault(use, {}).setdefault(actor.stmt, []).append(actor)
+                used.setdefault(use, []).append(actor)
+        # Memories whose room has the same users need the same signals, so only the first is wired.
+        alike: dict[Hashable, tuple[TileBuffer, list[int]]] = {}
+        for (buffer, memory), own in used.items():
+            earlier = [actor for early in buffer.reuses for actor in used.get((early, memory), ())]
+            alike.setdefault((buffer, *own, *earlier), (buffer, []))[1].append(memory)
         hazards = cache(buffer_hazards)
-        for (buffer, memory), here in users.items():
+        for buffer, memories in alike.values():
+            memory = memories[0]
+            here = _by_statement(used[buffer, memory])
             what = f"{buffer.tensor} in {buffer.level}"
             statements = tuple(here)
             for hazard in hazards(buffer, statements):
                 for givers, waiters in _matched(hazard, here[hazard.giver], here[hazard.waiter]):
                     self._connect(hazard, givers, waiters, memory, what)
             for early in buffer.reuses:
-                if before := users.get((early, memory)):
+                if before := _by_statement(used.get((early, memory), [])):
                     both = before | here
                     for hazard in reuse_hazards(early, tuple(before), buffer, statements):
                         self._connect(hazard, both[hazard.giver], both[hazard.waiter], memory, what)
             if buffer.slot_bits:
-                depth = len(buffer.loops)
-                here[statements[0]][0].at(depth).claims.append(Occupy(memory, buffer.slot_bits))
-                here[statements[-1]][0].at(depth).frees.append(Occupy(memory, -buffer.slot_bits))
+                depth, chip = len(buffer.loops), self.machine.memories[memory].position[0]
+                members = self.classes[statements[0]].members(chip, memories)
+                claim = Occupy(memory, buffer.slot_bits, members)
+                here[statements[0]][0].at(depth).claims.append(claim)
+                here[statements[-1]][0].at(depth).frees.append(claim._replace(bits=-claim.bits))
 
-    def connect_lanes(self, plan: Plan, threads: Threads) -> None:
+    def connect_lanes(self, plan: Plan, actors: list[Actor]) -> None:
         """Orders the actors of different lanes that sequential bindings join.
 
         A binding holds between an instance and those above and beneath it, not among siblings.
         """
+        threads: dict[tuple[int, ...], list[Actor]] = {}
+        for each in actors:
+            for place in each.places:
+                threads.setdefault((each.stmt.lane, *place), []).append(each)
+        # Where stages have classes of their own, a lane is a thread in each, and these take turns.
+        for lane in dict.fromkeys(map(tuple, threads.values())):
+            for early, late in pairwise(lane):
+                turn = Hazard(early.stmt, late.stmt, 0, 0, "idle")
+                self._connect(turn, [early], [late], -1, "its turn")
         working = [stmt for stmt in plan.statements if stmt.entry < 0]
         lanes = {
             (a.lane, b.lane)
@@ -68,9 +86,13 @@ class Wiring:
         reach = {key[0]: len(key) for key in threads}
         hazards = cache(lambda statements: order_hazards(sorted(statements, key=working.index)))
         for upper, lower in sorted({tuple(sorted(p, key=lambda n: (reach[n], n))) for p in lanes}):
-            for key in (key for key in threads if key[0] == lower):
-                above = threads.get((upper, *key[1 : reach[upper]]), [])
-                actor = {actor.stmt: actor for actor in (*above, *threads[key])}
+            both = (
+                (*threads.get((upper, *key[1 : reach[upper]]), []), *own)
+                for key, own in threads.items()
+                if key[0] == lower
+            )
+            for together in dict.fromkeys(both):
+                actor = {actor.stmt: actor for actor in together}
                 for hazard in hazards(tuple(actor)):
                     givers, waiters = [actor[hazard.giver]], [actor[hazard.waiter]]
                     self._connect(hazard, givers, waiters, -1, "its turn")
@@ -106,6 +128,13 @@ class Wiring:
                     give(giver, take(waiter))
 
 
+def _by_statement(actors: list[Actor]) -> Users:
+    found: Users = {}
+    for actor in actors:
+        found.setdefault(actor.stmt, []).append(actor)
+    return found
+
+
 def _matched(
     hazard: Hazard, givers: list[Actor], waiters: list[Actor]
 ) -> list[tuple[list[Actor], list[Actor]]]:
@@ -119,9 +148,10 @@ def _matched(
         tiles: dict[tuple[int, ...], tuple[list[Actor], list[Actor]]] = {}
         for side, actors in enumerate((givers, waiters)):
             for actor in actors:
-                tiles.setdefault(actor.base, ([], []))[side].append(actor)
+                for base in dict.fromkeys(actor.bases):
+                    tiles.setdefault(base, ([], []))[side].append(actor)
         if all(map(all, tiles.values())):
-            return list(tiles.values())
+            return list({(*pair[0], *pair[1]): pair for pair in tiles.values()}.values())
     return [(givers, waiters)]
 
 

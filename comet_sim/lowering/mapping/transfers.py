@@ -1,10 +1,9 @@
-"""The actors of fills, drains, readbacks and collectives."""
+"""The actors of fills, drains and readbacks."""
 
-from comet_sim.lowering.collectives.lower import Request, lower_collective
+from comet_sim.lowering.mapping.classes import grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.scaling import cached_via
-from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.program.data import Move, Piece, Region
@@ -15,13 +14,13 @@ from comet_sim.program.instructions import (
     Flush,
     Instruction,
     Label,
+    Members,
     Transfer,
 )
-from comet_sim.spec.mapping import Collective
 
 
 def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
-    """The actors of a fill, drain or readback: one for each tile that moves at a time."""
+    """The actors of a fill, drain or readback: one for each class of the tiles that move."""
     machine, (source,), target = context.machine, stmt.reads, stmt.writes
     name = f"{target.tensor} {source.level}->{target.level}"
     label = Label(name, stmt.kind, target.tensor, stmt.node.number, context.group)
@@ -33,36 +32,61 @@ def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     combine = combining(stmt) if joins else ""
     via = cached_via(context.cached.get(stmt, 0))
     actors: list[Actor] = []
-    for base, positions in _flows(context, stmt):
+    classes = context.classes[stmt]
+    for alike in grouped(_flows(context, stmt), lambda f: tuple(sorted(map(classes.of, f[1])))):
+        base, positions = alike[0]
         warm: tuple[TemporalLoop, ...] = ()
         if stmt.kind == "readback":
             warm = Plan.readback_loops(stmt, stmt.layout, positions[0])
             if not warm:
                 continue
-        origin = machine.at(source.level, positions[0])
-        targets = tuple(machine.at(target.level, position) for position in positions)
+        ends = tuple(_ends(context, stmt, children) for _, children in alike)
+        (origin,), targets = ends[0]
+        members = classes.members(positions[0][0], ends)
+        if classes.first and len(targets) > 1:
+            # A multicast pays its longest flight, since one target may stand for the others.
+            members = Members(ends, classes.chips[positions[0][0]])
         region = Region(base, size, steps)
         pieces = Piece(context.store_ids[source], region), Piece(context.store_ids[target], region)
         moves = (Move(*pieces, combine, empties=stmt.kind == "readback"),)
         work = Transfer(
-            label, (origin,), targets, bits, via=via, fixed_cycles=fixed_cycles, moves=moves
+            label,
+            (origin,),
+            targets,
+            bits,
+            via=via,
+            fixed_cycles=fixed_cycles,
+            moves=moves,
+            members=members,
         )
-        uses = ((source, origin), *((target, memory) for memory in targets))
+        used = {(source, sources[0]): None for sources, _ in ends}
+        uses = (*used, *((target, memory) for _, memories in ends for memory in memories))
         child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
         queue = f"{stmt.kind} of {target.tensor}, {child}"
-        joining = _joining(context, stmt, positions[0], work) if stmt.kind == "drain" else ()
-        thread = (stmt.lane, len(actors))
-        actors.append(Actor(stmt, thread, queue, uses, work, base, warm, joining))
+        firsts = [children[0] for _, children in alike]
+        joining = _joining(context, stmt, firsts, work) if stmt.kind == "drain" else ()
+        thread, bases = (stmt.lane, classes.stage, len(actors)), [base for base, _ in alike]
+        actors.append(Actor(stmt, thread, queue, uses, work, (), bases, warm, joining))
     return actors
 
 
-def _joining(context: LoweringContext, drain: Statement, child: Position, work: Transfer) -> Body:
+def _ends(
+    context: LoweringContext, stmt: Statement, children: list[Position]
+) -> tuple[tuple[int], tuple[int, ...]]:
+    """The source and the targets of the transfer that serves some children."""
+    at, (source,), target = context.machine.at, stmt.reads, stmt.writes
+    return (at(source.level, children[0]),), tuple([at(target.level, c) for c in children])
+
+
+def _joining(
+    context: LoweringContext, drain: Statement, children: list[Position], work: Transfer
+) -> Body:
     """The instructions with which a child combines its part with the parent's running sum.
 
     The child fetches the sum and adds its part, before `work` drains the result. These instructions
     only account for time and energy: the drain's own moves combine the values.
     """
-    fresh = fresh_loops(drain, child)
+    fresh = fresh_loops(drain, children[0])
     if fresh == ():
         return ()
     machine, (own,), parent = context.machine, drain.reads, drain.writes
@@ -79,51 +103,23 @@ def _joining(context: LoweringContext, drain: Statement, child: Position, work: 
         fetch = Transfer(
             back, work.targets, work.sources, work.bits, via=work.via, fixed_cycles=fixed_cycles
         )
+        if work.members:
+            reverse = tuple(ends[::-1] for ends in work.members.instances)
+            fetch = fetch._replace(members=work.members._replace(instances=reverse))
         body += [fetch, Flush()]
     label = work.label._replace(name=f"{operation} {tensor} for {parent.level}", role="compute")
-    index, cycles = (-1, 0) if free else (machine.at(unit, child) if held else -1, cycles)
-    body.append(Compute(label, index, cycles, cycles, work=((unit, operation, count),)))
+    units = [machine.at(unit, child) if held and not free else -1 for child in children]
+    cycles, members = 0 if free else cycles, context.classes[drain].members(children[0][0], units)
+    priced = ((unit, operation, count),)
+    body.append(Compute(label, units[0], cycles, cycles, work=priced, members=members))
     return tuple(body) if fresh is None else (Branch(context.edge(fresh), (), tuple(body)),)
-
-
-def collective_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
-    """The actors of a collective: one for each participant of each group."""
-    machine, node, buffer = context.machine, stmt.node, stmt.writes
-    assert isinstance(node, Collective)
-    label = Label(
-        f"{node.type} {node.tensor}", "collective", node.tensor, node.number, context.group
-    )
-    steps, depth = loop_steps(context, stmt, buffer.dims), reach(machine.hardware, stmt)
-    store = context.store_ids[buffer]
-    reduces = node.type in ("reduction", "allreduce", "reducescatter")
-    actors = []
-    for members in stmt.groups:
-        memories = tuple(machine.at(node.level, member.position) for member in members)
-        request = Request(
-            label,
-            node.type,
-            memories,
-            tuple(Piece(store, Region(member.base, member.size, steps)) for member in members),
-            node.dtype.bits,
-            combine=(node.reduction_op or "add") if reduces else "",
-            algorithm=node.algorithm,
-            chunks=node.chunks,
-            place=node.place,
-            fixed_cycles=context.timings.nodes.get(node.number),
-        )
-        bodies = lower_collective(context.draft, machine, request)
-        for member, memory, body in zip(members, memories, bodies, strict=True):
-            thread = (stmt.lane, *member.position[:depth])
-            name = f"{label.name}, {machine.memories[memory].name}"
-            actors.append(Actor(stmt, thread, name, ((buffer, memory),), body))
-    return actors
 
 
 def _flows(
     context: LoweringContext, stmt: Statement
 ) -> list[tuple[tuple[int, ...], list[Position]]]:
     """The base of each tile that moves, with the children that it moves to or from."""
-    instances = stmt.layout.instances(stmt.level_depth, stmt.writes.dims)
+    instances = context.classes[stmt].instances(stmt, stmt.writes.dims)
     link = context.machine.hardware.connections.get((stmt.reads[0].level, stmt.writes.level))
     if stmt.kind != "fill" or link is None or not (link.broadcast_support or link.crossbar):
         return [(base, [position]) for position, base in instances]

@@ -42,10 +42,10 @@ _STATE: dict[type, tuple[str, str]] = {
 }
 # The fields of instructions that `summarize_iteration` reads, or that are the same every iteration.
 _INSTRUCTIONS: dict[type, str] = {
-    ins.Compute: "label unit cycles active_cycles macs work streams effect fixed",
+    ins.Compute: "label unit cycles active_cycles macs work streams effect fixed members",
     ins.Transfer: "label sources targets bits arrived sent blocking delay_cycles via fixed_cycles "
-    "moves",
-    ins.Delay: "cycles label absolute",
+    "moves members",
+    ins.Delay: "cycles label absolute members",
     ins.Flush: "reason",
     ins.Give: "signals",
     ins.Take: "signals reason what",
@@ -53,7 +53,7 @@ _INSTRUCTIONS: dict[type, str] = {
     ins.Wait: "test reason what",
     ins.Branch: "test then otherwise",
     ins.Loop: "id count body bound until",
-    ins.Occupy: "memory bits",
+    ins.Occupy: "memory bits members",
     ins.Repeat: "loop groups times",
     ins.Edge: "loops last",
     ins.Bound: "offset strides divisor",

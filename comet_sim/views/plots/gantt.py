@@ -44,6 +44,7 @@ class _Layout(NamedTuple):
 def gantt(
     report: Report, start: float | None = None, end: float | None = None, units: Sequence[str] = ()
 ) -> Figure:
+    report = report.by_instance
     chosen = select(report.setting, units)
     shown = timeline(report.trace, start, end)
     lanes = arrange(report, shown.rows.task, chosen)

@@ -25,6 +25,7 @@ _BUFFER_COLOUR = "#7f93ad"
 
 
 def load_chart(report: Report, start: float | None = None, end: float | None = None) -> Figure:
+    report = report.by_instance
     shown = timeline(report.trace, start, end)
     resources = busiest_resources(report)[:_MOST_LOADS]
     memories = fullest_memories(report)[:_MOST_BUFFERS]

@@ -1,0 +1,56 @@
+"""Gives every statement of some workloads its classes of instances."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from comet_sim.lowering.mapping.classes import (
+    Classes,
+    Trait,
+    chip_classes,
+    find_classes,
+    separate_chips,
+)
+from comet_sim.lowering.mapping.collectives import Group, crosses_chips, lower_groups, rank_trait
+from comet_sim.lowering.mapping.model import LoweringContext
+from comet_sim.lowering.mapping.stages import stages
+from comet_sim.plan.model import Plan, Position, Statement
+
+Merge = Literal["never", "if slow", "always"]
+Groups = dict[Statement, list[Group]]
+
+
+def classify(
+    workloads: Sequence[tuple[LoweringContext, Plan]], apart: Collection[Position], *, merge: bool
+) -> Groups:
+    """Fills in the `classes` of workloads that may overlap, and returns their collectives.
+
+    Collectives are lowered here, since a participant's code depends on the algorithm.
+    """
+    machine = workloads[0][0].machine
+    contexts = {stmt: context for context, plan in workloads for stmt in plan.statements}
+    collectives = [stmt for stmt in contexts if stmt.kind == "collective"]
+    chips = separate_chips(machine)
+    groups: Groups = {}
+
+    def lower(statements: list[Statement]) -> None:
+        for stmt in statements:
+            groups[stmt] = lower_groups(contexts[stmt], stmt, chips, merge=merge)
+
+    def traits(statements: Sequence[Statement]) -> list[Trait]:
+        ranks = [rank_trait(groups[stmt]) for stmt in statements if stmt in groups]
+        return [*ranks, {position: position for position in apart}]
+
+    if not merge:
+        lower(collectives)
+        for stmt, context in contexts.items():
+            context.classes[stmt] = Classes(chips)
+        return groups
+    lower([stmt for stmt in collectives if crosses_chips(stmt)])
+    chips = chip_classes(machine, list(contexts), traits(collectives))
+    lower([stmt for stmt in collectives if stmt not in groups])
+    in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
+    for number, statements in enumerate(in_turn):
+        classes = find_classes(machine, number, statements, chips, traits(statements))
+        for stmt in statements:
+            contexts[stmt].classes[stmt] = classes
+    return groups

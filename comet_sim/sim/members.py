@@ -1,0 +1,98 @@
+"""What an instruction that stands for a class of instances asks of the machine.
+
+A class's transfer is one flow, whose load on each port and link is the sum of its members'. Only
+the first chip of a class of chips is loaded: the others have the same on links of their own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from comet_sim.machine.model import Machine, Route
+from comet_sim.machine.routing import route
+from comet_sim.program.instructions import Members, Transfer
+
+Loads = tuple[tuple[int, float], ...]
+Ends = tuple[tuple[int, ...], tuple[int, ...]]
+
+
+class _Joint(NamedTuple):
+    """The routes of a class's members, taken together."""
+
+    loads: Loads
+    fixed_loads: Loads
+    # The members with the least bandwidth and with the longest flight.
+    slowest: Ends
+    farthest: Ends
+    # By how much the class's flight is shorter than the longest.
+    sooner_cycles: float
+
+
+class JointRoutes:
+    """Finds the routes of transfers, and remembers the sums over classes."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._known: dict[tuple[Members, str], _Joint] = {}
+
+    def of(self, move: Transfer) -> Route:
+        """The route of all members, limited to the rate that the slowest would have alone."""
+        machine, size = self.machine, move.bits / 8
+        if move.members is None:
+            return route(machine, move.sources, move.targets, move.via, size)
+        key = move.members, move.via
+        if (joint := self._known.get(key)) is None:
+            joint = self._known[key] = self._joined(*key)
+        slowest = route(machine, *joint.slowest, move.via, size)
+        farthest = route(machine, *joint.farthest, move.via, size)
+        issuing = tuple((at, cycles / size) for at, cycles in joint.fixed_loads if size)
+        flight = max(farthest.latency_cycles) - joint.sooner_cycles
+        flights = (flight,) * len(move.targets)
+        return Route(joint.loads + issuing, flights, bytes_per_cycle_alone(machine, slowest))
+
+    def _joined(self, members: Members, via: str) -> _Joint:
+        machine = self.machine
+        ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
+        flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
+        farthest = max(flights, key=flights.__getitem__)
+        return _Joint(
+            summed(ways[ends].loads for ends in members.instances),
+            summed(ways[ends].fixed_loads for ends in members.instances),
+            min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
+            farthest,
+            flights[farthest] - _flight_round_rings(flights) if members.relayed else 0,
+        )
+
+
+def bytes_per_cycle_alone(machine: Machine, way: Route) -> float:
+    resources = machine.resources
+    rates = [resources[resource].bytes_per_cycle / load for resource, load in way.loads]
+    return min([way.max_bytes_per_cycle, *rates])
+
+
+def summed(loads: Iterable[Iterable[tuple[int, float]]]) -> Loads:
+    sums: dict[int, float] = defaultdict(float)
+    for own in loads:
+        for resource, load in own:
+            sums[resource] += load
+    return tuple(sorted(sums.items()))
+
+
+def _flight_round_rings(flights: dict[Ends, float]) -> float:
+    """What a step costs where members pass data on, step after step.
+
+    Data that goes round a ring pays each link's flight once, so a step costs the ring's mean and
+    not its longest. A member that is in no ring pays its own.
+    """
+    onward = {sources: (targets, flight) for (sources, targets), flight in flights.items()}
+    if len(onward) < len(flights):
+        return max(flights.values())
+    longest = 0.0
+    while onward:
+        start = at = next(iter(onward))
+        passed = []
+        while at in onward:
+            at, flight = onward.pop(at)
+            passed.append(flight)
+        longest = max(longest, sum(passed) / len(passed) if at == start else max(passed))
+    return longest
