@@ -1,6 +1,8 @@
 """One function of a compiler's model: its operations, and the simple steps that each is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -9,8 +11,11 @@ from comet_sim.spec.dtype import DType, dtype_named
 
 # The first three do work. The others only say where their readers find the elements: "alias" by
 # its loops (a transpose or a broadcast), "reshape" in row-major order, and "layout" in a way that
-# is not followed (a slice, a join, the patches of a convolution).
+# is not followed (a slice, a join, a gather).
 StepKind = Literal["contraction", "map", "reduction", "alias", "reshape", "layout"]
+
+# The formula of every contraction.
+PRODUCT = "sum({0} * {1})"
 
 # The attributes that hold an operation's `OpCounts`, in order.
 COUNT_NAMES = (
@@ -45,12 +50,32 @@ class GraphValue(NamedTuple):
         return -(-self.dtype.size_bits(self.elements) // 8)
 
 
+class LoopWindow(NamedTuple):
+    """An axis of `size` elements whose index is `offset` plus the sum of loop x step."""
+
+    # (loop, step)
+    terms: tuple[tuple[int, int], ...]
+    offset: int
+    size: int
+
+    def is_row_major(self, sizes: Sequence[int]) -> bool:
+        """Whether loops of these extents visit each element once and in order, as in a reshape."""
+        inner = 1
+        for loop, step in reversed(self.terms):
+            if sizes[loop] > 1 and step != inner:
+                return False
+            inner *= sizes[loop]
+        return (self.offset, self.size) == (0, inner)
+
+
 class TensorAccess(NamedTuple):
     """A value as one step reads or writes it."""
 
     value: GraphValue
-    # The loop that runs along each axis; None on an axis of one element.
+    # The loops that run along its axes, outermost first; None for an axis of one element.
     loops: tuple[int | None, ...] = ()
+    # The axes along which several of those loops slide together.
+    windows: tuple[LoopWindow, ...] = ()
 
 
 class GraphStep(NamedTuple):
@@ -63,6 +88,8 @@ class GraphStep(NamedTuple):
     sizes: tuple[int, ...] = ()
     # The arithmetic, in the syntax of an operation's `computes`, with {0}, {1}, ... for the inputs.
     formula: str = ""
+    # The MACs that count for each point of a contraction. It is not 1 where the work is padded.
+    useful: Fraction = Fraction(1)
 
     @property
     def works(self) -> bool:
@@ -100,7 +127,8 @@ class GraphNode:
 
     @property
     def macs(self) -> int:
-        return sum(prod(step.sizes) for step in self.steps if step.kind == "contraction")
+        products = (step for step in self.steps if step.kind == "contraction")
+        return sum(int(prod(step.sizes) * step.useful) for step in products)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from comet_sim.frontends.mlir.source import read_module
 from comet_sim.frontends.mlir.tosa.read import read_model, skipped
 from comet_sim.loading.model_memory import held_values
 from comet_sim.mapper.builder.build import Built, build
-from comet_sim.plan.root import Held, check_root, fullest, held_tensors
+from comet_sim.plan.build import plan
+from comet_sim.plan.held import Held, fullest, held_in_root
+from comet_sim.plan.root import check_root
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
 
@@ -47,7 +49,8 @@ def load_model(
         if (key := repr(posed)) not in mapped:
             mapped[key] = _built(hardware, found, posed)
             warnings += [f"{found.name}: {warning}" for warning in mapped[key].warnings]
-            held[key] = held_tensors(hardware, mapped[key].workload) if hardware.root_bytes else {}
+            own = mapped[key].workload
+            held[key] = held_in_root(hardware, own, plan(hardware, own).statements)
         stays += [(found, held[key])] if held[key] else []
         # Each is mapped onto all the cores and buffers, so no two can run at once.
         after = tuple(workload.name for workload in workloads[-1:])

@@ -6,7 +6,7 @@ from math import inf
 from comet_sim.frontends.graph import GraphValue, ModelGraph
 from comet_sim.frontends.grouping.groups import CONSTANTS, FusionGroup
 from comet_sim.frontends.grouping.problem import values_of
-from comet_sim.plan.root import Held
+from comet_sim.plan.held import Held
 
 
 def held_values(

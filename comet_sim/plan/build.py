@@ -2,6 +2,7 @@
 
 from comet_sim.plan.causal import bound_loops
 from comet_sim.plan.fit import check_fit
+from comet_sim.plan.halos import set_densities
 from comet_sim.plan.lanes import assign_lanes
 from comet_sim.plan.layouts import layouts
 from comet_sim.plan.model import Plan
@@ -34,4 +35,5 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     assign_lanes(hardware, statements)
     room = hardware.narrowed(workload.room_bytes)
     buffers = allocate(room, workload.mapping, statements, walk.warnings)
+    set_densities(workload.problem, statements, buffers)
     return Plan(tuple(statements), buffers, tuple(dict.fromkeys(walk.warnings)))

@@ -1,7 +1,5 @@
 """COMET's check that the tiles of a mapping fit, so that both tools accept the same files."""
 
-from math import prod
-
 from comet_sim.errors import InputError
 from comet_sim.plan.model import Layout, TileNode
 from comet_sim.spec.hardware import CHIPS, Hardware
@@ -71,7 +69,7 @@ class _Check:
                 continue
             if tensor := layout.operation.tensors.get(entry.tensor):
                 extents = layout.extents(layout.path.index(tile_node), -1)
-                size = entry.dtype.size_bits(prod(extents[dim] for dim in tensor.dims)) // 8
+                size = entry.dtype.size_bits(tensor.elements(extents)) // 8
                 demand = demands.setdefault(entry.target, {})
                 demand[entry.tensor] = max(size, demand.get(entry.tensor, 0))
         return demands

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import product
-from math import prod
+from math import ceil, prod
 from typing import Literal, NamedTuple
 
 from comet_sim.spec.dtype import DType
@@ -134,6 +134,8 @@ class TileBuffer:
     slots: int = 1
     # Earlier buffers whose space it takes over.
     reuses: list[TileBuffer] = field(default_factory=list)
+    # Of a buffer in the root: the tensor is in fact kept on the chip.
+    kept: bool = False
 
 
 @dataclass(eq=False)
@@ -171,6 +173,8 @@ class Statement:
     revisits: tuple[TemporalLoop, ...] = ()
     # Statements of one lane run one after another on each instance.
     lane: int = -1
+    # The elements that a fill moves for each point of its tile. See `halos.py`.
+    density: Fraction = Fraction(1)
 
     @property
     def buffers(self) -> tuple[TileBuffer, ...]:
@@ -186,7 +190,7 @@ class Statement:
     @property
     def tile_bits(self) -> int:
         """The size of the tile that one task writes."""
-        elements = prod(self.extents[dim] for dim in self.writes.dims)
+        elements = ceil(self.density * prod(self.extents[dim] for dim in self.writes.dims))
         return self.dtype(self.writes.tensor).size_bits(elements)
 
     def runs(self, also_first: tuple[TemporalLoop, ...] = ()) -> int:
@@ -216,6 +220,8 @@ class Plan:
     statements: tuple[Statement, ...]
     buffers: tuple[TileBuffer, ...]
     warnings: tuple[str, ...]
+    # What each instance of the level beneath the root sets aside for tensors kept on the chip.
+    reserved_bytes: int = 0
 
     @staticmethod
     def warm_loops(

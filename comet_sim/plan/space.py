@@ -84,13 +84,25 @@ def _updates_state(stmt: Statement, loop: TemporalLoop) -> bool:
 
 def _elements(buffer: TileBuffer, stmt: Statement, level_depth: int) -> int:
     """The elements that a statement touches in one instance while the buffer holds one tile."""
-    elements = prod(stmt.extents[dim] for dim in buffer.dims)
+    extents = {dim: stmt.extents[dim] for dim in buffer.dims}
     for loop in stmt.loops[len(buffer.loops) :]:
         if loop.dim in buffer.dims and loop in stmt.layout.strides:
-            elements *= loop.count
-    for cells in stmt.layout.cells[level_depth + 1 : stmt.level_depth + 1]:
-        elements *= sum(cell.leads(buffer.dims) for cell in cells)
-    return elements
+            extents[loop.dim] *= loop.count
+    below = stmt.layout.cells[level_depth + 1 : stmt.level_depth + 1]
+    view = stmt.layout.operation.tensors.get(buffer.tensor)
+    if view is None or not view.windows:
+        shares = (sum(cell.leads(buffer.dims) for cell in cells) for cells in below)
+        return prod(extents.values()) * prod(shares)
+    for dim in extents:
+        extents[dim] *= prod(len({cell.offsets.get(dim, 0) for cell in cells}) for cells in below)
+    return view.elements(extents)
+
+
+def roomy_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> int:
+    """The room in which the buffers of one level keep their slots, and share none within a loop."""
+    order = {stmt: index for index, stmt in enumerate(statements)}
+    at = _addresses(buffers, lambda early, late: _may_share(early, late, order, tight=False))
+    return -(-max((end for _, end in at.values()), default=0) // 8)
 
 
 def least_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from comet_sim.spec.kernel import Kernel
     from comet_sim.spec.multicast_matmul import MulticastMatmul
     from comet_sim.spec.noc_trace import NocTrace
-    from comet_sim.spec.scenario import Scenario
+    from comet_sim.spec.scenario import Exchange, Scenario
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Workload:
     clusters: tuple[int, ...] = ()
     # By level: its share of each buffer that it has to divide with other workloads.
     room_bytes: Mapping[str, int] = field(default_factory=dict)
+    # The least that each instance beneath the root sets aside for tensors kept on the chip. It is
+    # more than its own need where a model keeps a tensor past it, for a later group.
+    reserved_bytes: int = 0
+    # The collectives among chips that first bring its inputs to where it needs them, in order.
+    exchanges: tuple[Exchange, ...] = ()
 
 
 @dataclass(frozen=True)

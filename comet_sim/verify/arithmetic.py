@@ -66,6 +66,11 @@ class Rule(NamedTuple):
     # COMET's `softmax` type: the result is normalized along the last axis.
     softmax: bool = False
 
+    @property
+    def padding(self) -> float:
+        """What a window reads outside its tensor: 0, or for a maximum, minus infinity."""
+        return _IDENTITY[self.formula.combine or "add"]
+
 
 def rule_for(problem: Problem, operation: Operation, step_type: str) -> Rule:
     """From `computes`, or where there is none from the `type` of the mapping's node."""

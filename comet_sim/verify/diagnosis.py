@@ -70,7 +70,8 @@ class Witness:
             return
         dims = operation.tensors[tensor].dims
         at = {dim: self.subject.kept[dim][sides[dim]] for dim in dims}
-        expected = np.asarray(self.tensors[tensor][tuple(sides[dim] for dim in dims)])
+        whole = self.subject.operand(rule, tensor, self.tensors[tensor])
+        expected = np.asarray(whole[tuple(sides[dim] for dim in dims)])
         wrong = errors(block, expected, self.scales[tensor]) > TOLERANCE
         visible = visible_points(operation, self.subject.problem.sizes, at, dims)
         wrong = wrong if visible is None else wrong & visible

@@ -17,8 +17,10 @@ import numpy as np
 from comet_sim.program.data import Evaluate
 from comet_sim.program.instructions import Body, Branch, Compute, Loop, Transfer
 from comet_sim.program.program import Program, flatten
+from comet_sim.verify.arithmetic import Coordinates
 from comet_sim.verify.interpreter import effects
 from comet_sim.verify.untiled import Subject
+from comet_sim.verify.windows import window_indices
 
 Iterations = Mapping[int, Sequence[int]]
 
@@ -83,17 +85,31 @@ def sampled(
             for span in spans[name, dim]:
                 for loop, indices in _touching(span, kept[dim], counts).items():
                     iterations[loop].update(indices, (0, counts[loop] - 1))
-        smaller[name] = replace(subject, kept=kept)
+        smaller[name] = replace(subject, kept=_reached(subject, kept) | kept)
     return smaller, {loop: sorted(indices) for loop, indices in iterations.items()}
+
+
+def _reached(subject: Subject, kept: Coordinates) -> dict[str, Sequence[int]]:
+    """For each axis that is read through a window, the coordinates that the sample reaches."""
+    found: dict[str, set[int]] = defaultdict(set)
+    for rule in subject.rules.values():
+        for name, tensor in rule.operation.tensors.items():
+            for axis, dim in zip(tensor.axes, subject.dims[name], strict=True):
+                if not isinstance(axis, str):
+                    found[dim].update(
+                        int(i) for i in window_indices(axis, kept).flat if 0 <= i < axis.size
+                    )
+    return {dim: sorted(coordinates) for dim, coordinates in found.items()}
 
 
 def _aliases(subject: Subject, dim: str) -> set[str]:
     """The dimensions that name the same tensor axis as `dim`, and so need the same sample."""
     pairs = {
-        frozenset(pair)
+        frozenset((axis, own))
         for rule in subject.rules.values()
         for name, tensor in rule.operation.tensors.items()
-        for pair in zip(tensor.dims, subject.dims[name], strict=True)
+        for axis, own in zip(tensor.axes, subject.dims[name], strict=True)
+        if isinstance(axis, str)
     }
     found = {dim}
     while joined := [pair for pair in pairs if len(pair - found) == 1 < len(pair)]:

@@ -10,10 +10,21 @@ from comet_sim.machine.build import build_machine
 from comet_sim.program.data import Evaluate
 from comet_sim.program.program import Draft, Program
 from comet_sim.spec.job import Job
-from comet_sim.verify.arithmetic import Rule, apply
-from comet_sim.verify.interpreter import execute
+from comet_sim.spec.problem import Tensor
+from comet_sim.verify.arithmetic import Coordinates, Rule, apply
+from comet_sim.verify.interpreter import effects, execute
 from comet_sim.verify.untiled import Subject, subject_of
-from comet_sim.verify.values import Array, Block, Box, Indices, Values, ValueTile, box_of
+from comet_sim.verify.values import (
+    Array,
+    Block,
+    Box,
+    Indices,
+    Values,
+    ValueTile,
+    box_of,
+    box_within,
+)
+from comet_sim.verify.windows import reach, unfolded
 
 # Sees each operand that is read: the reader, the tensor, where, and its values.
 Watcher = Callable[[Rule, str, Mapping[str, slice], Block], None]
@@ -53,10 +64,10 @@ def run_tiled(
     axes, inputs = [], {}
     for index, store in enumerate(program.stores):
         subject = subjects[store.workload]
-        axes.append(tuple(subject.kept[dim] for dim in subject.dims[store.tensor]))
+        axes.append(subject.axes(store.tensor))
         if store.home and subject.maker(store.tensor) is None:
             inputs[index] = tensors[store.workload][store.tensor]
-    values = Values(program.stores, axes, inputs)
+    values = Values(program.stores, axes, inputs, _windowed_stores(program, subjects))
     execute(program, values, partial(_evaluate, program, subjects, watchers or {}), iterations)
     outputs: Outputs = {(w, name): [] for w, s in subjects.items() for name in s.problem.outputs}
     for index, store in enumerate(program.stores):
@@ -64,6 +75,25 @@ def run_tiled(
             left = values.final(index)
             outputs[store.workload, store.tensor] += [left[memory] for memory in sorted(left)]
     return outputs
+
+
+def _windowed_stores(program: Program, subjects: Mapping[str, Subject]) -> dict[int, Tensor]:
+    """The stores on the way to an operation that reads through windows, each with that view."""
+    filled_from: dict[int, int] = {}
+    views: dict[int, Tensor] = {}
+    for _, effect in (found for thread in program.threads for found in effects(thread.body)):
+        if isinstance(effect, Evaluate):
+            rule = subjects[program.stores[effect.output[1]].workload].rules[effect.operation]
+            tensors = rule.operation.tensors
+            views |= {s: tensors[name] for name, _, s in effect.inputs if tensors[name].windows}
+        elif effect.source.store != effect.target.store:
+            filled_from[effect.target.store] = effect.source.store
+    found: dict[int, Tensor] = {}
+    for store, view in views.items():
+        while not program.stores[store].home and store in filled_from and store not in found:
+            found[store] = view
+            store = filled_from[store]
+    return found
 
 
 def _evaluate(
@@ -88,14 +118,32 @@ def _evaluate(
     tiles = {operation.output: output} | {n: tile(m, store) for n, m, store in effect.inputs}
     if any(side.start == side.stop for side in box(operation.output)):
         return
+    at = {dim: subject.kept[dim][side] for dim, side in sides.items()}
     operands = {}
     for name in rule.operands:
-        block = tiles[name].view(box(name))
+        if operation.tensors[name].windows:
+            block = _through_windows(subject, rule, name, tiles[name], at)
+        else:
+            block = tiles[name].view(box(name))
         if name in subject.initial:
             block = Block.full(np.where(block.filled, block.values, subject.initial[name]))
         if workload in watchers:
             watchers[workload](rule, name, sides, block)
         operands[name] = block.values
-    at = {dim: subject.kept[dim][side] for dim, side in sides.items()}
     result = apply(rule, subject.problem.sizes, at, operands)
     output.write(box(operation.output), Block.full(result), effect.combine)
+
+
+def _through_windows(
+    subject: Subject, rule: Rule, tensor: str, tile: ValueTile, at: Coordinates
+) -> Block:
+    """What an operation reads of a tile at coordinates `at`, with an axis for each dimension."""
+    view, axes = rule.operation.tensors[tensor], subject.axes(tensor)
+    if not all(at[dim] for dim in view.dims):
+        return Block.empty(tuple(len(at[dim]) for dim in view.dims))
+    box = box_within(reach(view, {d: range(at[d][0], at[d][-1] + 1) for d in view.dims}), axes)
+    held = [kept[side] for kept, side in zip(axes, box, strict=True)]
+    values, filled = tile.view(box)
+    return Block(
+        unfolded(view, values, held, at, rule.padding), unfolded(view, filled, held, at, 1)
+    )

@@ -10,7 +10,8 @@ from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Step, walk
 from comet_sim.spec.problem import Problem
 from comet_sim.verify.arithmetic import Coordinates, Rule, apply, rule_for
-from comet_sim.verify.values import Array
+from comet_sim.verify.values import Array, Axes
+from comet_sim.verify.windows import unfolded
 
 # The distributions of inputs to try, as (scale, all positive). They are tried in order until every
 # output is finite.
@@ -24,7 +25,8 @@ class Subject:
     problem: Problem
     # By operation, each after those that make its inputs.
     rules: Mapping[str, Rule]
-    # The dimensions of each tensor.
+    # The dimension of each axis of each tensor. An axis that is only read through windows has a
+    # name of its own, such as `X[2]`.
     dims: Mapping[str, tuple[str, ...]]
     # The value of each carried tensor before its first update.
     initial: Mapping[str, float]
@@ -39,7 +41,15 @@ class Subject:
         return next((r for r in self.rules.values() if r.operation.output == tensor), None)
 
     def shape(self, tensor: str) -> tuple[int, ...]:
-        return tuple(len(self.kept[dim]) for dim in self.dims[tensor])
+        return tuple(map(len, self.axes(tensor)))
+
+    def axes(self, tensor: str) -> Axes:
+        return tuple(self.kept[dim] for dim in self.dims[tensor])
+
+    def operand(self, rule: Rule, tensor: str, whole: Array) -> Array:
+        """A whole tensor as an operation reads it, with an axis for each of its dimensions."""
+        view = rule.operation.tensors[tensor]
+        return unfolded(view, whole, self.axes(tensor), self.kept, rule.padding)
 
 
 def subject_of(workload: Workload) -> Subject:
@@ -54,8 +64,14 @@ def subject_of(workload: Workload) -> Subject:
         rule = next((rule for rule in waiting if unmade.isdisjoint(rule.operands)), waiting[0])
         waiting.remove(rule)
         rules[rule.operation.name] = rule
-    dims = {name: tensor.dims for op in operations for name, tensor in op.tensors.items()}
+    views = [tensor for op in operations for tensor in op.tensors.values()]
+    plain = {(t.name, k): a for t in views for k, a in enumerate(t.axes) if isinstance(a, str)}
     kept = {dim: range(size) for dim, size in problem.sizes.items()}
+    dims = {}
+    for view in views:
+        name, shape = view.name, view.shape(problem.sizes)
+        dims[name] = tuple(plain.get((name, k), f"{name}[{k}]") for k in range(len(shape)))
+        kept |= zip(dims[name], map(range, shape), strict=True)
     return Subject(problem, rules, dims, initial, kept)
 
 
@@ -65,7 +81,7 @@ def untiled(subject: Subject, inputs: Mapping[str, Array]) -> dict[str, Array]:
     tensors.update(inputs)
     with np.errstate(all="ignore"):
         for rule in subject.rules.values():
-            operands = {name: tensors[name] for name in rule.operands}
+            operands = {name: subject.operand(rule, name, tensors[name]) for name in rule.operands}
             result = apply(rule, subject.problem.sizes, subject.kept, operands)
             tensors[rule.operation.output] = result
     return tensors

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from comet_sim.program.data import Move, Piece, Region, Store
+from comet_sim.spec.problem import Tensor
+from comet_sim.verify.windows import reach
 
 Array = NDArray[np.float64]
 # The kept coordinates of each axis, rising.
@@ -106,11 +108,14 @@ class Values:
         stores: Sequence[Store],
         axes: Sequence[Axes],
         inputs: Mapping[int, Array] | None = None,
+        views: Mapping[int, Tensor] | None = None,
     ) -> None:
         self.stores = stores
         self.axes = axes
         # What a store starts with, in whichever memory it is looked for.
         self.inputs = inputs or {}
+        # For each store that is read through windows, the view by which it is filled.
+        self.views = views or {}
         self.tiles: dict[tuple[int, int], dict[tuple[int, ...], ValueTile]] = {}
 
     def iteration(self, store: int, indices: Indices) -> tuple[int, ...]:
@@ -139,7 +144,7 @@ class Values:
     def send(self, move: Move, source: ValueTile, indices: Indices) -> Parcel:
         """Reads what a move carries."""
         from_axes, to_axes = self.axes[move.source.store], self.axes[move.target.store]
-        from_box = box_of(move.source.region, from_axes, indices)
+        from_box = box_of(move.source.region, from_axes, indices, self.views.get(move.target.store))
         taken: Any = ...
         where: Any = ...
         if move.source[1:] == move.target[1:] == (move.source.region, None):
@@ -162,10 +167,20 @@ def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(side.stop - side.start for side in box)
 
 
-def box_of(region: Region, axes: Axes, indices: Indices) -> Box:
+def box_of(region: Region, axes: Axes, indices: Indices, view: Tensor | None = None) -> Box:
+    """With a `view`, the region is over its dimensions, and the box over the tensor's axes."""
+    corner = _corner(region, indices)
+    sides = [range(start, start + size) for start, size in zip(corner, region.size, strict=True)]
+    return box_within(
+        reach(view, dict(zip(view.dims, sides, strict=True))) if view else sides, axes
+    )
+
+
+def box_within(sides: Sequence[range], axes: Axes) -> Box:
+    """The kept coordinates that lie in a range of each axis."""
     return tuple(
-        slice(bisect_left(kept, start), bisect_left(kept, start + size))
-        for kept, start, size in zip(axes, _corner(region, indices), region.size, strict=True)
+        slice(bisect_left(kept, side.start), bisect_left(kept, side.stop))
+        for kept, side in zip(axes, sides, strict=True)
     )
 
 

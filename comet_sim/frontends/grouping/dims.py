@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from comet_sim.frontends.graph import GraphStep, GraphValue, TensorAccess
+from comet_sim.frontends.graph import GraphStep, GraphValue, LoopWindow, TensorAccess
 
 
 @dataclass(eq=False)
@@ -22,11 +22,20 @@ class Factor:
     parts: tuple[Factor, ...] = ()
 
 
+class FactorWindow(NamedTuple):
+    """An axis of `size` elements whose index is `offset` plus the sum of factor x step."""
+
+    terms: tuple[tuple[Factor, int], ...]
+    offset: int
+    size: int
+
+
 class Operand(NamedTuple):
     """A value that is held somewhere, as a step reads or writes it."""
 
     value: GraphValue
     factors: tuple[Factor, ...]
+    windows: tuple[FactorWindow, ...] = ()
 
 
 class Nest(NamedTuple):
@@ -58,18 +67,30 @@ def align(steps: Sequence[GraphStep], views: Mapping[str, GraphStep]) -> list[Ne
     # Inputs that several steps read, such as the x of a norm, tie those steps together too.
     read: dict[str, list[Factor]] = {}
     found = []
+    first_product = next((step for step in steps if step.kind == "contraction"), None)
     for step in steps:
         loops = [Factor(size) for size in step.sizes]
-        inputs = [_traced(access.value, _along(access, loops), views) for access in step.inputs]
+        inputs: list[tuple[GraphValue, list[Factor], tuple[LoopWindow, ...]]] = []
         shares = step.kind != "contraction"
-        for value, factors in inputs:
+        if step is first_product:
+            # What prepares its operands has other loops than what follows it.
+            read.clear()
+        for access in step.inputs:
+            if access.windows:
+                # Its tiles overlap, so it cannot be made tile by tile beside its reader.
+                if (value := source(access.value, views)).name in written:
+                    return None
+                inputs.append((value, _along(access, loops), access.windows))
+                continue
+            value, factors = _traced(access.value, _along(access, loops), views)
             if value.name in views and source(value, views).name in written:
                 return None
             earlier = written.get(value.name) or (read.get(value.name) if shares else None)
             if earlier and not _unify(factors, earlier):
                 return None
+            inputs.append((value, factors, ()))
         if shares:
-            read |= {value.name: factors for value, factors in inputs}
+            read |= {value.name: factors for value, factors, windows in inputs if not windows}
         written[step.output.value.name] = _along(step.output, loops)
         found.append((step, loops, inputs))
     if any(len(set(_leaves(loops))) != len(_leaves(loops)) for _, loops, _ in found):
@@ -77,11 +98,30 @@ def align(steps: Sequence[GraphStep], views: Mapping[str, GraphStep]) -> list[Ne
     return [
         Nest(
             step,
-            tuple(Operand(value, _leaves(factors)) for value, factors in inputs),
+            tuple(
+                Operand(value, _leaves(factors), _over_factors(windows, loops))
+                for value, factors, windows in inputs
+            ),
             Operand(step.output.value, _leaves(_along(step.output, loops))),
         )
         for step, loops, inputs in found
     ]
+
+
+def _over_factors(
+    windows: Sequence[LoopWindow], loops: Sequence[Factor]
+) -> tuple[FactorWindow, ...]:
+    """The windows over the factors of their loops. One whose loops all run once is left out."""
+    found = []
+    for window in windows:
+        terms = []
+        for loop, step in window.terms:
+            inner = loops[loop].size
+            for factor in _leaves([loops[loop]]):
+                inner //= factor.size
+                terms.append((factor, step * inner))
+        found += [FactorWindow(tuple(terms), window.offset, window.size)] if terms else []
+    return tuple(found)
 
 
 def _traced(

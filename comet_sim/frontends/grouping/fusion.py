@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from comet_sim.frontends.grouping.dims import Nest
+from comet_sim.frontends.grouping.dims import Nest, Operand
 
 MAX_STEPS = 48
 _NONLINEAR = re.compile(r"relu|clamp|max|min|sigmoid|tanh|erf|exp|select|abs")
@@ -15,17 +15,21 @@ def fusable(nests: Sequence[Nest]) -> bool:
     They can if they are a matrix product followed by steps over its result, or such steps without
     the product. All their reductions must run along the same dimensions, so that the work can be
     tiled by rows. A second product may follow a softmax if it sums along those rows, as in
-    attention.
+    attention. Steps may come before the product if they widen its operands.
     """
+    if len(nests) > MAX_STEPS:
+        return False
+    before = prologue(nests)
+    if before and not _widens(before, nests[len(before)]):
+        return False
+    nests = nests[len(before) :]
     products = [nest for nest in nests if nest.step.kind == "contraction"]
     others = [nest for nest in nests if nest.step.kind != "contraction"]
     rows = {nest.reduced for nest in others} - {frozenset()}
-    if len(nests) > MAX_STEPS or len(rows) > 1 or len(products) > 2:
+    if len(rows) > 1 or len(products) > 2:
         return False
     if not products:
         return any(all(nest.loops <= widest.loops for nest in nests) for widest in nests)
-    if products[0] is not nests[0]:
-        return False
     spaces = [frozenset(product.output.factors) for product in products]
     if len(products) == 2:
         second = products[1]
@@ -36,11 +40,45 @@ def fusable(nests: Sequence[Nest]) -> bool:
     return all(any(nest.loops <= space for space in spaces) for nest in others)
 
 
+def prologue(nests: Sequence[Nest]) -> Sequence[Nest]:
+    """The steps that come before the first product; none if there is no product."""
+    return nests[: next((k for k, nest in enumerate(nests) if nest.step.kind == "contraction"), 0)]
+
+
+def feeding(nests: Sequence[Nest], operand: Operand) -> list[Nest]:
+    """Those of `nests` that an operand is made by, directly or not."""
+    needed, found = {operand}, []
+    for nest in reversed(nests):
+        if nest.output in needed:
+            needed.update(nest.inputs)
+            found.append(nest)
+    return found
+
+
+def _widens(before: Sequence[Nest], product: Nest) -> bool:
+    """Whether element-wise steps only make the product's operands, from fewer bytes.
+
+    Casts and dequantization do. The wide values then never leave the core.
+    """
+    sides = [feeding(before, operand) for operand in product.inputs]
+    if sum(map(len, sides)) != len(before) or any(nest.step.kind != "map" for nest in before):
+        return False
+    made = {nest.output for nest in before}
+    return all(
+        sum(x.value.bytes for x in {x for nest in side for x in nest.inputs} - made)
+        < operand.value.bytes
+        for side, operand in zip(sides, product.inputs, strict=True)
+        if side
+    )
+
+
 def kind_of(nests: Sequence[Nest], operations: Sequence[str]) -> str:
     """A name for the group, such as "attention" or "matmul+rmsnorm".
 
     `operations` has the name of the operation that each step belongs to.
     """
+    start = len(prologue(nests))
+    nests, operations = nests[start:], operations[start:]
     others = [nest for nest in nests if nest.step.kind != "contraction"]
     if len(nests) - len(others) == 2:
         return "attention"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
 
 from comet_sim.errors import Place
@@ -50,7 +51,7 @@ class _GrowingGroup:
 def group(graph: ModelGraph, fuse: bool = True) -> tuple[FusionGroup, ...]:
     """The groups, in an order in which they can run. Unfused, an operation is its own group."""
     grouping = _Grouping(fuse)
-    folded = _folded(graph)
+    folded = precomputed(graph)
     for index, node in enumerate(graph.nodes):
         for step in node.steps:
             if step.output.value.name not in folded:
@@ -62,11 +63,12 @@ def group(graph: ModelGraph, fuse: bool = True) -> tuple[FusionGroup, ...]:
     return tuple(grouping.close(found, graph, taken) for found in grouping.in_order())
 
 
-def _folded(graph: ModelGraph) -> set[str]:
+def precomputed(graph: ModelGraph) -> set[str]:
     """The names of the values that element-wise steps compute from constants alone.
 
-    A compiler computes these before the run: widened weights, for example, or the scales of a batch
-    norm. In a function without arguments the constants stand for its inputs, so nothing is folded.
+    A compiler computes these before the run: the scales of a batch norm, for example. It leaves
+    quantized weights as narrow as they are. In a function without arguments the constants stand
+    for its inputs, so nothing is folded.
     """
     fixed: set[str] = set()
     folded = set()
@@ -75,15 +77,28 @@ def _folded(graph: ModelGraph) -> set[str]:
             fixed.update(value.name for value in node.results)
         for step in node.steps:
             given = all(access.value.name in fixed for access in step.inputs)
-            if given and step.kind not in ("contraction", "reduction"):
+            if given and step.kind not in ("contraction", "reduction") and not _dequantizes(step):
                 fixed.add(step.output.value.name)
                 if step.works:
                     folded.add(step.output.value.name)
     return folded
 
 
+def _dequantizes(step: GraphStep) -> bool:
+    """Whether a step widens a matrix whose elements have at most a byte."""
+    output = step.output.value
+    return (
+        step.works
+        and sum(extent > 1 for extent in output.shape) > 1
+        and any(
+            x.value.bits <= 8 and x.value.bits < output.bits and x.value.elements == output.elements
+            for x in step.inputs
+        )
+    )
+
+
 class _Grouping:
-    """Greedy fusion: each step joins a group that produces one of its inputs, if `fusable`."""
+    """Greedy fusion: if `fusable`, a step joins a group that makes or reads one of its inputs."""
 
     def __init__(self, fuse: bool) -> None:
         self.fuse = fuse
@@ -96,6 +111,8 @@ class _Grouping:
         # is made of.
         self.pieces: dict[str, set[str]] = {}
         self.readers: defaultdict[str, set[int]] = defaultdict(set)
+        # For each value, the results of the steps, other than products, that pass over all of it.
+        self.passes: defaultdict[str, list[str]] = defaultdict(list)
         # The values that must be written to memory, however the steps are fused.
         self.stored: set[str] = set()
 
@@ -116,10 +133,18 @@ class _Grouping:
         self.works.append(work)
         for found in direct:
             self.readers[found].add(work.number)
-        for members in self._candidates(work, direct):
+        swept = [
+            found
+            for found, access in zip(sources, step.inputs, strict=True)
+            if step.kind != "contraction" and not access.windows
+            if source(access.value, self.views).elements == prod(step.sizes)
+        ]
+        for members in self._candidates(work, direct, swept):
             if joined := self._joined(members, work, direct, pieced):
                 self.makers |= {w.step.output.value.name: joined for w in joined.works}
-                return
+                break
+        for found in swept:
+            self.passes[found].append(name)
 
     def leave(self, node: int, value: GraphValue) -> None:
         """Records a result of the function. One that only rearranges inputs gets a copy step."""
@@ -173,10 +198,14 @@ class _Grouping:
             nodes[0].place,
         )
 
-    def _candidates(self, work: _Work, direct: set[str]) -> Iterator[list[_GrowingGroup]]:
+    def _candidates(
+        self, work: _Work, direct: set[str], swept: Sequence[str]
+    ) -> Iterator[list[_GrowingGroup]]:
         """The sets of groups that a step might join, best first.
 
-        The last set is empty: the step starts a new group, which always succeeds.
+        After those that make its inputs come those that last passed over a value that it sweeps
+        too, so that one pass serves both. The last set is empty: the step starts a new group,
+        which always succeeds.
         """
         makers = [
             found
@@ -187,6 +216,10 @@ class _Grouping:
         if len(makers) > 1 and not _multiplies(makers[0]):
             yield makers
         yield from ([found] for found in makers)
+        for found in (self.makers[name] for value in swept for name in self.passes[value][-1:]):
+            allowed = self.fuse or found.works[0].node == work.node
+            if allowed and found not in makers and not _multiplies(found):
+                yield [found]
         yield []
 
     def _joined(
@@ -225,4 +258,4 @@ class _Grouping:
 
 
 def _multiplies(found: _GrowingGroup) -> bool:
-    return found.works[0].step.kind == "contraction"
+    return any(work.step.kind == "contraction" for work in found.works)

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from math import prod
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.grouping.dims import Factor, Nest, Operand
+from comet_sim.frontends.grouping.fusion import feeding, prologue
 from comet_sim.frontends.grouping.groups import FusionGroup
 from comet_sim.spec.dtype import DType
 from comet_sim.spec.problem import Operation, Problem, Tensor
+from comet_sim.spec.window import Window
 
 # A chain of element-wise steps is one operation while its formula is within these.
 MAX_CHAIN_CHARACTERS = 300
@@ -28,6 +31,7 @@ class _Operation(NamedTuple):
     inputs: tuple[Operand, ...]
     output: Operand
     formula: str
+    useful: Fraction
 
 
 def values_of(group: FusionGroup) -> dict[str, GraphValue]:
@@ -68,9 +72,7 @@ def pose(group: FusionGroup) -> GroupProblem:
         taken[operation.name] += 1
         name = operation.name + (f"_{taken[operation.name]}" if taken[operation.name] > 1 else "")
         tensors = {
-            names[x]: Tensor(
-                names[x], tuple(dict.fromkeys(dim_of[f] for f in x.factors)), x == operation.output
-            )
+            names[x]: _tensor(names[x], x, dim_of, x == operation.output)
             for x in (*operation.inputs, operation.output)
         }
         operands = [names[x] for x in operation.inputs]
@@ -81,6 +83,7 @@ def pose(group: FusionGroup) -> GroupProblem:
             tuple(dict.fromkeys(dim for tensor in tensors.values() for dim in tensor.dims)),
             tensors,
             operation.formula.format(*operands),
+            useful=operation.useful,
         )
     ins, outs = (tuple(names[x] for x in operands) for operands in (inputs, outputs))
     problem = Problem(sizes, ins, outs, posed)
@@ -93,27 +96,32 @@ def _with_unit_dims(group: FusionGroup) -> list[_Operation]:
     Alignment drops such axes, but a GEMM needs an M and a K, and every tensor needs a dimension.
     """
     m, k = Factor(1), Factor(1)
-    first = group.nests[0]
+    before = prologue(group.nests)
+    first = group.nests[len(before)]
     multiplies = first.step.kind == "contraction"
     lacks_m = multiplies and set(first.inputs[0].factors) <= set(first.inputs[1].factors)
     lacks_m |= any(not x.factors for nest in group.nests for x in (*nest.inputs, nest.output))
-    written = {nest.output for nest in group.nests}
+    lacks_k = multiplies and not first.reduced
+    lacks_k |= any(not x.factors for nest in before for x in nest.inputs)
+    # The weights, and the steps that widen them, have no M.
+    of_weights = feeding(before, first.inputs[1]) if multiplies else []
+    written = {nest.output for nest in group.nests[len(before) :]}
 
-    def widened(nest: Nest, operand: Operand, weights: bool) -> Operand:
-        outer = (m,) if lacks_m and not (weights and operand not in written) else ()
-        inner = (k,) if nest is first and multiplies and not first.reduced else ()
-        return operand._replace(factors=outer + operand.factors + inner * (operand != nest.output))
+    def widened(nest: Nest, operand: Operand, position: int) -> Operand:
+        """`position` is 0 for the result and for the first input."""
+        weights = nest.step.kind == "contraction" and position > 0 and operand not in written
+        summed = nest in before or (nest is first and operand != nest.output)
+        outer = (m,) if lacks_m and not weights and nest not in of_weights else ()
+        return operand._replace(factors=outer + operand.factors + (k,) * (lacks_k and summed))
 
     return [
         _Operation(
             name,
             nest.step.kind,
-            tuple(
-                widened(nest, x, nest.step.kind == "contraction" and position > 0)
-                for position, x in enumerate(nest.inputs)
-            ),
-            widened(nest, nest.output, False),
+            tuple(widened(nest, x, position) for position, x in enumerate(nest.inputs)),
+            widened(nest, nest.output, 0),
             nest.step.formula,
+            nest.step.useful,
         )
         for nest, name in zip(group.nests, group.operations, strict=True)
     ]
@@ -155,20 +163,38 @@ def _substituted(maker: _Operation, reader: _Operation) -> _Operation | None:
 
 
 def _dims(operations: Sequence[_Operation], operands: Sequence[Operand]) -> dict[Factor, str]:
-    """The dimension name of each factor. Factors in exactly the same tensors share a name."""
-    holders = {
-        factor: frozenset(x for x in operands if factor in x.factors)
+    """The dimension name of each factor.
+
+    Factors in exactly the same tensors share a name, unless they slide in a window.
+    """
+    sliding = {f for operand in operands for window in operand.windows for f, _ in window.terms}
+    keys = {
+        factor: (
+            frozenset(x for x in operands if factor in x.factors),
+            factor if factor in sliding else None,
+        )
         for operand in operands
         for factor in operand.factors
     }
-    first = operations[0]
-    letters: dict[frozenset[Operand], str] = {}
-    for held in dict.fromkeys(holders.values()):
-        if first.kind == "contraction":
+    first = next((each for each in operations if each.kind == "contraction"), operations[0])
+    letters: dict[object, str] = {}
+    for held, alone in dict.fromkeys(keys.values()):
+        if alone:
+            usual = "PQ" if first.output in held else "RS"
+        elif first.kind == "contraction":
             a, b = (x in held for x in first.inputs)
             usual = "K" if first.output not in held else "B" if a and b else "M" if a else "N"
         else:
             usual = "M" if all(operation.output in held for operation in operations) else "N"
-        spare = (usual, *"HGDEFLPQRS", *ascii_uppercase, f"D{len(letters)}")
-        letters[held] = next(letter for letter in spare if letter not in letters.values())
-    return {factor: letters[held] for factor, held in holders.items()}
+        spare = (*usual, *"HGDEFLPQRS", *ascii_uppercase, f"D{len(letters)}")
+        letters[held, alone] = next(letter for letter in spare if letter not in letters.values())
+    return {factor: letters[key] for factor, key in keys.items()}
+
+
+def _tensor(name: str, operand: Operand, dim_of: Mapping[Factor, str], written: bool) -> Tensor:
+    dims = tuple(dict.fromkeys(dim_of[factor] for factor in operand.factors))
+    windows = tuple(
+        Window(tuple((dim_of[factor], step) for factor, step in terms), offset, size)
+        for terms, offset, size in operand.windows
+    )
+    return Tensor(name, dims, written, windows)

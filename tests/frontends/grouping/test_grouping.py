@@ -131,14 +131,21 @@ def test_fusion_saves_the_round_trips(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "expected"), [(["1x4x2"], ["matmul"]), ([], ["cast", "matmul"])]
+    ("arguments", "stored", "expected"),
+    [
+        (["1x4x2"], "f16", ("matmul",)),
+        ([], "f16", ("cast", "matmul")),
+        (["1x4x2"], "i8", ("cast", "matmul")),
+    ],
 )
-def test_work_on_constants_alone_is_done_before_the_run(tmp_path, arguments, expected):
+def test_constants_are_worked_out_before_the_run_unless_quantized(
+    tmp_path, arguments, stored, expected
+):
     model = Function(*arguments)
     rows = "%arg0" if arguments else model.constant(2.0, "1x4x2")
-    weights = model.op("cast", "1x2x2", model.constant("[[[1.0, 2.0], [3.0, 4.0]]]", "1x2x2xf16"))
+    weights = model.op("cast", "1x2x2", model.constant("[[[1, 2], [3, 4]]]", f"1x2x2x{stored}"))
     model.op("matmul", "1x4x2", rows, weights)
-    assert kinds(tmp_path, model) == expected
+    assert [found.operations for found in group(graph_of(tmp_path, model))] == [expected]
 
 
 def test_repeated_layers_are_mapped_once_and_run_in_order(tmp_path, monkeypatch):
@@ -242,7 +249,7 @@ def test_any_graph_is_covered_once_in_an_order_that_can_run(tmp_path_factory, ch
         ("rocmlir_attention_generic", 2 * 384 * 384 * 64, "matmul+softmax matmul"),
         ("rocmlir_bert_part_generic", 12 * 384 * 384, "matmul+elementwise"),
         ("soda_annotate_test", 2 * 3 * 4, "matmul"),
-        ("soda_matmul_pool", 8 * 16 * 12, "matmul max_pool2d"),
+        ("soda_matmul_pool", 8 * 16 * 12, "matmul+reduction"),
         (
             "soda_tf_conv_mlp_softmax",
             4 * (16 * 16 * 25 + 256 * 8 + 8 * 4 + 4 * 2),

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from comet_sim.frontends.graph import GraphValue, TensorAccess
+from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import MlirStatement, float_of
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
-from comet_sim.frontends.mlir.tosa.products import PRODUCT
 from comet_sim.frontends.mlir.tosa.reading import (
     ONE,
     NotUnderstoodError,
@@ -115,8 +114,15 @@ class Body:
         sizes = [self.sizes[loop] for loop in loops]
         held = self.reading.temporary(sizes, self.like)
         narrowed = [
-            TensorAccess(value, tuple(None if k is None else loops.index(k) for k in along))
-            for value, along in inputs
+            TensorAccess(
+                value,
+                tuple(None if k is None else loops.index(k) for k in along),
+                tuple(
+                    w._replace(terms=tuple((loops.index(k), n) for k, n in w.terms))
+                    for w in windows
+                ),
+            )
+            for value, along, windows in inputs
         ]
         self.reading.step(
             "map", TensorAccess(held, tuple(range(len(loops)))), narrowed, sizes, formula

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from math import prod
 
-from comet_sim.frontends.graph import GraphValue, StepKind, TensorAccess
+from comet_sim.frontends.graph import PRODUCT, GraphValue, LoopWindow, StepKind, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap, MlirRegion, MlirStatement, walk
 from comet_sim.frontends.mlir.tosa.body import Body
-from comet_sim.frontends.mlir.tosa.products import PRODUCT
 from comet_sim.frontends.mlir.tosa.reading import (
     ZERO,
     NotUnderstoodError,
@@ -43,7 +42,12 @@ def accesses(
                 sizes[loop] = max(sizes[loop], extent)
     for value, found in zip(values, checked, strict=True):
         _check_reach(reading, value, found, sizes)
-    return [_access(reading, *pair, sizes) for pair in zip(values, checked, strict=True)], sizes
+    ins = len(values) - len(reading.statement.results)
+    return [
+        (_windowed(value, found, sizes) if k < ins else None)
+        or _access(reading, value, found, sizes)
+        for k, (value, found) in enumerate(zip(values, checked, strict=True))
+    ], sizes
 
 
 def accumulate(
@@ -90,6 +94,41 @@ def _check_reach(
             reading.require(0 <= index < extent, cause)
 
 
+def _windowed(value: GraphValue, found: IndexMap, sizes: Sequence[int]) -> TensorAccess | None:
+    """An access with sliding windows, if some axis has one and no loop runs along two axes."""
+    parts = [[part] if isinstance(part, int) else sorted(part) for part in found.results]
+    loops = [loop for part in parts for loop in part]
+    if not any(part[1:] for part in parts) or len(set(loops)) < len(loops) or 0 in sizes:
+        return None
+    windows = [
+        _window(found, axis, part, sizes, value.shape[axis])
+        for axis, part in enumerate(parts)
+        if not isinstance(found.results[axis], int)
+    ]
+    if None in windows:
+        return None
+    return TensorAccess(value, tuple(loops), tuple(window for window in windows if window))
+
+
+def _window(
+    found: IndexMap, axis: int, loops: Sequence[int], sizes: Sequence[int], size: int
+) -> LoopWindow | None:
+    """An axis as a window, unless its index runs backward, divides or takes a remainder."""
+    if (at := found.at) is None:
+        return None
+
+    def index(point: dict[int, int]) -> int:
+        return at([point.get(loop, 0) for loop in range(len(sizes))])[axis]
+
+    offset = index({})
+    steps = {loop: index({loop: 1}) - offset for loop in loops}
+    last = {loop: sizes[loop] - 1 for loop in loops}
+    linear = index(last) == offset + sum(last[loop] * steps[loop] for loop in loops)
+    if not linear or min(steps.values(), default=1) < 1:
+        return None
+    return LoopWindow(tuple(steps.items()), offset, size)
+
+
 def _access(
     reading: Reading, value: GraphValue, found: IndexMap, sizes: Sequence[int]
 ) -> TensorAccess:
@@ -99,7 +138,7 @@ def _access(
         return TensorAccess(
             value, tuple(k if isinstance(k, int) and n != 1 else None for n, k in paired)
         )
-    # A window or a diagonal: each point of the loops that it uses has an element of its own.
+    # A diagonal or the like: each point of the loops that it uses has an element of its own.
     used = sorted({k for _, part in paired for k in ([part] if isinstance(part, int) else part)})
     spread = reading.layout([value], reading.temporary([sizes[k] for k in used], value))
     return TensorAccess(spread, tuple(used))

@@ -165,7 +165,9 @@ def _pad(reading: Reading) -> None:
         None if before is None or after is None else before + extent + after
         for before, extent, after in zip(low, value.shape, high, strict=False)
     ]
-    reading.layout([value], reading.result(shape or [None] * len(value.shape)))
+    output = reading.layout([value], reading.result(shape or [None] * len(value.shape)))
+    if shape and None not in shape and len(shape) == len(value.shape) == len(output.shape):
+        reading.scope.padded[output.name] = value, tuple(before or 0 for before in low)
 
 
 def _static_padding(reading: Reading) -> list[tuple[int | None, ...]]:

@@ -4,14 +4,15 @@ import re
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import GraphValue, TensorAccess
+from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap
 from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
 from comet_sim.frontends.mlir.tosa.generic import accesses, accumulate, operands
 from comet_sim.frontends.mlir.tosa.layouts import transpose
-from comet_sim.frontends.mlir.tosa.products import PRODUCT, convolve, count_products
+from comet_sim.frontends.mlir.tosa.products import convolve, count_products
 from comet_sim.frontends.mlir.tosa.reading import NotUnderstoodError, Reader, Reading, spelled
-from comet_sim.frontends.mlir.tosa.reductions import pool
+from comet_sim.frontends.mlir.tosa.reductions import pooled
+from comet_sim.frontends.windows import LaidOut, Slide
 
 # The loops along the axes of the two operands and of the result.
 _CONTRACTIONS = {
@@ -43,17 +44,10 @@ def windowed(name: str) -> Reader | None:
     """The reader of a convolution or pool, whose name spells out the order of its axes."""
     if found := _CONVOLUTION.fullmatch(name):
         depthwise, image, weights = found.groups()
-        channel = "g" if depthwise else "n"
-        of_output = "".join({"c": channel, "g": "g"}.get(axis, "m") for axis in image)
-        roles = {"f": "n", "m": "n", "g": "g", "c": "g" if depthwise else "k"}
-        of_weights = "".join(roles.get(axis, "k") for axis in weights)
-        of_output += "n" * (bool(depthwise) and "m" in weights)
-        known = set(of_weights) <= {*of_output, "k"}
-        return (
-            partial(_convolution, roles=(of_weights, of_output), axes=(image, weights))
-            if known
-            else None
-        )
+        filters = set("m") & set(weights) if depthwise else {"f"}
+        if not (set(image) <= set("ngcdhw") and set(weights) == set(image) - {"n"} | filters):
+            return None
+        return partial(_convolution, axes=(image, weights), depthwise=bool(depthwise))
     if found := _POOL.fullmatch(name):
         return partial(
             _pool, formula="sum({0})" if found[2] == "sum" else "max({0})", axes=found[1]
@@ -86,26 +80,36 @@ def _contraction(reading: Reading, loops: str) -> None:
     accumulate(reading, PRODUCT, [a, b], start, sizes)
 
 
-def _convolution(reading: Reading, roles: tuple[str, str], axes: tuple[str, str]) -> None:
+def _convolution(reading: Reading, axes: tuple[str, str], depthwise: bool = False) -> None:
     """`axes` has the letters that the name gives to the axes of the image and of the weights."""
     image, weights, start = _operands(reading, 2)
     output = reading.result(start.shape)
-    reading.ranked(len(roles[1]), output)
-    _check_window(reading, image, weights, output, axes)
-    sums = convolve(reading, image, weights, reading.temporary(output.shape, output), roles)
+    if depthwise:
+        # Each channel is a group, with m output channels.
+        of_image, of_weights = (x.replace("c", "g").replace("m", "f") for x in axes)
+        of_output = of_image + "f" * ("f" in of_weights)
+    else:
+        of_image, of_weights, of_output = *axes, axes[0].replace("c", "f")
+    reading.ranked(len(of_output), output)
+    slides = _slides(reading, image, weights, output, axes)
+    filters = dict(zip(of_weights, weights.shape, strict=True))
+    reading.shaped([filters[x] if x in "gf" else None for x in of_output], output)
+    layouts = [" ".join(letters) for letters in (of_image, of_weights, of_output)]
+    sums = convolve(reading, (image, weights, output), layouts, slides)
     reading.map("{0} + {1}", [sums, start], output)
 
 
-def _check_window(
+def _slides(
     reading: Reading,
     image: GraphValue,
     window: GraphValue,
     output: GraphValue,
     axes: tuple[str, str],
-) -> None:
-    """The image has the batch and channels of the others, and room for every window.
+) -> list[Slide]:
+    """How the window moves along each spatial axis, once the shapes are checked.
 
-    As in MLIR, it may have more rows and columns than the windows reach.
+    The image has the batch and channels of the others, and room for every window. As in MLIR, it
+    may have more rows and columns than the windows reach.
     """
     reading.ranked(len(axes[0]), image)
     reading.ranked(len(axes[1]), window)
@@ -117,6 +121,8 @@ def _check_window(
         reading.known(name, len(spatial)) if reading.integers(name) else (1,) * len(spatial)
         for name in ("strides", "dilations")
     )
+    if min(*strides, *dilations, 1, 1) < 1:
+        raise reading.statement.error("has a stride or dilation under 1")
     for axis, stride, dilation in zip(spatial, strides, dilations, strict=True):
         needed = (of_output[axis] - 1) * stride + (of_window.get(axis, 1) - 1) * dilation + 1
         cause = (
@@ -124,13 +130,15 @@ def _check_window(
             f" {spelled(image)}, has {of_image[axis]}"
         )
         reading.require(needed <= of_image[axis], cause)
+    return list(map(Slide, strides, dilations))
 
 
 def _pool(reading: Reading, formula: str, axes: str) -> None:
     image, window, start = _operands(reading, 2)
     reading.ranked(len(axes), start)
-    _check_window(reading, image, window, start, (axes, re.sub("[^dhw]", "", axes)))
-    pool(reading, formula, image, window.elements, reading.result(start.shape))
+    slides = _slides(reading, image, window, start, (axes, re.sub("[^dhw]", "", axes)))
+    output = reading.result(start.shape)
+    pooled(reading, formula, LaidOut(image, " ".join(axes)), output, window.shape, slides)
 
 
 def _elementwise(reading: Reading, name: str = "") -> None:
@@ -185,10 +193,7 @@ READERS: dict[str, Reader] = {
     **{f"linalg.{name}": partial(_elementwise, name=name) for name in FORMULAS},
     **{f"linalg.{name}": partial(_contraction, loops=x) for name, x in _CONTRACTIONS.items()},
     **{
-        f"linalg.conv_{n}d": partial(
-            _convolution, roles=("k" * n, "m" * n), axes=("dhw"[-n:], "dhw"[-n:])
-        )
-        for n in (1, 2, 3)
+        f"linalg.conv_{n}d": partial(_convolution, axes=("dhw"[-n:], "dhw"[-n:])) for n in (1, 2, 3)
     },
     **{f"linalg.elem{name}": _elementwise for name in ("entwise", "wise_unary", "wise_binary")},
     "linalg.fill": partial(_elementwise, name="copy"),

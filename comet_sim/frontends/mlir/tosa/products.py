@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from comet_sim.frontends.graph import GraphValue, TensorAccess
+from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
 from comet_sim.frontends.mlir.tosa.elementwise import broadcast
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, along, spelled
-
-PRODUCT = "sum({0} * {1})"
+from comet_sim.frontends.windows import SPATIAL, LaidOut, Slide, convolution, transposed_convolution
 
 
 def count_products(reading: Reading, products: int, first: GraphValue, output: GraphValue) -> None:
@@ -16,36 +15,43 @@ def count_products(reading: Reading, products: int, first: GraphValue, output: G
     reading.nest(products, 4 if output.bits > first.bits else 2, 4)
 
 
+def unpadded(
+    reading: Reading, image: LaidOut, slides: Sequence[Slide]
+) -> tuple[LaidOut, list[Slide]]:
+    """The image before any operation padded it, with that padding added to the slides."""
+    source, before = reading.scope.padded.get(image.value.name, (None, ()))
+    if source is not None:
+        plain = LaidOut(source, image.layout)
+        if all(plain.extents[x] == n for x, n in image.extents.items() if x not in SPATIAL):
+            pads = dict(zip(image.extents, before, strict=True))
+            paired = zip(image.spatial, slides, strict=True)
+            return plain, [slide._replace(pad=slide.pad + pads[axis]) for axis, slide in paired]
+    return image, list(slides)
+
+
 def convolve(
     reading: Reading,
-    image: GraphValue,
-    weights: GraphValue,
-    output: GraphValue,
-    roles: tuple[str, str],
+    values: Sequence[GraphValue],
+    layouts: Sequence[str],
+    slides: Sequence[Slide],
+    groups: int = 1,
 ) -> GraphValue:
-    """A convolution as a GEMM of the image's patches with the weights.
-
-    `roles` has a letter for each axis of the weights and of the output: m for a position, n for
-    an output channel, g for a group, and k for what is summed over.
-    """
-    of_weights, of_output = roles
-    reading.ranked(len(of_weights), weights)
-    reading.ranked(len(of_output), output)
-    sizes = list(output.shape)
-    weight_loops = []
-    for role, extent in zip(of_weights, weights.shape, strict=True):
-        weight_loops.append(len(sizes) if role == "k" else of_output.index(role))
-        sizes += [extent] * (role == "k")
-    loops = tuple(k for k in range(len(sizes)) if of_output[k : k + 1] != "n")
-    patches = reading.layout([image], reading.temporary([sizes[k] for k in loops], image))
-    inputs = [TensorAccess(patches, loops), TensorAccess(weights, tuple(weight_loops))]
-    count_products(reading, prod(sizes), image, output)
-    whole = TensorAccess(output, tuple(range(len(of_output))))
-    return reading.step("contraction", whole, inputs, sizes, PRODUCT)
+    """The sums of a convolution. `values` and `layouts` are of the image, weights and result."""
+    for value, layout in zip(values, layouts, strict=True):
+        reading.ranked(len(layout.split()), value)
+    sums = reading.temporary(values[2].shape, values[2])
+    image, weights, output = map(LaidOut, (*values[:2], sums), layouts)
+    image, slides = unpadded(reading, image, slides)
+    step = convolution(image, weights, output, slides, groups)
+    count_products(reading, prod(step.sizes), image.value, sums)
+    reading.steps.append(step)
+    return sums
 
 
-def slid(reading: Reading, image: GraphValue, kernel: Sequence[int], channels: int) -> GraphValue:
-    """The result of sliding a window over a channels-last image."""
+def slid(
+    reading: Reading, image: GraphValue, kernel: Sequence[int], channels: int
+) -> tuple[GraphValue, list[Slide]]:
+    """The result of sliding a window over a channels-last image, and how the window moves."""
     count, given = len(kernel), reading.statement.attributes
     pad = reading.known("pad", 2 * count) if "pad" in given else (0,) * 2 * count
     stride, dilation = (
@@ -63,7 +69,12 @@ def slid(reading: Reading, image: GraphValue, kernel: Sequence[int], channels: i
     known = positions if "stride" in given else [None] * count
     output = reading.declared((image.shape[0], *positions, channels))
     wanted = (image.shape[0], *known, channels)
-    return reading.gives(wanted, output)
+    reading.gives(wanted, output)
+    if "stride" not in given:
+        stride = tuple(
+            max(image.shape[k] // max(output.shape[k], 1), 1) for k in range(1, count + 1)
+        )
+    return output, list(map(Slide, stride, dilation, pad[::2]))
 
 
 def _matmul(reading: Reading) -> None:
@@ -107,13 +118,16 @@ def _convolution(reading: Reading, spatial: int) -> None:
     cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
     groups = reading.known("group", 1)[0] if "group" in reading.statement.attributes else 1
     reading.require(image.shape[-1] == groups * weights.shape[-1], cause)
-    output = slid(reading, image, weights.shape[1:-1], weights.shape[0])
+    output, slides = slid(reading, image, weights.shape[1:-1], weights.shape[0])
+    cause = f"cannot divide {weights.shape[0]} output channels among {groups} groups"
+    reading.require(groups > 0 and weights.shape[0] % groups == 0, cause)
     if spatial == 3:
         reading.nest(weights.elements, 0, 2)
     reading.nest(output.elements, 0, 2)
-    sums = reading.temporary(output.shape, output)
-    roles = ("n" + "k" * (spatial + 1), "m" * (spatial + 1) + "n")
-    reading.map("{0} + {1}", [convolve(reading, image, weights, sums, roles), bias], output)
+    axes = " ".join("dhw"[-spatial:])
+    layouts = f"n {axes} gc", f"gf {axes} c", f"n {axes} gf"
+    sums = convolve(reading, (image, weights, output), layouts, slides, groups)
+    reading.map("{0} + {1}", [sums, bias], output)
 
 
 def _depthwise(reading: Reading) -> None:
@@ -121,36 +135,40 @@ def _depthwise(reading: Reading) -> None:
     reading.ranked(4, image, weights)
     cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
     reading.require(image.shape[3] == weights.shape[2], cause)
-    output = slid(reading, image, weights.shape[:2], prod(weights.shape[2:]))
+    output, slides = slid(reading, image, weights.shape[:2], prod(weights.shape[2:]))
     reading.nest(output.elements, 0, 2)
     reading.nest(output.elements, 1, 3)
-    sums = reading.temporary(output.shape[:3] + weights.shape[2:], output)
-    convolve(reading, image, weights, sums, ("kkgn", "mmmgn"))
-    merged = reading.reshape(sums, reading.temporary(output.shape, output))
-    reading.map("{0} + {1}", [merged, bias], output)
+    layouts = "n h w g", "h w g f", "n h w gf"
+    sums = convolve(reading, (image, weights, output), layouts, slides, image.shape[3])
+    reading.map("{0} + {1}", [sums, bias], output)
 
 
 def _transposed(reading: Reading) -> None:
-    """Each pixel is multiplied by the whole kernel, and the products that overlap are summed."""
     image, weights, bias = reading.operands(3)
     reading.ranked(4, image, weights)
+    cause = f"has an image of {spelled(image)} for weights of {spelled(weights)}"
+    reading.require(image.shape[3] == weights.shape[3], cause)
     stride = reading.known("stride", 2)
+    if min(stride) < 1:
+        raise reading.statement.error("has a stride under 1")
     pad = reading.known("out_pad", 4) if "out_pad" in reading.statement.attributes else (0,) * 4
     positions = [
         (image.shape[k + 1] - 1) * stride[k] + pad[2 * k] + pad[2 * k + 1] + weights.shape[k + 1]
         for k in range(2)
     ]
     output = reading.result((image.shape[0], *positions, weights.shape[0]))
-    sizes = (*image.shape[:3], *weights.shape)
+    reading.ranked(4, output)
     reading.nest(output.elements, 0, 2)
-    count_products(reading, prod(sizes), image, output)
-    spread = TensorAccess(reading.temporary(sizes[:6], output), tuple(range(6)))
-    inputs = [TensorAccess(image, (0, 1, 2, 6)), TensorAccess(weights, (3, 4, 5, 6))]
-    reading.step("contraction", spread, inputs, sizes, PRODUCT)
-    overlap = -(-spread.value.elements // max(output.elements, 1))
-    stacked = reading.layout([spread.value], reading.temporary((*output.shape, overlap), output))
-    sums = reading.reduce("sum({0})", stacked, [4], reading.temporary(output.shape, output))
-    reading.map("{0} + {1}", [sums, bias], output)
+    count_products(reading, prod(image.shape[:3]) * weights.elements, image, output)
+    blocks = (-(-output.shape[k + 1] // stride[k]) * stride[k] for k in range(2))
+    sums = reading.temporary((output.shape[0], *blocks, output.shape[3]), output)
+    tensors = LaidOut(image, "n h w c"), LaidOut(weights, "f h w c"), LaidOut(sums, "n h w f")
+    reading.steps.append(transposed_convolution(*tensors, stride))
+    if sums.shape == output.shape:
+        reading.map("{0} + {1}", [sums, bias], output)
+    else:
+        uncropped = reading.map("{0} + {1}", [sums, bias], reading.temporary(sums.shape, output))
+        reading.layout([uncropped], output)
 
 
 READERS: dict[str, Reader] = {

@@ -150,7 +150,8 @@ class Reading:
         formula: str = "",
     ) -> GraphValue:
         for access in (output, *inputs) if kind not in ("reshape", "layout") else ():
-            self.shaped([1 if loop is None else sizes[loop] for loop in access.loops], access.value)
+            if not access.windows:
+                self.shaped([1 if k is None else sizes[k] for k in access.loops], access.value)
         step = GraphStep(kind, output, tuple(inputs), tuple(sizes), formula)
         if kind == "map":
             step = self._with_constants(step)
@@ -207,7 +208,8 @@ class Reading:
         formula = step.formula.format(*terms)
         if not inputs and len(formula) <= MAX_SPLAT_CHARACTERS:
             splats[step.output.value.name] = enclosed(formula)
-        if formula in _COPIES and inputs[0].value.element == step.output.value.element:
+        copies = formula in _COPIES and not inputs[0].windows
+        if copies and inputs[0].value.element == step.output.value.element:
             return GraphStep("alias", step.output, inputs[:1], step.sizes)
         return step._replace(inputs=inputs, formula=formula)
 

@@ -1,11 +1,13 @@
 """TOSA's reductions and pools, and the operations that fetch elements by their index."""
 
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 
 from comet_sim.frontends.graph import GraphValue
-from comet_sim.frontends.mlir.tosa.products import slid
+from comet_sim.frontends.mlir.tosa.products import slid, unpadded
 from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.windows import LaidOut, Slide, pool
 
 # A formula reduces by sum or by maximum, so the others take the one that costs the same.
 _REDUCTIONS = {
@@ -19,13 +21,18 @@ _REDUCTIONS = {
 }
 
 
-def pool(
-    reading: Reading, formula: str, image: GraphValue, window: int, output: GraphValue
+def pooled(
+    reading: Reading,
+    formula: str,
+    image: LaidOut,
+    output: GraphValue,
+    kernel: Sequence[int],
+    slides: Sequence[Slide],
 ) -> None:
-    """A reduction over each of the windows, which are read in full even where they overlap."""
-    reading.nest(output.elements * window, 1, 3)
-    windows = reading.layout([image], reading.temporary((*output.shape, window), image))
-    reading.reduce(formula, windows, [len(output.shape)], output)
+    """A reduction over each window. The result has the image's layout."""
+    reading.nest(output.elements * prod(kernel), 1, 3)
+    image, slides = unpadded(reading, image, slides)
+    reading.steps.append(pool(formula, image, LaidOut(output, image.layout), kernel, slides))
 
 
 def fetch(reading: Reading, sources: list[GraphValue], output: GraphValue) -> None:
@@ -58,12 +65,12 @@ def _pool(reading: Reading, average: bool) -> None:
     (image,) = reading.operands(1)
     reading.ranked(4, image)
     kernel = reading.known("kernel", 2)
-    output = slid(reading, image, kernel, image.shape[3])
+    output, slides = slid(reading, image, kernel, image.shape[3])
     reading.nest(output.elements, 0, 2)
     if average:
         reading.nest(output.elements, 1, 2)
     formula = f"sum({{0}} / {prod(kernel)})" if average else "max({0})"
-    pool(reading, formula, image, prod(kernel), output)
+    pooled(reading, formula, LaidOut(image, "n h w c"), output, kernel, slides)
 
 
 def _gather(reading: Reading) -> None:

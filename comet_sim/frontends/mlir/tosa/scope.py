@@ -26,6 +26,8 @@ class Scope:
     numbers: dict[str, tuple[float, ...]] = field(default_factory=dict)
     # For a value whose elements are all one constant, the formula of that constant.
     splats: dict[str, str] = field(default_factory=dict)
+    # For a value that only pads another: that value, and the padding before each of its axes.
+    padded: dict[str, tuple[GraphValue, tuple[int, ...]]] = field(default_factory=dict)
     # The values that are no tensors or buffers.
     scalars: set[str] = field(default_factory=set)
     # Every name that `--set` may use, and whether the extent is still missing.
