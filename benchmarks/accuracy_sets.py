@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from math import isqrt
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ from comet_sim.studies.collective import time_collective
 COLUMNS, ROWS, CHANNELS = 8, 7, 12
 # With more reads than this in flight at once, one row takes minutes to simulate.
 MOST_READS = 1500
+# The files that describe TileFlow's accelerator and its tiling, and the side of its array.
+TILEFLOW, TILEFLOW_SIDE = Path(__file__).with_name("tileflow"), 16
 
 
 class Point(NamedTuple):
@@ -98,6 +101,32 @@ def matmuls(rows, settings):
         family = f"{row['dtype']} {row['fidelity']}"
         shape = "x".join(row[dim] for dim in "mkn")
         yield Point(family, shape, " ".join(given.values()), float(row["time_ns"]), time_ns(job))
+
+
+def tileflow_job(row, settings):
+    """Two fused products on TileFlow's accelerator, tiled as the row says."""
+    m, k, n, length, tile_m, tile_k, tile_n = (
+        int(row[key]) for key in ("M", "K", "N", "L", "tile_M", "tile_K", "tile_N_second")
+    )
+    sizes = {"M": m, "K": k, "N": n, "L": length, "tile_M": tile_m}
+    # The RTL fetches B and D anew for every tile of rows. A plan would keep one that is a single
+    # tile, so such a tile is fetched in two halves.
+    parts_n, tile_n = 2 if tile_k == k else 1, min(tile_n, n // 2)
+    tiles = {"tiles_M": m // tile_m, "tiles_K": k // tile_k, "tiles_N": n // tile_n}
+    tiles["parts_N"] = parts_n
+    folded = {"folds_K": tile_k, "folds_N": n // parts_n, "folds_tile_N": tile_n, "folds_L": length}
+    folds = {name: extent // TILEFLOW_SIDE for name, extent in folded.items()}
+    files = (TILEFLOW / "hardware.yaml", TILEFLOW / "mapping.yaml")
+    return comet_sim.load(*files, workload="gemm-gemm", constants=sizes | tiles | folds | settings)
+
+
+def tileflow(rows, settings):
+    """The clock is taken as 1 GHz, so a nanosecond is a cycle."""
+    for row in rows:
+        shape = "x".join(row[dim] for dim in "MKNL")
+        case = f"{shape} in tiles of {row['tile_M']}, {row['tile_K']}, {row['tile_N_second']}"
+        predicted = time_ns(tileflow_job(row, settings))
+        yield Point(f"{row['tile_M']} rows", shape, case, float(row["rtl_cycles"]), predicted)
 
 
 def microbenchmarks(rows, settings):
@@ -190,4 +219,5 @@ SETS = {
     "several-cores": MeasurementSet(
         "Wormhole", _NOC_LATENCIES, microbenchmarks, _has_several_issuers
     ),
+    "tileflow-rtl": MeasurementSet("TileFlow's RTL", "tileflow-rtl/gemm_gemm.csv", tileflow),
 }

@@ -17,11 +17,15 @@ TENSORS = {
 GEMM = Operation("GEMM", ("A", "B"), "C", ("M", "N", "K"), TENSORS)
 
 
-def array_cycles(rows, cols, dataflow, m, n, k):
-    """A whole GEMM as one primitive."""
-    unit = SystolicArray(array_rows=rows, array_cols=cols, dataflow=dataflow)
+def array_cycles(rows, cols, dataflow, m, n, k, overlap_loads=False):
+    """A whole GEMM as one task of one primitive."""
+    unit = SystolicArray(
+        array_rows=rows, array_cols=cols, dataflow=dataflow, overlap_loads=overlap_loads
+    )
     block = {"M": m, "N": n, "K": k}
-    return block_cost(unit, Step(0, "GEMM", "gemm", block, {}), GEMM, block)[0]
+    return block_cost(unit, Step(0, "GEMM", "gemm", block, {}), GEMM, block)[
+        0
+    ] + unit.overhead_cycles(1)
 
 
 def read(path):
@@ -36,13 +40,13 @@ def scalesim_differences(rows):
     ]
 
 
-def gemmini_errors(row):
+def gemmini_errors(row, overlap_loads=True):
     """With all the rows streamed in one pass, and with a pass for each of Gemmini's tiles."""
     m, n, k = (int(row[f"gemm_{dim}"]) for dim in "mnk")
     tile = dict(re.findall(r"([A-Z])(\d+)", row["mapping"].split("[I]")[1]))
     tiles = ceil(m / prod(int(tile.get(dim, 1)) for dim in "NPQ"))
-    whole = array_cycles(8, 8, "ws", m, n, k)
-    tiled = tiles * array_cycles(8, 8, "ws", ceil(m / tiles), n, k)
+    whole = array_cycles(8, 8, "ws", m, n, k, overlap_loads)
+    tiled = tiles * array_cycles(8, 8, "ws", ceil(m / tiles), n, k, overlap_loads)
     return [cycles / int(row["rtl_cycles"]) - 1 for cycles in (whole, tiled)]
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import prod
 
 from comet_sim.errors import InputError, located
+from comet_sim.formats.bandwidth_caps import capped_bandwidths
 from comet_sim.formats.components import declared, read_memory, read_unit
 from comet_sim.formats.network import read_connection_keys, with_top_keys
 from comet_sim.formats.values import Override, Table, Value
@@ -34,30 +35,12 @@ def read_hardware(top: Table, name: str) -> Hardware:
             raise InputError(cause, level.type.place, f"Move the key to {hardware.root}.")
         if hardware.instances(level.name) > MAX_INSTANCES:
             raise _too_many(level, hardware.instances(level.name))
-    _warn_of_capped_settings(hardware, walk)
     _warn_of_uneven_parents(hardware, top.warnings)
     if not any(level.is_compute for level in walk.levels.values()):
         raise roots[0].error("the hierarchy has no compute unit", "Add one under a memory.")
-    return with_top_keys(hardware, top)
-
-
-def _warn_of_capped_settings(hardware: Hardware, walk: "_Walk") -> None:
-    """Warns if `--set` raises a memory's bandwidth past what its ports can carry."""
-    for name, level in hardware.levels.items():
-        links = [link for link in hardware.connections.values() if link.parent == name]
-        if not isinstance(level.type, MemoryType) or not links:
-            continue
-        carried = level.type.ports * sum(
-            link.bw * (len(link.topology.planes) or 1) for link in links
-        )
-        attributes = walk.memories[level.type.name].table([]).table("attributes")
-        for key in ("bw", "child_read_bw", "child_write_bw"):
-            if isinstance(rate := attributes.get(key), Override) and rate.rate() > carried:
-                text = (
-                    f"the ports of {name} carry only {carried:g} B a cycle; to go faster, raise "
-                    f"{name}.ports or Hierarchy.{links[0].child}.bw too"
-                )
-                walk.warnings.append(located(text, rate.place))
+    hardware = with_top_keys(hardware, top)
+    top.warnings.extend(capped_bandwidths(hardware, walk.memories))
+    return hardware
 
 
 def _warn_of_uneven_parents(hardware: Hardware, warnings: list[str]) -> None:

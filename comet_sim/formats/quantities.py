@@ -9,9 +9,13 @@ from collections.abc import Collection
 from fractions import Fraction
 from typing import NamedTuple
 
-from comet_sim.formats.values import Value, brief
+from comet_sim.formats.values import Override, Value, brief
 
 Scale = Fraction | int
+
+
+class Converted(Value):
+    """A plain number that a file gave with a unit."""
 
 
 class _Kind(NamedTuple):
@@ -109,7 +113,8 @@ def _plain(value: Value, kind: _Kind, ghz: Scale, word_bytes: int) -> Value:
         raise value.error(cause, f"Write it like {kind.example}.")
     number = Fraction(found[1].replace("_", "")) * scale
     whole = kind is _SIZE or number.denominator == 1
-    return value._replace(content=str(round(number)) if whole else repr(float(number)))
+    text = str(round(number)) if whole else repr(float(number))
+    return (Override if isinstance(value, Override) else Converted)(text, value.place, value.name)
 
 
 def _scale(value: Value, unit: str, kind: _Kind, ghz: Scale, word_bytes: int) -> Scale | None:

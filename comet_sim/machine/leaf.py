@@ -59,8 +59,7 @@ def new_output_tiles(
     """One for each product of a batch, and none if the leaf continues an earlier partial result."""
     if warm:
         return 0
-    batch = () if unit.is_vector else operation.dims
-    return prod(tile[dim] for dim in batch if _gemm_role(operation, dim) == "batch")
+    return prod(tile[dim] for dim, role in roles_of(unit, operation).items() if role == "batch")
 
 
 def block_cost(
@@ -77,9 +76,7 @@ def block_cost(
     counts = {dim: (steps or {}).get(dim, 1) for dim in operation.dims}
     last = operation.dims[-1] if len(counts) > 1 else ""
     primitive = {dim: step.primitive.get(dim, 1) for dim in operation.dims}
-    roles: dict[str, Role] = {
-        dim: "n" if unit.is_vector else _gemm_role(operation, dim) for dim in primitive
-    }
+    roles = roles_of(unit, operation)
     extents = dict.fromkeys(("m", "n", "k", "batch"), 1)
     for dim, role in roles.items():
         extents[role] *= primitive[dim]
@@ -116,6 +113,10 @@ def work_type(step: Step, operation: Operation) -> str:
 def priced_as(unit: UnitType, step: Step, operation: Operation) -> str:
     """The name under which a leaf's work is counted, for `UnitType.price_pj`."""
     return unit.priced_as(work_type(step, operation), step.operand_dtypes)
+
+
+def roles_of(unit: UnitType, operation: Operation) -> dict[str, Role]:
+    return {dim: "n" if unit.is_vector else _gemm_role(operation, dim) for dim in operation.dims}
 
 
 def _gemm_role(operation: Operation, dim: str) -> Role:

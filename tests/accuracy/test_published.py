@@ -11,7 +11,7 @@ import pytest
 
 import comet_sim
 from benchmarks import arrays, flit_level
-from benchmarks.accuracy_sets import SETS
+from benchmarks.accuracy_sets import SETS, tileflow_job
 from tests.reference import ROOT, reference
 
 
@@ -42,6 +42,7 @@ PUBLISHED = {
     "several-cores": Published(
         "[Microbenchmarks, several cores]", "many cores crowding", Sample(29, "42.5", "96.9")
     ),
+    "tileflow-rtl": Published("[Two fused products on TileFlow's RTL]"),
 }
 
 
@@ -95,12 +96,22 @@ def test_the_error_against_the_flit_level_simulator():
         assert_rounds_to([mean(errors), max(errors)], percentages(page, label))
 
 
+def test_the_pinned_tiling_moves_what_the_rtl_of_tileflow_moved():
+    reference(SETS["tileflow-rtl"].path)
+    for row in SETS["tileflow-rtl"].rows()[::3]:
+        moved = comet_sim.simulate(tileflow_job(row, {})).to_dict()["traffic_bytes"]["DRAM"]
+        recorded = [int(row[key]) / 8 for key in ("mem_to_buf_bits", "buf_to_mem_bits")]
+        assert [moved["read"], moved["write"]] == recorded
+
+
 def test_the_error_against_the_rtl_of_gemmini():
     rows = arrays.read(reference("gemmini-rtl/gemmini_8x8_ws.csv"))
     one_pass, tiled = zip(*(map(abs, arrays.gemmini_errors(row)) for row in rows), strict=True)
-    long = [error for error, row in zip(one_pass, rows, strict=True) if row["gemm_m"] == "512"]
+    gemms = [error for error, row in zip(one_pass, rows, strict=True) if row["kind"] == "gemm"]
     assert_rounds_to(
-        [mean(one_pass), max(one_pass), min(long), max(long)],
+        [mean(one_pass), max(one_pass), min(gemms), max(gemms)],
         percentages("docs/model.md", "all rows streamed in one pass"),
     )
     assert_rounds_to([mean(tiled)], percentages("docs/model.md", "each of Gemmini's tiles"))
+    plain = [abs(arrays.gemmini_errors(row, overlap_loads=False)[0]) for row in rows]
+    assert_rounds_to([mean(plain), max(plain)], percentages("docs/model.md", "One pass, without"))

@@ -6,6 +6,7 @@ from math import prod
 from comet_sim.lowering.mapping.classes import counting_children, grouped
 from comet_sim.lowering.mapping.leaf import leaf_cost
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
+from comet_sim.machine.leaf import priced_as
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining
@@ -23,6 +24,7 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     size = tuple(stmt.extents[dim] for dim in operation.dims)
     steps = loop_steps(context, stmt, operation.dims)
     products = prod(size) if leaf.step.type in MATRIX_TYPES else 0
+    counted_as = priced_as(machine.hardware.unit(level), leaf.step, operation)
     fixed_cycles = context.timings.nodes.get(leaf.number)
     repeats, depth = _repeats(stmt), reach(machine.hardware, stmt)
     stores, buffers, classes = context.store_ids, stmt.buffers, context.classes[stmt]
@@ -51,7 +53,7 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
                 Stream(memory[t.buffer], t.buffer.tensor, t.written, t.tile_bits * t.tiles)
                 for t in traffic
             )
-            work, fixed = ((level, op_type, count),), fixed_cycles is not None
+            work, fixed = ((level, counted_as, count),), fixed_cycles is not None
             once = Compute(
                 label, unit, cycles, active_cycles, macs, work, streams, effect, fixed, members
             )
