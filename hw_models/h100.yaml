@@ -1,0 +1,94 @@
+# NVIDIA H100 SXM: 132 SMs behind an L2 cache; checked against silicon.
+#
+# Rates are dense, and a cycle is the SM's. Sources:
+#   [sheet]  NVIDIA's data sheet and white paper, as aiconfigurator and others quote them
+#   [cuda]   the CUDA and PTX manuals, as others quote them
+#   [luo]    Luo et al., arXiv 2402.13499, at second hand; measured on PCIe cards
+#   [ener]   EnergAIzer's GPU files and measurements (ISPASS 2026)
+#   [fitted] fitted on the measurements that docs/accuracy.md lists
+#   [guess]  an assumption, which no measurement here pins down
+# Energies are the whole board's: that of a product includes reading its operands on the SM.
+
+frequency_ghz: 1.83               # [sheet] [ener] the clock of the tensor peak
+static_power_mw: 118W             # [ener] measured while idle
+launch_cycles: 1.2us              # [fitted] from one kernel to the next in a CUDA graph
+
+ComputeTiles:
+  - name: TensorCore
+    attributes:
+      macs_per_cycle: 2048        # [sheet] 989 TFLOP/s at 16 bits
+      rate_by_dtype: {bfloat16: 1, float16: 1, float32: 0.5, int8: 2, float8: 2}  # [sheet]
+      block_m: 64                 # [guess] the smallest tile that libraries run at full rate;
+      block_n: 64                 # the instruction is 64 x 8 x 16 at least [cuda]
+      block_k: 16
+      accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
+      accumulator_n: 256
+      efficiency: 0.8             # [fitted] the share of the peak that it sustains
+      output_tile_cycles: 2400    # [fitted] starting and ending a thread block
+      mac_energy_pj: 1.4          # [fitted] at 16 bits
+      energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, float8: 0.5}  # [guess]
+  - name: VSIMD
+    attributes:
+      computeWidth: 128           # [sheet] FP32 lanes
+      op_cycles:
+        rowsum: 1                 # each lane keeps its own part until the row ends
+        rowmax: 1
+        sqrt: 8                   # [cuda] 16 special functions a cycle
+        rsqrt: 8
+        tanh: 8
+        gelu: 15                  # [guess] a tanh and seven products or sums
+        silu: 11                  # [guess] a tanh and three
+        sigmoid: 10
+        exp: 22                   # [fitted] with the scaling, masks and casts of a softmax
+        div: 16                   # as fitted in a100.yaml: an IEEE division
+
+MemoryTypes:
+  - name: HBM
+    attributes:
+      size: 80GiB                 # [sheet]
+      bw: 3.35TB/s                # [sheet]
+      efficiency: 0.9             # [fitted] the share of that rate that kernels reach
+      half_duplex: true
+      access_latency: 479         # [luo]
+      cache_size: 50MiB           # [sheet] L2
+      parent_read_energy: &hbm 175pJ/B  # [fitted]
+      parent_write_energy: *hbm
+      child_read_energy: *hbm
+      child_write_energy: *hbm
+  - name: SMEM
+    attributes:
+      size: 228KiB                # [sheet] shared memory
+      bw: 65536                   # never the limit: sums and scores really stay in registers
+      child_read_energy: 2pJ/B    # [guess]
+      child_write_energy: 2pJ/B
+
+Hierarchy:
+  - name: HBM
+    type: HBM
+    connects:
+      - name: SMEM
+        type: SMEM
+        attributes:
+          meshX: 132              # [sheet] SMs
+          topology: switch
+          bw: 4500                # [luo] L2, for all SMs together
+          link_bw: 50             # [fitted] what one SM draws from L2
+          link_energy_pj: 10      # [guess] L2 and the crossbar
+          link_transfers: true    # SMs exchange partial results through L2
+          hop_latency: 131        # [luo] half of L2's latency
+        connects:
+          - {name: Tensor, type: TensorCore, is_compute: true, attributes: {bw: 65536}}
+          - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 65536}}
+
+Chips:
+  topology: switch                # [sheet] NVSwitch
+  link_bw: 450GB/s                # [sheet] NVLink, each way
+  hop_latency: 120ns              # [fitted] a step of a ring takes two, and two HBM accesses
+  link_energy_pj: 40              # [guess] 5 pJ a bit
+  broadcast_support: true         # [sheet] the switch copies and reduces
+  reduction_support: true
+  collective_local_bw: 750GB/s    # [fitted]
+  protocols:                      # [fitted] those of NCCL
+    - {name: LL, efficiency: 0.31, setup_cycles: 4.0us}
+    - {name: Simple, efficiency: 0.76, setup_cycles: 15.4us}
+    - {name: NVLS, efficiency: 0.59, setup_cycles: 32us, in_network: true}
