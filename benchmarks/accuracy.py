@@ -4,10 +4,12 @@ from argparse import ArgumentParser
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from benchmarks.accuracy_sets import SETS
+from benchmarks.roofline import roofline_errors
 
 
 def by_family(points):
@@ -27,6 +29,20 @@ def print_errors(name, points):
     print(f"  worst: {max(points, key=lambda point: abs(point.error)).case}\n", flush=True)
 
 
+def print_held_out(measurements, points):
+    """The mean errors on the rows that `benchmarks.chip_fit` does not use, with those of rivals."""
+    stride = measurements.fit_stride
+    # Where the chip is fitted on none of a set's rows, the roofline still needs some.
+    fitted = np.arange(len(points)) % (stride or 5) == 0
+    unseen = ~fitted if stride else np.full(len(points), True)
+    errors = {"comet-sim": np.array([point.error for point in points])}
+    errors["roofline"] = roofline_errors(points, fitted, measurements.quantity)
+    if all(point.peer_ns for point in points):
+        errors["peer"] = np.array([point.peer_ns / point.measured_ns - 1 for point in points])
+    means = ", ".join(f"{name} {abs(each[unseen]).mean():.1%}" for name, each in errors.items())
+    print(f"  held out, {unseen.sum()} rows: {means}\n", flush=True)
+
+
 def plot(name, points):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     figure.suptitle(f"{SETS[name].chip}, {name}")
@@ -43,8 +59,9 @@ def plot(name, points):
         axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     errors.axhline(0, **line)
     errors.yaxis.set_major_formatter(PercentFormatter(1))
-    for axes, label in ((times, "predicted (µs)"), (errors, "predicted / measured, less 1")):
-        axes.set(xlabel="measured (µs)", ylabel=label)
+    unit = "µJ" if SETS[name].quantity == "energy" else "µs"
+    for axes, label in ((times, f"predicted ({unit})"), (errors, "predicted / measured, less 1")):
+        axes.set(xlabel=f"measured ({unit})", ylabel=label)
         axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
     return figure
@@ -64,6 +81,8 @@ def main():
                 f"{point.error:>+9.1%}"
             )
         print_errors(name, points)
+        if points[0].terms:
+            print_held_out(SETS[name], points)
         if args.plots:
             args.plots.mkdir(parents=True, exist_ok=True)
             plot(name, points).savefig(args.plots / f"accuracy-{name}.png", dpi=100)

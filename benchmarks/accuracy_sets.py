@@ -4,16 +4,15 @@ To add a set, write a function that takes rows of its CSV file and yields a `Poi
 list it in `SETS`. `tests/accuracy` then asks for a sample of it to hold.
 """
 
-import csv
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from math import isqrt
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import comet_sim
+from benchmarks.accuracy_gpus import GPU_SETS
+from benchmarks.accuracy_points import MeasurementSet, Point, time_ns
 from benchmarks.common import reference
 from comet_sim.formats.noc_trace.read import read_noc_trace
 from comet_sim.formats.scenario import read_exchange
@@ -28,41 +27,6 @@ COLUMNS, ROWS, CHANNELS = 8, 7, 12
 MOST_READS = 1500
 # The files that describe TileFlow's accelerator and its tiling, and the side of its array.
 TILEFLOW, TILEFLOW_SIDE = Path(__file__).with_name("tileflow"), 16
-
-
-class Point(NamedTuple):
-    family: str
-    # Cases that are nearly alike, and so are held out of a fit together.
-    group: str
-    case: str
-    measured_ns: float
-    predicted_ns: float
-
-    @property
-    def error(self):
-        return self.predicted_ns / self.measured_ns - 1
-
-
-class MeasurementSet(NamedTuple):
-    chip: str
-    # The CSV file, within the reference data.
-    path: str
-    # Takes rows and `--set` values, and yields a `Point` for each row.
-    predict: Callable
-    # Whether a row of the file belongs to this set.
-    includes: Callable = lambda row: True
-
-    def rows(self):
-        lines = reference(self.path).read_text(encoding="utf-8-sig").splitlines()
-        return list(filter(self.includes, csv.DictReader(lines)))
-
-    def points(self, settings=None, sample=slice(None)):
-        """The predictions for all rows, or for the slice `sample` of them."""
-        return list(self.predict(self.rows()[sample], settings or {}))
-
-
-def time_ns(job):
-    return comet_sim.simulate(job).cycles / job.hardware.frequency_ghz
 
 
 def traces(rows, settings):
@@ -220,4 +184,5 @@ SETS = {
         "Wormhole", _NOC_LATENCIES, microbenchmarks, _has_several_issuers
     ),
     "tileflow-rtl": MeasurementSet("TileFlow's RTL", "tileflow-rtl/gemm_gemm.csv", tileflow),
+    **GPU_SETS,
 }

@@ -11,6 +11,7 @@ import pytest
 
 import comet_sim
 from benchmarks import arrays, flit_level
+from benchmarks.accuracy_gpus import GPU_SETS
 from benchmarks.accuracy_sets import SETS, tileflow_job
 from tests.reference import ROOT, reference
 
@@ -64,7 +65,7 @@ def assert_rounds_to(errors, figures):
 
 
 def test_every_set_of_measurements_is_held():
-    assert set(PUBLISHED) == set(SETS)
+    assert set(PUBLISHED) == set(SETS) - set(GPU_SETS)
 
 
 @pytest.mark.parametrize("name", [name for name, rows in PUBLISHED.items() if rows.readme_row])

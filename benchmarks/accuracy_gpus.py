@@ -1,0 +1,166 @@
+"""The sets of measurements of NVIDIA's GPUs. Every kernel runs with the builder's own mapping."""
+
+import csv
+from collections import defaultdict
+from functools import cache, partial
+
+import comet_sim
+from benchmarks.accuracy_points import MeasurementSet, Point, time_ns
+from benchmarks.common import reference
+from comet_sim.formats.scenario import read_exchange
+from comet_sim.formats.yamlfile import from_data
+from comet_sim.studies.collective import time_collective
+
+# The board on which the A100's energy was measured: a PCIe card with 40 GB, at a locked clock.
+_A100_PCIE = {"frequency_ghz": 0.9, "HBM.bw": "1555GB/s"}
+_TYPES = {"16": "bfloat16", "32": "float32"}
+# The element-wise kernels of `gpu-energy`. A kernel that it leaves unnamed is taken as a product.
+_FORMULAS = {
+    "pointwise_add": "X + Z",
+    "pointwise_mul": "X * Z",
+    "unspecified_tensor": "X * Z",
+    "scalar_add": "X + 2",
+    "relu": "relu(X)",
+    "silu": "silu(X)",
+    "tanh": "tanh(X)",
+}
+_CASTS = {"typecast_to_fp32": 32, "typecast_to_bf16": 16}
+
+
+def _point(row, family, case, predicted_ns):
+    terms = float(row["macs"]), float(row["min_bytes"])
+    peer_ns = float(row.get("llmcompass_us") or 0) * 1e3
+    return Point(family, case, case, float(row["time_us"]) * 1e3, predicted_ns, terms, peer_ns)
+
+
+def _size_class(row):
+    return "over 50 us" if float(row["time_us"]) > 50 else "under 50 us"
+
+
+def _job(arch, workload, settings, **constants):
+    constants = {"dtype": "bfloat16"} | constants | settings
+    return comet_sim.load(arch=arch, workload=workload, constants=constants)
+
+
+def gemms(arch, rows, settings):
+    for row in rows:
+        job = _job(arch, "gemm", settings, **{dim: row[dim] for dim in "MNK"})
+        yield _point(row, _size_class(row), "x".join(row[dim] for dim in "MNK"), time_ns(job))
+
+
+def attention(arch, rows, settings):
+    keys = ("batch", "heads", "kv_heads", "head_size", "tokens", "context")
+    for row in rows:
+        sizes = {key: row[key] for key in keys}
+        job = _job(arch, "attention", settings, causal=row["tokens"] != "1", **sizes)
+        case = " ".join(f"{key}={size}" for key, size in sizes.items())
+        yield _point(row, _size_class(row), case, time_ns(job))
+
+
+def row_kernels(arch, rows, settings):
+    for row in rows:
+        job = _job(arch, row["op"], settings, M=row["M"], N=row["N"], dtype="float16")
+        yield _point(row, row["op"], f"{row['M']}x{row['N']}", time_ns(job))
+
+
+def collectives(arch, rows, settings):
+    @cache
+    def hardware(chips):
+        return comet_sim.load(arch=arch, constants=settings, chips=chips).hardware
+
+    for row in rows:
+        kind, chips, size = row["collective"], int(row["gpus"]), int(row["bytes"])
+        asked = from_data({"type": kind, "bytes": size}, "").table([])
+        work = read_exchange(asked, hardware(chips))
+        (found,) = time_collective(hardware(chips), work, [size], ["auto"])["rows"]
+        group = f"{kind} among {chips}"
+        case = f"{group}, {size} B, by {found['algorithm']}"
+        # The roofline's terms: the steps of a ring, and its bytes.
+        terms = (chips - 1) * (2 if kind == "allreduce" else 1), float(row["roofline_us"])
+        yield Point(kind, group, case, float(row["time_us"]) * 1e3, found["time_us"] * 1e3, terms)
+
+
+def energies(arch, rows, settings):
+    """A model's energy is the sum over its kernels. The harness adds idle time to each of them."""
+    settings = (_A100_PCIE if arch == "a100" else {}) | settings
+    idle_w = comet_sim.load(arch=arch, constants=settings).hardware.static_power_mw / 1e3
+    lines = reference("gpu-energy/operations.csv").read_text(encoding="utf-8-sig").splitlines()
+    kernels = defaultdict(list)
+    for kernel in csv.DictReader(lines):
+        shape = tuple(kernel[key] for key in ("op", "bits", "batch", "M", "N", "K"))
+        kernels[kernel["workload"]].append((int(kernel["count"]), shape))
+
+    @cache
+    def energy_nj(shape):
+        return comet_sim.simulate(_kernel(arch, settings, *shape)).energy_pj / 1e3
+
+    for row in rows:
+        name = row["workload"]
+        predicted = sum(count * energy_nj(shape) for count, shape in kernels[name])
+        terms = tuple(float(row[key]) for key in ("kernels", "macs", "min_bytes"))
+        family, measured = name.partition("-")[0], float(row["energy_j"]) * 1e9
+        yield Point(family, name, name, measured, predicted, terms, 0, idle_w * terms[0])
+
+
+def _kernel(arch, settings, op, bits, batch, rows, columns, depth):
+    sizes = {"dtype": _TYPES[bits], "M": rows, "N": columns}
+    if op == "gemm":
+        return _job(arch, op, settings, batch=batch, K=depth, **sizes)
+    if op in ("softmax", "layernorm", "gelu"):
+        return _job(arch, op, settings, **sizes)
+    formula = _FORMULAS.get(op, "X * 2")
+    inputs = [name for name in "XZ" if name in formula]
+    tensors = [{"name": name, "projection": [[["M"]]]} for name in (*inputs, "Y")]
+    tensors[-1]["read-write"] = True
+    operation = {"name": "OP", "computes": formula, "ins": ", ".join(inputs), "out": "Y"}
+    problem = {
+        "io": {"ins": ", ".join(inputs), "outs": "Y"},
+        "dimensions": ["M"],
+        "instance": {"M": rows},
+        "operations": [operation | {"dimensions": ["M"], "tensors": tensors}],
+    }
+    widths = {"input_bits": bits, "result_bits": _CASTS.get(op, bits)}
+    return comet_sim.load({"problem": problem}, arch=arch, constants=widths | settings)
+
+
+def _measured(arch, path, predict, overhead_us=0, fit_stride=5, only=lambda row: True):
+    def includes(row):
+        return row["gpu"].lower().startswith(arch) and only(row)
+
+    chip, overhead_ns = arch.upper(), overhead_us * 1e3
+    return MeasurementSet(chip, path, partial(predict, arch), includes, overhead_ns, fit_stride)
+
+
+def _llmcompass(op, overhead_us, fit_stride):
+    """Each operation is a set, since `torch.compile` gives two of them a harness of their own."""
+
+    def only(row):
+        return row["op"] == op
+
+    path = "gpu-llmcompass/times.csv"
+    return _measured("a100", path, row_kernels, overhead_us, fit_stride, only)
+
+
+def _energy(arch):
+    def only(row):
+        return "host_bound" not in row["flag"]
+
+    found = _measured(arch, "gpu-energy/energy.csv", energies, fit_stride=4, only=only)
+    return found._replace(quantity="energy")
+
+
+GPU_SETS = {
+    "a100-gemm": _measured("a100", "gpu-gemm/times.csv", gemms),
+    "h100-gemm": _measured("h100", "gpu-gemm/times.csv", gemms),
+    "a100-prefill": _measured("a100", "gpu-prefill/times.csv", attention, 9),
+    "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 6),
+    "a100-decode": _measured("a100", "gpu-decode/times.csv", attention, 9, fit_stride=0),
+    "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6),
+    "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),
+    "h100-collectives": _measured("h100", "gpu-collectives/times.csv", collectives, fit_stride=2),
+    "a100-softmax": _llmcompass("softmax", 11, fit_stride=3),
+    "a100-layernorm": _llmcompass("layernorm", 46, fit_stride=3),
+    "a100-gelu": _llmcompass("gelu", 43, fit_stride=3),
+    "a100-energy": _energy("a100"),
+    "h100-energy": _energy("h100"),
+}

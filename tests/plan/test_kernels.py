@@ -1,0 +1,29 @@
+"""A launch for each kernel of a mapping."""
+
+from dataclasses import replace
+
+import pytest
+
+import comet_sim
+from comet_sim.analytic.bound import lower_bound_cycles
+
+SIZES = {"M": 64, "N": 64, "K": 64}
+
+
+def launched(dataflow, launch_cycles):
+    """One mapping, whatever the launch."""
+    job = comet_sim.load(arch="edge", workload="gemm-softmax", constants=SIZES | dataflow)
+    return replace(job, hardware=replace(job.hardware, launch_cycles=launch_cycles))
+
+
+# Unfused, the product and the five steps of a softmax are a kernel each.
+@pytest.mark.parametrize(("dataflow", "count"), [("unfused", 6), ("rows", 1)])
+def test_each_kernel_pays_a_launch(dataflow, count):
+    quick, slow = (launched({"dataflow": dataflow}, cycles) for cycles in (100, 100_100))
+    slowest = comet_sim.simulate(slow).cycles
+    assert slowest - comet_sim.simulate(quick).cycles == count * 100_000
+    assert count * 100_100 < lower_bound_cycles(slow) <= slowest
+
+
+def test_the_kernels_still_compute_the_right_values():
+    assert comet_sim.verify(launched({"dataflow": "unfused"}, 100)).passed
