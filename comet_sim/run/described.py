@@ -39,15 +39,15 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         last_groups={each.model: each.name for each in job.workloads if each.model},
         picks=program.picks,
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
-        notes=(*job.notes, *_copies_note(trace)),
+        notes=(*job.notes, *_merging_note(trace)),
         inputs=job.inputs,
     )
 
 
-def _copies_note(trace: Trace) -> list[str]:
-    if not trace.copied_clusters:
+def _merging_note(trace: Trace) -> list[str]:
+    if trace.merging is None:
         return []
-    return [f"{trace.copied_clusters} clusters are copies of a twin; --exact simulates each."]
+    return ["Cores that run the same code were simulated as one; --exact simulates each."]
 
 
 def _unfinished(program: Program, trace: Trace) -> tuple[str, ...]:

@@ -89,10 +89,15 @@ def _undominated(routes: list[Loads], capacity: list[float]) -> set[int]:
         for resource, load in route:
             fill.setdefault(resource, {})[number] = load / capacity[resource]
     kept = set(fill)
+    # The resources of each route, those that it fills fastest first.
+    ranked = [sorted(route, key=lambda pair: -pair[1] / capacity[pair[0]]) for route in routes]
     for resource in sorted(fill):
         own = fill[resource]
-        for other, _ in routes[next(iter(own))]:
+        first, least = next(iter(own.items()))
+        for other, _ in ranked[first]:
             theirs = fill[other]
+            if theirs[first] * _SLACK < least:
+                break
             if (
                 other != resource
                 and other in kept

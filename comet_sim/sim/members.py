@@ -34,13 +34,19 @@ class JointRoutes:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._known: dict[tuple[Members, str], _Joint] = {}
+        self._sized: dict[tuple[Members, str, int], Route] = {}
 
     def of(self, move: Transfer) -> Route:
         """The route of all members, limited to the rate that the slowest would have alone."""
-        machine, size = self.machine, move.bits / 8
         if move.members is None:
-            return route(machine, move.sources, move.targets, move.via, size)
-        key = move.members, move.via
+            return route(self.machine, move.sources, move.targets, move.via, move.bits / 8)
+        key = move.members, move.via, move.bits
+        if (found := self._sized.get(key)) is None:
+            found = self._sized[key] = self._of_class(move, move.members)
+        return found
+
+    def _of_class(self, move: Transfer, members: Members) -> Route:
+        machine, size, key = self.machine, move.bits / 8, (members, move.via)
         if (joint := self._known.get(key)) is None:
             joint = self._known[key] = self._joined(*key)
         slowest = route(machine, *joint.slowest, move.via, size)

@@ -178,7 +178,3 @@ class Trace:
     @property
     def end_cycles(self) -> float:
         return self.end_ticks / TICKS_PER_CYCLE
-
-    @property
-    def copied_clusters(self) -> int:
-        return 0

@@ -1,6 +1,7 @@
 """Which algorithms a request can use, and which of them `auto` takes."""
 
 from collections.abc import Iterable, Sequence
+from heapq import heapify, heappop, heappush
 from math import inf
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from comet_sim.lowering.collectives.algorithms import (
 )
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.elements import Elements
-from comet_sim.lowering.collectives.expected import expected_cycles
+from comet_sim.lowering.collectives.expected import chip_link_cycles, expected_cycles
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.lowering.collectives.schedule import (
     Algorithm,
@@ -114,16 +115,27 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
         return expected_cycles(found, len(comms), arithmetic)
 
     names = usable(elements, comm.placement)
-    least = dict.fromkeys((name for name in _BRIEF if name in names), 0.0)
-    for name in names:
-        if name not in least:
-            outline = sends(name, "outline") if len(comm.ranks) > _FEW else None
-            least[name] = cycles(outline) if outline else 0.0
+    names = [name for name in _BRIEF if name in names] + [n for n in names if n not in _BRIEF]
+    many, memories = len(comm.ranks) > _FEW, arithmetic.machine.memories
+    chips = {memories[memory].position[0] for memory in elements.request.memories}
+    outlines = {name: sends(name, "outline") for name in names if many and name not in _BRIEF}
+    # The least that each could take. It is made sharper only for those that may yet be the best.
+    least = dict.fromkeys(names, 0.0)
+    for name in names if len(chips) > 2 else ():
+        found = outlines[name] if name in outlines else sends(name, "looped")
+        least[name] = chip_link_cycles(found or [], len(comms), arithmetic) / _TIE**3
+    waiting = [(least[name], order, name) for order, name in enumerate(names)]
+    heapify(waiting)
     timed, too_long = [], []
     best = inf
-    for name in sorted(least, key=least.__getitem__):
+    while waiting:
+        _, order, name = heappop(waiting)
         if least[name] * _TIE >= best:
             break
+        if outline := outlines.pop(name, None):
+            least[name] = cycles(outline)
+            heappush(waiting, (least[name], order, name))
+            continue
         if (found := sends(name, "looped")) is None:
             too_long.append(name)
         else:

@@ -48,6 +48,28 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
     return max([float(ready.max()), *busy.values()])
 
 
+def chip_link_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
+    """A bound under `expected_cycles`: the work of the busiest link between chips.
+
+    It needs no route across any chip, and finding those takes most of the time of an estimate.
+    """
+    machine, request = arithmetic.machine, arithmetic.request
+    chips = [machine.memories[memory].position[0] for memory in request.memories]
+    graph = machine.networks[-1].graph
+    sent_bytes: dict[tuple[int, int], float] = defaultdict(float)
+    for send in sends:
+        if len(send.sources) == len(send.targets) == 1:
+            elements = send.weight * send.repeats * chunks * send.block.size
+            pair = chips[send.sources[0]], chips[send.targets[0]]
+            sent_bytes[pair] += elements * request.element_bits / 8
+    busy: dict[int, float] = defaultdict(float)
+    for pair, size in sent_bytes.items():
+        if pair[0] != pair[1] and graph.path(*pair) is not None:
+            for link, share in graph.shares(*pair).items():
+                busy[link] += size * share / graph.links[link].bytes_per_cycle
+    return max(busy.values(), default=0.0)
+
+
 def _in_turn(ready: np.ndarray, free: np.ndarray, cycles: np.ndarray) -> np.ndarray:
     """When each participant starts on each chunk, if it works on one at a time. Updates `free`."""
     queued = cycles[:, None] * np.arange(ready.shape[1])
