@@ -27,9 +27,10 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--network",
         type=str.lower,
-        choices=("shared", "ideal", "formula"),
-        default="shared",
-        help="shared: flows share links and ports (the default); ideal: they share only ports;"
+        choices=("auto", "shared", "packets", "ideal", "formula"),
+        default="auto",
+        help="shared: flows share links and ports; packets: packets take turns on them; auto (the"
+        " default): packets for replays and small scenarios; ideal: flows share only ports;"
         " formula: transfers and leaves take the time that COMET's formulas give",
     )
     parser.add_argument("--exact", action="store_true", help="simulate every iteration of a loop")

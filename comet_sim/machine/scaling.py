@@ -25,6 +25,12 @@ def read_scaled_via(via: str) -> tuple[str, float]:
     return purpose, float(share)
 
 
+def plain_via(via: str) -> str:
+    """The `via` of the same transfer with nothing scaled."""
+    purpose = read_scaled_via(via)[0] if via.startswith(SCALED) else via
+    return "" if purpose == CACHED else purpose
+
+
 def cached_bits(via: str, bits: int) -> int:
     """The bits of a transfer that do not reach the root memory."""
     return int(bits * read_scaled_via(via)[1]) if via.startswith(SCALED + CACHED) else 0

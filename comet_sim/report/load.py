@@ -58,7 +58,7 @@ def load_over_time(report: Report, rows: Rows, resource: int, edges: Floats) -> 
     rate = report.setting.resources[resource].bytes_per_cycle / TICKS_PER_CYCLE
     room = np.maximum(np.diff(bounds) * rate, 1e-30)
     network, kind = report.setting.network, report.setting.resources[resource].kind
-    if network == "shared" or (network, kind) == ("ideal", "port"):
+    if network in ("shared", "packets") or (network, kind) == ("ideal", "port"):
         moved = _fitted(moved, row, bins, room, within * rate)
     inside = (bins > 0) & (bins < len(edges))
     return Load(task[row[inside]], bins[inside] - 1, moved[inside] / room[bins[inside]])

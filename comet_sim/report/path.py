@@ -93,7 +93,10 @@ class _Walker:
         """The ticks of each row itself, by part."""
         rows, tasks = self.trace.rows, self.tasks
         task = rows.task[chain]
-        length = rows.end[chain] - rows.start[chain] - rows.paused[chain]
+        # On packets a thread may go on while its transfer still queues, which is then off the path.
+        ends = rows.end[chain]
+        ends[:-1] = np.minimum(ends[:-1], rows.start[chain[1:]])
+        length = ends - rows.start[chain] - rows.paused[chain]
         alone = np.minimum(tasks.alone_ticks[task], length)
         ticks = np.zeros((len(chain), len(PARTS)))
         moves = tasks.is_compute[task] | tasks.is_transfer[task]

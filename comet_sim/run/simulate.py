@@ -10,27 +10,27 @@ from comet_sim.machine.build import build_machine
 from comet_sim.report.report import Report
 from comet_sim.run.described import describe
 from comet_sim.run.lowered import lower
+from comet_sim.run.networks import NETWORKS, choose_network
 from comet_sim.run.repeats import copy_offsets, without_repeats
 from comet_sim.run.result import Result
 from comet_sim.sim.engine import run
 from comet_sim.spec.job import Job
-
-NETWORKS = ("shared", "ideal", "formula")
 
 
 def simulate(
     job: Job,
     *,
     exact: bool = False,
-    network: str = "shared",
+    network: str = "auto",
     progress: Callable[[float, float], None] | None = None,
 ) -> Result:
     """Simulates a job.
 
-    `exact` runs every iteration on every core, and so skips and merges nothing.
-    With `network="ideal"`
-    flows share ports but not links; with `"formula"` transfers and leaves take the time that
-    COMET's formulas give. `progress` is called with the share done and the seconds left.
+    `exact` runs every iteration on every core, and so skips and merges nothing. `network` is
+    "shared" for flows that share ports and links, "packets" for packets that take turns on them,
+    or "auto" for packets in replays and small scenarios, and flows otherwise. With "ideal" flows
+    share ports but not links; with "formula" transfers and leaves take the time that COMET's
+    formulas give. `progress` is called with the share done and the seconds left.
     """
     network = network.lower()
     if network not in NETWORKS:
@@ -43,15 +43,25 @@ def simulate(
     with without_collection():
         machine = build_machine(job.hardware)
         folded, copies = (job, {}) if exact else without_repeats(job)
-        program = lower(folded, machine, timings, "never" if exact else "if slow")
+        program = lower(
+            folded, machine, timings, "never" if exact or network == "packets" else "if slow"
+        )
         if not program.threads:
             raise InputError(
                 "there is nothing to simulate",
                 remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
             )
-        ideal = network == "ideal"
-        trace = run(program, machine, ideal_links=ideal, exact=exact, progress=progress)
-        setting = describe(job, machine, program, trace, network)
+        chosen = choose_network(network, job, program, machine)
+        trace = run(
+            program,
+            machine,
+            ideal_links=chosen.name == "ideal",
+            most_packets=chosen.most_packets,
+            exact=exact,
+            progress=progress,
+        )
+        setting = describe(job, machine, program, trace, chosen.name)
+        setting = replace(setting, notes=(*setting.notes, *chosen.notes))
         return Result(Report(trace, replace(setting, copies=copy_offsets(copies, trace))))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from comet_sim.sim.state import (
+    AS_PACKETS,
     ASLEEP,
     BEFORE_FLOW,
     FLOWING,
@@ -34,12 +35,21 @@ def _progress(execution: Execution, now: int) -> tuple[float, int]:
     task, flows = execution.task, execution.task.flows
     if execution.phase == TIMED and task.size:
         return 1 - (execution.due - now) / max(task.ticks, 1), -1
+    if execution.phase == AS_PACKETS:
+        return _packet_progress(execution, now)
     if flows is None or execution.phase not in (FLOWING, BEFORE_FLOW):
         return 0, -1
     left = flows.left(execution, now) if execution.phase == FLOWING else execution.left
     flows.catch_up(now)
     lost = flows.lost_by(execution) if execution.phase == FLOWING else execution.lost
     return 1 - left / task.size, flows.costliest(lost)
+
+
+def _packet_progress(execution: Execution, now: int) -> tuple[float, int]:
+    task, lost = execution.task, execution.lost
+    # A packet counts from when it starts to leave, which must not outrun the transfer alone.
+    alone = (now - execution.start - task.delay) / max(task.ticks, 1)
+    return min(1 - execution.left / task.size, alone), max(lost, key=lost.__getitem__, default=-1)
 
 
 def with_parts(trace: Trace) -> Trace:

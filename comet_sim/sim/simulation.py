@@ -12,8 +12,10 @@ from comet_sim.sim.contention import make_domains
 from comet_sim.sim.cut_off import stop_unfinished
 from comet_sim.sim.deadlock import deadlock, stuck_beside_background
 from comet_sim.sim.interpreter import run_ready
+from comet_sim.sim.packets.lateness import lengthen
 from comet_sim.sim.periods.skipper import Skipper
 from comet_sim.sim.processes.hardware import Processes
+from comet_sim.sim.processes.packet_network import PacketNetwork
 from comet_sim.sim.progress import Progress, TaskCount
 from comet_sim.sim.recording import Recorder
 from comet_sim.sim.scheduler import Scheduler
@@ -24,8 +26,11 @@ _INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 
 class Simulation:
-    def __init__(self, program: Program, machine: Machine, *, ideal_links: bool) -> None:
-        self.program, self.machine = program, machine
+    def __init__(
+        self, program: Program, machine: Machine, *, ideal_links: bool, most_packets: int = 0
+    ) -> None:
+        """With `most_packets`, transfers go as at most so many packets each, and not as flows."""
+        self.program, self.machine, self.most_packets = program, machine, most_packets
         self.scheduler = Scheduler(program.signals)
         assembler = Assembler(machine)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
@@ -35,11 +40,19 @@ class Simulation:
         self.races = bool(assembler.watched)
         for signal in assembler.watched:
             self.scheduler.waiting[signal] = []
-        self.domains = make_domains(machine, self.threads, ideal_links=ideal_links)
+        # On packets, domains only tell which computations can be slowed.
+        computes = any(task.kind == "compute" and task.loads for task in self.tasks)
+        sharing = self.threads if computes or not most_packets else []
+        self.domains = make_domains(machine, sharing, ideal_links=ideal_links)
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         scheduler, threads = self.scheduler, self.threads
-        processes = Processes(scheduler, threads, self.tasks, self.domains, exact=exact)
+        packets = (self.machine, self.most_packets) if self.most_packets else None
+        # A loop that seems steady on packets may still be filling buffers, so none is skipped.
+        exact = exact or bool(packets)
+        processes = Processes(
+            scheduler, threads, self.tasks, self.domains, exact=exact, packets=packets
+        )
         recorder = Recorder(processes, self.machine, threads, self.occupied, timeline=timeline)
         scheduler.ready += threads
         scheduler.working = sum(not thread.background for thread in threads)
@@ -54,7 +67,10 @@ class Simulation:
                 if (done := count.fraction_done()) > 0:
                     progress(done, (monotonic() - started) * (1 - done) / done)
         cut_off = stop_unfinished(threads, scheduler.now)
-        return replace(recorder.trace(self.program, threads, self.tasks), cut_off=cut_off)
+        trace = recorder.trace(self.program, threads, self.tasks)
+        if isinstance(processes.network, PacketNetwork):
+            lengthen(trace.rows, processes.network.late)
+        return replace(trace, cut_off=cut_off)
 
     def _advance(self, processes: Processes, skipper: Skipper) -> bool:
         """Goes from instant to instant for a while, and says whether the run is over.

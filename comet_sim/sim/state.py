@@ -23,6 +23,7 @@ IN_FLIGHT = 3  # Its last byte has left, and reaches some targets when it is due
 ASLEEP = 4  # It stands for a thread that sleeps until it is due.
 QUEUED = 5  # It waits for its compute unit.
 COMPUTING = 6  # It holds its compute unit until it is due.
+AS_PACKETS = 7  # Its packets are leaving. Loops are never skipped in such a run.
 
 # A thread has these counters for each task: its executions, its busy ticks, and from `WAITS` on
 # the ticks that its unit waited for each of `trace.model.REASONS`.
@@ -212,7 +213,7 @@ class Execution:
     )
     # When its phase ends. Not used while it is queued or flowing.
     due: int
-    # Before its flow, the bytes to move. While flowing, what `FlowClass.served` must reach.
+    # The bytes still to leave; but while flowing, what `FlowClass.served` must reach.
     left: float
     # The ticks lost to each resource. While flowing, `FlowClass.lost` has to be added.
     lost: dict[int, float]

@@ -67,7 +67,8 @@ def test_reads_share_a_link(cycles):
     def reader(core, peer):
         return [call(0, core=core, peer=peer), *barrier(1, 2, core=core)]
 
-    assert cycles(reader((3, 1), (1, 1)) + reader((4, 1), (2, 1))) == ROUND_TRIP + 200
+    # The nearer data takes the link first, after 8 hops. The other follows, and has one hop to go.
+    assert cycles(reader((3, 1), (1, 1)) + reader((4, 1), (2, 1))) == 80 + 200 + 10
 
 
 def test_a_read_from_dram_takes_one_channel(replay):

@@ -33,7 +33,7 @@ _STATE: dict[type, tuple[str, str]] = {
     FlowClass: ("queue served since due lost rate limit", "domain kind token loads ceiling"),
     UnitProcess: (
         "computed free_since queue",
-        "assigned bandwidth contested current env last_row scheduler",
+        "assigned contested current env last_row scheduler stream",
     ),
     BandwidthProcess: ("active alarms changed due key unchanged_below", "domain finish solutions"),
     CrowdedProcess: ("budget deadline interim spare", "fewest_for_arrays numbers table"),

@@ -1,12 +1,14 @@
 """Starts the processes of a run, and gives each task to the one that carries it out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from simpy import Environment
 
+from comet_sim.machine.model import Machine
 from comet_sim.sim.processes.bandwidth import BandwidthProcess, Solutions
 from comet_sim.sim.processes.crowded import RATES_PER_CHANGE, CrowdedProcess
 from comet_sim.sim.processes.network import FlowNetwork, NetworkModel
+from comet_sim.sim.processes.packet_network import PacketNetwork
 from comet_sim.sim.processes.timer import TimerProcess
 from comet_sim.sim.processes.unit import UnitProcess
 from comet_sim.sim.scheduler import Scheduler
@@ -34,8 +36,13 @@ class Processes:
         domains: Sequence[Domain],
         *,
         exact: bool = True,
+        packets: tuple[Machine, int] | None = None,
     ) -> None:
-        """Without `exact`, domains that are crowded with flows are solved less often."""
+        """Without `exact`, domains that are crowded with flows are solved less often.
+
+        With `packets`, a machine and the most packets that a transfer is cut into, each port and
+        link is a process of its own, in place of the domains'.
+        """
         self.env = env = Environment()
         self.scheduler, self.tasks = scheduler, tasks
         # Units to grant, and rates to settle, once all the threads of an instant have run.
@@ -43,7 +50,7 @@ class Processes:
         self.changed: dict[BandwidthProcess, None] = {}
         solutions = Solutions()
         self.bandwidth: list[BandwidthProcess] = []
-        for domain in domains:
+        for domain in () if packets else domains:
             arguments = (env, domain, self._flow_ended, solutions, self.changed)
             if len(domain.classes) > RATES_PER_CHANGE:
                 self.bandwidth.append(CrowdedProcess(*arguments, exact=exact))
@@ -52,18 +59,24 @@ class Processes:
         self.timer = TimerProcess(env, scheduler)
         self.flow_network = FlowNetwork(env, scheduler, self.bandwidth)
         self.network: NetworkModel = self.flow_network
+        stream: Callable[[Execution], None] = self._stream_as_flow
+        if packets:
+            self.network = network = PacketNetwork(env, scheduler, *packets, self._flow_ended)
+            stream = network.stream
+            env.process(self.flow_network.run())
         users: dict[int, set[ThreadState]] = {}
         for thread in threads:
             for task in thread.tasks:
                 if task.unit >= 0:
                     users.setdefault(task.unit, set()).add(thread)
-        self.units = {n: UnitProcess(env, scheduler, self.bandwidth, self.contested) for n in users}
+        self.units = {n: UnitProcess(env, scheduler, stream, self.contested) for n in users}
         for task in (task for thread in threads for task in thread.tasks):
             if task.unit >= 0:
                 unit = self.units[task.unit]
                 task.submit = unit.request if len(users[task.unit]) > 1 else unit.start
             elif tasks[task.number].kind == "transfer":
-                task.submit = self.network.start
+                # One that loads nothing only takes its time, in any model of the network.
+                task.submit = (self.network if task.loads else self.flow_network).start
             else:
                 task.submit = self.timer.start
         lives = [unit.run() for unit in self.units.values()]
@@ -102,6 +115,11 @@ class Processes:
         self.bandwidth[flows.domain.number].remove(flow)
         flow.phase = BEFORE_FLOW
         self.flow_network.calendar.book(flow, now + ticks)
+
+    def _stream_as_flow(self, computation: Execution) -> None:
+        flows, size = computation.task.flows, computation.task.size
+        assert flows is not None
+        self.bandwidth[flows.domain.number].add(flows, computation, size, computation.start)
 
     def _flow_ended(self, flow: Execution, limit: int) -> None:
         if flow.task.unit >= 0:

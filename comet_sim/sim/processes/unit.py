@@ -1,11 +1,11 @@
 """A compute unit, which does one computation at a time."""
 
+from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 
 from simpy import Environment, Event, Timeout
 
 from comet_sim.sim.processes.alarms import Life
-from comet_sim.sim.processes.bandwidth import BandwidthProcess
 from comet_sim.sim.scheduler import Scheduler
 from comet_sim.sim.state import COLLECTIVE, COMPUTING, DATA, QUEUED, SPACE, WAITS, Execution
 
@@ -13,7 +13,6 @@ from comet_sim.sim.state import COLLECTIVE, COMPUTING, DATA, QUEUED, SPACE, WAIT
 class UnitProcess:
     __slots__ = (
         "assigned",
-        "bandwidth",
         "computed",
         "contested",
         "current",
@@ -22,6 +21,7 @@ class UnitProcess:
         "last_row",
         "queue",
         "scheduler",
+        "stream",
     )
     # Fires when the current computation has had its time.
     computed: Timeout
@@ -30,11 +30,14 @@ class UnitProcess:
         self,
         env: Environment,
         scheduler: Scheduler,
-        bandwidth: list[BandwidthProcess],
+        stream: Callable[[Execution], None],
         contested: "dict[UnitProcess, None]",
     ) -> None:
-        """`contested` lists the units whose queues are to be served at the end of the instant."""
-        self.env, self.scheduler, self.bandwidth = env, scheduler, bandwidth
+        """`contested` lists the units whose queues are to be served at the end of the instant.
+
+        `stream` starts to move the operands of a computation whose ports others may want too.
+        """
+        self.env, self.scheduler, self.stream = env, scheduler, stream
         self.contested = contested
         self.assigned = Event(env)
         self.current: Execution | None = None
@@ -48,7 +51,7 @@ class UnitProcess:
         """Waits for a computation, is busy for its time, and hands it back to its thread.
 
         A computation whose operands compete for memory ports has no time known in advance. The
-        unit is held until their `BandwidthProcess` has moved the last byte and calls `finish`.
+        unit is held until those ports have moved the last byte, and `finish` is called.
         """
         while True:
             yield self.assigned
@@ -85,14 +88,13 @@ class UnitProcess:
         assert waits is not None
         if waits[DATA] or waits[COLLECTIVE] or waits[SPACE]:
             _charge_waits(computation, waits, max(0, now - self.free_since))
-        flows = task.flows
-        if flows is None:
+        if task.flows is None:
             computation.phase, computation.due = COMPUTING, now + task.ticks
             self.assigned.succeed()
             # Made here and not in `run`, so that tasks that end together do so in starting order.
             self.computed = Timeout(self.env, task.ticks)
         else:
-            self.bandwidth[flows.domain.number].add(flows, computation, task.size, now)
+            self.stream(computation)
 
     def finish(self, computation: Execution, limit: int) -> None:
         self.current = None

@@ -1,0 +1,191 @@
+"""Turns what a task moves into hops, and starts a process for each port and link on the way."""
+
+from bisect import bisect_right
+from collections.abc import Hashable
+from itertools import pairwise
+from math import inf
+from typing import NamedTuple
+
+from simpy import Environment
+
+from comet_sim.machine.model import Machine
+from comet_sim.machine.routing import choice_of, route
+from comet_sim.machine.scaling import plain_via
+from comet_sim.machine.strands import Step, Strand, Tree, strands
+from comet_sim.program.instructions import Transfer
+from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.sim.packets.queues import Channel, Hop
+from comet_sim.sim.packets.sizes import DEFAULT_BUFFER_BYTES
+from comet_sim.sim.processes.link import LinkProcess
+from comet_sim.sim.processes.port import PortProcess
+
+
+class Start(NamedTuple):
+    """Where the packets of one strand leave one source."""
+
+    share: float
+    hops: tuple[Hop, ...]
+
+
+class Itinerary(NamedTuple):
+    """The way of a task's packets."""
+
+    # Those that leave by the same port are together, and take turns.
+    starts: list[list[Start]]
+    # By target: how many packets it receives when each start sends one.
+    deliveries: list[int]
+
+
+class Fabric:
+    """The ports and links that packets have used so far."""
+
+    def __init__(self, env: Environment, machine: Machine) -> None:
+        self.env, self.machine = env, machine
+        self.servers: dict[int, LinkProcess] = {}
+        self._channels: dict[Hashable, Channel] = {}
+        self._itineraries: dict[Hashable, Itinerary] = {}
+        self._ticks_per_byte = [TICKS_PER_CYCLE / r.bytes_per_cycle for r in machine.resources]
+        self._first_ports = [memory.first_port for memory in machine.memories]
+
+    def for_transfer(self, move: Transfer) -> Itinerary:
+        key = move.sources, move.targets, move.via
+        if key not in self._itineraries:
+            tree, found = strands(self.machine, move.sources, move.targets, plain_via(move.via))
+            starts: dict[object, list[Start]] = {}
+            deliveries = [0] * len(move.targets)
+            for strand in found:
+                for hops in self._first_hops(move, tree, strand, deliveries):
+                    start = Start(strand.share, hops)
+                    starts.setdefault(hops[0].channel.server, []).append(start)
+            self._itineraries[key] = Itinerary(list(starts.values()), deliveries)
+        return self._itineraries[key]
+
+    def for_streams(self, loads: tuple[tuple[int, float], ...]) -> Itinerary:
+        """For a computation, whose operands cross each of their ports and nothing else."""
+        if loads not in self._itineraries:
+            starts = []
+            for port, share in loads:
+                channel = self._channel(port, None, inf)
+                hop = Hop(channel, self._ticks_per_byte[port], 0, 0, target=0)
+                starts.append([Start(share, (hop,))])
+            self._itineraries[loads] = Itinerary(starts, [len(loads)])
+        return self._itineraries[loads]
+
+    def _first_hops(
+        self, move: Transfer, tree: Tree, strand: Strand, deliveries: list[int]
+    ) -> list[tuple[Hop, ...]]:
+        """Links the hops of a strand, and returns the first for each copy that leaves a source.
+
+        The paths of a multicast share hops until they part, and those of a reduction once they
+        have met. Adds to `deliveries`.
+        """
+        paths, targets = strand.paths, len(move.targets)
+        ordered = all(step.channel >= 0 for path in paths for step in path)
+        firsts: dict[int, list[Hop]] = {}
+        # By the hop on the side of the tree's root, and the resource.
+        shared: dict[tuple[object, int], Hop] = {}
+        for pair, path in enumerate(paths):
+            source, target = divmod(pair, targets)
+            hops = self._hops(move, move.sources[source], path, ordered, tree == "reduction")
+            hops[-1].target = target
+            if tree == "multicast":
+                self._branch(hops, shared, source, firsts.setdefault(source, []))
+                deliveries[target] += 1
+                continue
+            met = self._meet(hops, shared) if tree else len(hops)
+            for hop, following in pairwise(hops[: met + 1]):
+                hop.onward = (following,)
+            firsts[pair] = [hops[0]]
+            deliveries[target] += met == len(hops)
+        return [tuple(hops) for hops in firsts.values()]
+
+    @staticmethod
+    def _branch(
+        hops: list[Hop], shared: dict[tuple[object, int], Hop], source: int, firsts: list[Hop]
+    ) -> None:
+        """Adds a path to a multicast's tree."""
+        before = None
+        for hop in hops:
+            # A target's port is its own, even where other paths pass through it.
+            key = (before or source, id(hop.channel.server) if hop.target < 0 else id(hop))
+            if key not in shared:
+                shared[key] = hop
+                if before:
+                    before.onward += (hop,)
+                else:
+                    firsts.append(hop)
+            before = shared[key]
+
+    @staticmethod
+    def _meet(hops: list[Hop], shared: dict[tuple[object, int], Hop]) -> int:
+        """Adds a path to a reduction's tree, and returns how many of its hops are its own."""
+        met, after = len(hops), None
+        for at in range(len(hops) - 1, 0, -1):
+            known = shared.setdefault((after, id(hops[at].channel.server)), hops[at])
+            if known is not hops[at]:
+                met, hops[at] = at, known
+            after = known
+        if met < len(hops):
+            hops[met].inputs += 1
+        return met
+
+    def _hops(
+        self, move: Transfer, source: int, path: list[Step], ordered: bool, reduces: bool
+    ) -> list[Hop]:
+        """A hop for each step of a path, not yet linked."""
+        machine, last = self.machine, len(path) - 1
+        networks = [machine.networks[number].connection for number in {s.network for s in path}]
+        endpoints = sum({n.child: n.endpoint_latency for n in networks}.values())
+        entering = machine.networks[path[0].network].connection.endpoint_latency / 2
+        adding = max(network.reduction_latency for network in networks) if reduces else 0
+        reading = machine.hardware.memory(machine.memories[source].level).access_latency
+        # Answers to reads have channels of their own, so that writes cannot hold them up.
+        answer = choice_of(move.via).purpose == "read"
+        factors, hops = _load_factors(machine, move), []
+        for at, (resource, network, cycles, channel) in enumerate(path):
+            if at == last:
+                found = self._channel(resource, None, inf)
+                cycles = endpoints - entering
+            else:
+                room = machine.networks[network].connection.buffer_bytes or DEFAULT_BUFFER_BYTES
+                found = self._channel(resource, (answer, channel if ordered else ~at), room)
+                cycles += entering if at == 0 else 0
+                if adding and machine.resources[resource].kind == "link":
+                    cycles += adding
+            flying = cycles + (reading if at == 0 else 0)
+            pace = self._ticks_per_byte[resource] * factors.get(resource, 1)
+            wire_bytes = flying * TICKS_PER_CYCLE / pace if pace else inf
+            hops.append(
+                Hop(found, pace, int(cycles * TICKS_PER_CYCLE), wire_bytes, at in (0, last))
+            )
+        return hops
+
+    def _channel(self, resource: int, name: Hashable, buffer_bytes: float) -> Channel:
+        """A port's channel into its memory has the name None, and never fills."""
+        found = self._channels.get((resource, name))
+        if found is None:
+            server = self.servers.get(resource) or self._start(resource)
+            found = self._channels[resource, name] = Channel(server, buffer_bytes)
+            server.channels.append(found)
+        return found
+
+    def _start(self, resource: int) -> LinkProcess:
+        machine = self.machine
+        if machine.resources[resource].kind == "link":
+            server = LinkProcess(self.env, resource)
+        else:
+            memory = machine.memories[bisect_right(self._first_ports, resource) - 1]
+            access = machine.hardware.memory(memory.level).access_latency
+            server = PortProcess(self.env, resource, int(access * TICKS_PER_CYCLE))
+        self.servers[resource] = server
+        self.env.process(server.run())
+        return server
+
+
+def _load_factors(machine: Machine, move: Transfer) -> dict[int, float]:
+    """By resource: how a cache or a protocol scales the bytes that cross it. Usually empty."""
+    if plain_via(move.via) == move.via:
+        return {}
+    scaled = dict(route(machine, move.sources, move.targets, move.via).loads)
+    plain = route(machine, move.sources, move.targets, plain_via(move.via)).loads
+    return {resource: scaled.get(resource, 0) / load for resource, load in plain}
