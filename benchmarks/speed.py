@@ -1,26 +1,32 @@
 """Our times, in units of 500,000 bare simpy timeouts.
 
-Usage: python -m benchmarks.speed [PART...] [--every N] [--scalesim PYTHON]
+Usage: python -m benchmarks.speed [PART...] [--rows PATTERN] [--every N] [--scalesim PYTHON]
 
 All times are CPU times. The unit is measured again and again, since a machine's speed drifts.
 """
 
 import argparse
+import compileall
 import gc
+import json
 import os
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
+from functools import cache
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import simpy
+import yaml
 
 import comet_sim
-from benchmarks import scalesim
+from benchmarks import large_inputs, real_sizes, scalesim
 from benchmarks.common import comet_cases, is_regular, reference
 from benchmarks.gemms import gemm
 
@@ -56,7 +62,11 @@ def unit_seconds():
 
 def process(words):
     """The CPU seconds and peak megabytes of a command."""
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        words,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as child:
         complaint = child.stderr.read().decode()
         _, status, usage = os.wait4(child.pid, 0)
     if status:
@@ -81,7 +91,7 @@ def cases(options, unit):
     ordered = sorted(took, key=took.get, reverse=True)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"  {len(took)} cases: median {median(took.values()):.2f} units, peak {peak_mb:.0f} MB")
-    print(f"  over 5 units: {sum(units > 5 for units in took.values())}")
+    print(f"  over the budget of 2 units: {sum(units > 2 for units in took.values())}")
     print("  slowest:", ", ".join(f"{name} {took[name]:.1f}" for name in ordered[:10]))
 
 
@@ -157,44 +167,95 @@ def array(options, unit):
 
 def commands(_, unit):
     example = sorted(reference("comet/inputs/upstream/example_run").glob("*.yaml"))
-    large = [
-        word for size in ("heads=32", "head_size=128", "tokens=8192") for word in ("--set", size)
-    ]
+    first_run = ["run", "--arch", "edge", "--workload", "gemm-softmax"]
     with tempfile.TemporaryDirectory() as out:
         for name, words in {
             "--help": ["--help"],
             "estimate on COMET's example": ["estimate", *example],
-            "the README's example": [
-                "run",
-                "--arch",
-                "edge",
-                "--workload",
-                "gemm-softmax",
-                "--out",
-                out,
-            ],
-            "attention, 32 x 128 x 8,192": [
-                "run",
-                "--arch",
-                "cloud",
-                "--workload",
-                "attention",
-                *large,
-            ],
+            "the README's example": [*first_run, "--out", out],
         }.items():
             took, peak_mb = min(process([*COMET_SIM, *words]) for _ in range(3))
             print(f"  {name}: {took:.2f} s, {took / unit:.2f} units, {peak_mb:.0f} MB")
 
 
+def whole_command(words):
+    """The CPU seconds and peak megabytes of a command of `real_sizes`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in (word for word in words if isinstance(word, tuple)):
+            Path(folder, name).write_text(text, encoding="utf-8")
+        words = [Path(folder, word[0]) if isinstance(word, tuple) else word for word in words]
+        return process([*COMET_SIM, *words])
+
+
+def sizes(options, _):
+    """The whole command at real sizes. A row that misses its budget is marked."""
+    # Installing compiles the source. The program keeps nothing else from one run to the next.
+    compileall.compile_dir(Path(comet_sim.__file__).parent, quiet=1)
+    rows = {row.name: row for row in real_sizes.rows()}
+
+    @cache
+    def measured(name):
+        took, peak_mb = whole_command(rows[name].words)
+        return took / unit_seconds(), peak_mb
+
+    for row in (row for row in rows.values() if re.search(options.rows, row.name)):
+        units, peak_mb = measured(row.name)
+        budget = 2 * measured(row.ten_times)[0] if row.ten_times else row.budget_units
+        missed = peak_mb > real_sizes.MOST_MEGABYTES or (budget and units > budget)
+        allowed = f" of {budget:.1f}" if budget else ""
+        print(
+            f"  {row.name}: {units:.1f}{allowed} units, {peak_mb:.0f} MB",
+            *["MISSED"] * bool(missed),
+        )
+
+
+def search(*_):
+    """Should simulate 20 candidates, and end within 12 s on the clock."""
+    words = [*COMET_SIM, "search", *real_sizes.layer("hbm"), "--seconds=10", "--json"]
+    started = time.monotonic()
+    found = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
+    print(f"  {found['simulated']} candidates simulated in {time.monotonic() - started:.1f} s")
+
+
+def sharing(*_):
+    """What putting off solutions costs: the time of the run and of each transfer, against exact."""
+    for name, text in {
+        "5,000 at once, 16 x 16": large_inputs.random_transfers(),
+        "3,000 over 40,000 cycles, 16 x 16": large_inputs.random_transfers(3000, 16, 40_000),
+        "3,000 over 200,000 cycles, 4 x 4": large_inputs.random_transfers(3000, 4, 200_000),
+    }.items():
+        job = comet_sim.load(yaml.load(text, yaml.CSafeLoader))
+        ours, exact = (comet_sim.simulate(job, exact=each).report.trace for each in (False, True))
+        errors = abs(ours.totals.busy_ticks / exact.totals.busy_ticks - 1)
+        print(
+            f"  {name}: the run {ours.end_ticks / exact.end_ticks - 1:+.2%}; a transfer "
+            f"{errors.mean():.2%} on average, {np.quantile(errors, 0.99):.1%} at the 99th "
+            f"percentile, {errors.max():.1%} at worst"
+        )
+
+
 # Those that start processes come first: a child's peak memory counts what its parent held.
 PARTS = {
-    part.__name__: part for part in (commands, array, cases, iterations, cores, exact, agreement)
+    part.__name__: part
+    for part in (
+        sizes,
+        search,
+        commands,
+        array,
+        cases,
+        iterations,
+        cores,
+        exact,
+        agreement,
+        sharing,
+    )
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
+    parser.add_argument("--rows", default="", help="a regular expression for the rows of `sizes`")
     parser.add_argument("--every", type=int, default=1, help="take every Nth recorded case")
     parser.add_argument("--scalesim", metavar="PYTHON", help="a Python that has scalesim==3.0.0")
     options = parser.parse_args()
