@@ -52,6 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A run makes many objects and few cycles: looking for those took a fifth of its time.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)
+        if sys.argv[1:2] in (["run"], ["replay"]):
+            # These simulate once, and the end of the process frees all that they made.
+            gc.disable()
     output = Tolerant(sys.stdout)
     with redirect_stdout(output), redirect_stderr(Tolerant(sys.stderr)):
         try:

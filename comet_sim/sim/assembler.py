@@ -10,9 +10,8 @@ from comet_sim.machine.model import Machine
 from comet_sim.program import instructions as ins
 from comet_sim.program.program import Thread
 from comet_sim.program.time import ticks
-from comet_sim.sim.members import JointRoutes
 from comet_sim.sim.state import COUNTERS_PER_TASK, LoopSpan, TaskState, ThreadState
-from comet_sim.sim.tasks import compute_task, delay_task, transfer_task
+from comet_sim.sim.tasks import TransferCosts, compute_task, delay_task, transfer_task
 from comet_sim.trace.model import REASONS, Task
 
 # The opcodes, each with its arguments. A depth counts loops from the outermost, which is 0.
@@ -51,7 +50,7 @@ class Assembler:
     occupied: dict[ins.Members, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.routes = JointRoutes(self.machine)
+        self.costs = TransferCosts(self.machine)
 
     def assemble(self, number: int, source: Thread) -> ThreadState:
         thread = ThreadState(number, source.name, source.background, source.body)
@@ -108,7 +107,7 @@ class Assembler:
         for span in loops:
             span.tasks.append(task)
         if isinstance(item, ins.Transfer):
-            self.tasks.append(transfer_task(self.routes, thread.number, item, task))
+            self.tasks.append(transfer_task(self.costs, thread.number, item, task))
         elif isinstance(item, ins.Delay):
             self.tasks.append(delay_task(thread.number, item, task))
         else:

@@ -37,29 +37,25 @@ class RouteTable:
         room, size = self.capacities.copy(), len(self.capacities)
         rates, holders = np.zeros(len(routes)), np.full(len(routes), -1)
         rising, lengths = np.arange(len(routes)), self.lengths[routes]
-        ceilings = self.ceilings[routes]
+        ceilings, numbers = self.ceilings[routes], np.arange(size)
         # A step is one resource on the route of a flow that is still rising.
         steps = np.repeat(self.firsts[routes] - (np.cumsum(lengths) - lengths), lengths)
         steps += np.arange(len(steps))
         resources, loads = self.resources[steps], self.loads[steps] * np.repeat(flows, lengths)
         while len(rising):
-            weights = np.bincount(resources, loads, size)
-            shares = np.divide(room, weights, np.zeros(size), where=weights > 0)[resources]
-            lowest = np.minimum(ceilings, np.minimum.reduceat(shares, np.cumsum(lengths) - lengths))
-            owners = np.repeat(np.arange(len(rising)), lengths)
-            step_rates = lowest[owners]
-            unfilled = np.zeros(size, bool)
-            unfilled[resources[step_rates < shares * _TIE]] = True
-            # Backwards, so that the first on a route is named where several are full.
-            held = np.flatnonzero(~unfilled[resources])[::-1]
-            holders[rising[owners[held]]] = resources[held]
-            stops = lowest >= ceilings * _TIE
-            holders[rising[stops]] = -1
-            stops[owners[held]] = True
-            rates[rising] = lowest
-            stopped = stops[owners]
-            room -= np.bincount(resources[stopped], loads[stopped] * step_rates[stopped], size)
-            rest, going = ~stops, ~stopped
+            weights, firsts = np.bincount(resources, loads, size), lengths.cumsum() - lengths
+            shares = np.divide(room, weights, np.zeros(size), where=weights > 0)
+            lowest = np.minimum(ceilings, np.minimum.reduceat(shares.take(resources), firsts))
+            used = loads * lowest.repeat(lengths)
+            full = np.bincount(resources, used, size) >= room * _TIE
+            # For each route, the first full resource on it, or else `size`.
+            holder = np.minimum.reduceat(np.where(full, numbers, size).take(resources), firsts)
+            unheld = lowest >= ceilings * _TIE
+            rates[rising], holders[rising] = lowest, np.where(unheld, -1, holder)
+            rest = (holder == size) & ~unheld
+            going = rest.repeat(lengths)
+            stopped = ~going
+            room -= np.bincount(resources[stopped], used[stopped], size)
             rising, lengths, ceilings = rising[rest], lengths[rest], ceilings[rest]
             resources, loads = resources[going], loads[going]
         return rates, holders, room

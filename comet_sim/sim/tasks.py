@@ -1,11 +1,13 @@
 """What each instruction that takes time asks of the machine, and how long it takes alone."""
 
-from comet_sim.machine.model import Machine
+from collections.abc import Hashable
+
+from comet_sim.machine.model import Machine, Route
 from comet_sim.machine.ports import stream_ports
 from comet_sim.machine.scaling import cached_bits
 from comet_sim.program.instructions import Compute, Delay, Transfer
 from comet_sim.program.time import TICKS_PER_CYCLE, ticks
-from comet_sim.sim.members import JointRoutes, bytes_per_cycle_alone
+from comet_sim.sim.members import JointRoutes, Loads, bytes_per_cycle_alone
 from comet_sim.sim.state import TaskState
 from comet_sim.trace.model import Task
 
@@ -56,17 +58,34 @@ def _streams_of_members(machine: Machine, work: Compute) -> dict[int, float]:
     return bits
 
 
-def transfer_task(routes: JointRoutes, thread: int, move: Transfer, state: TaskState) -> Task:
+class TransferCosts:
+    """Works out once what is the same for all transfers of one size between the same ends."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._routes = JointRoutes(machine)
+        self._known: dict[Hashable, tuple[Route, float, Loads]] = {}
+
+    def of(self, move: Transfer) -> tuple[Route, float, Loads]:
+        """Its route, its bytes a cycle alone, and the bits that it puts on each port and link."""
+        key = move.sources, move.targets, move.via, move.bits, move.members
+        if (found := self._known.get(key)) is None:
+            way = self._routes.of(move)
+            rate = way.max_bytes_per_cycle
+            # Members that get in one another's way are slowed by sharing, like any other flows.
+            if not move.members:
+                rate = bytes_per_cycle_alone(self._routes.machine, way)
+            bits = tuple([(resource, load * move.bits) for resource, load in way.loads])
+            found = self._known[key] = way, rate, bits
+        return found
+
+
+def transfer_task(costs: TransferCosts, thread: int, move: Transfer, state: TaskState) -> Task:
     size = move.bits / 8
-    way = routes.of(move)
+    way, rate, bits = costs.of(move)
     latencies = [ticks(cycles) for cycles in way.latency_cycles]
     if move.fixed_cycles is not None:
         state.ticks, latencies = ticks(move.fixed_cycles), [0] * len(latencies)
     elif size:
-        # Members that get in one another's way are slowed by sharing, like any other flows.
-        rate = (
-            way.max_bytes_per_cycle if move.members else bytes_per_cycle_alone(routes.machine, way)
-        )
         state.size, state.ceiling, state.loads = size, rate / TICKS_PER_CYCLE, way.loads
         state.ticks = ticks(size / rate)
     signals: dict[int, tuple[int, ...]] = {}
@@ -82,7 +101,7 @@ def transfer_task(routes: JointRoutes, thread: int, move: Transfer, state: TaskS
         move.label,
         thread,
         state.delay + state.ticks,
-        tuple([(resource, load * move.bits) for resource, load in way.loads]),
+        bits,
         sources=move.sources,
         targets=move.targets,
         bits=move.bits,

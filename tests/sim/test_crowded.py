@@ -61,7 +61,7 @@ def test_ends_stay_near_those_of_solving_afresh_and_are_those_if_exact(interims,
     assert exact.trace.totals.last_end / TICKS_PER_CYCLE == pytest.approx(expected, abs=0.01)
     ends = report_of(listed).trace.totals.last_end / TICKS_PER_CYCLE
     assert sum(interims) > 50
-    assert ends.max() == pytest.approx(expected.max(), rel=0.005)
+    assert ends.max() == pytest.approx(expected.max(), rel=0.01)
     assert np.mean(abs(ends - expected) / (expected - starts)) < 0.01
 
 

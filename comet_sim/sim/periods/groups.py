@@ -14,6 +14,7 @@ from comet_sim.sim.state import LoopSpan, TaskState, ThreadState
 
 # A period takes one iteration to measure and one to replace, and the last is always simulated.
 _FEWEST_ITERATIONS = 3
+_FEW_TASKS = 8
 # A group is examined at each of its first passes, and then after a further sixth of them.
 _LOOKS_AT_FIRST = 6
 _Item = TypeVar("_Item")
@@ -149,6 +150,8 @@ def watch_loops(
     for found in loops.values():
         if min(span.loop.count for span in found) < _FEWEST_ITERATIONS:
             continue
+        if _brief(found):
+            continue
         members = [_member(scheduler, span) for span in found]
         sync_groups = [
             sync_group
@@ -167,6 +170,12 @@ def watch_loops(
                     observe(member.span, member)
             enlisted += everyone
     return enlisted
+
+
+def _brief(spans: list[LoopSpan]) -> bool:
+    """Whether a loop runs so few tasks that watching it would cost more than simulating it."""
+    innermost = all(task.loops[-1] is span for span in spans for task in span.tasks)
+    return innermost and sum(span.loop.count * len(span.tasks) for span in spans) <= _FEW_TASKS
 
 
 def _member(scheduler: Scheduler, span: LoopSpan) -> WatchedLoop:

@@ -10,6 +10,7 @@ therefore close to an exact one in which each flow is at most that much longer.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import ceil, inf
 from typing import Any
@@ -26,7 +27,7 @@ FIRST_RATES, RATES_PER_CHANGE = 30_000, 32
 # What a solution from the cache costs, against a new one.
 _CACHED_COST = 1 / 8
 # Beyond the budget, a change waits for its solution for at most this share of its flow's life.
-_WAIT_SHARE = 0.01
+_WAIT_SHARE = 0.02
 # NumPy is the quicker where the routes in use cross this many resources in all.
 _STEPS_FOR_ARRAYS = 1000
 
@@ -66,7 +67,7 @@ class CrowdedProcess(BandwidthProcess):
         """Solves if a solution is due or affordable, and else serves only the changed flows."""
         interim, routes = self.interim, len(self.active)
         if interim and now < self.deadline and self.budget < routes:
-            first = min(interim.settle(now), self.deadline)
+            first = interim.settle(now, self.deadline)
             if first != self.due:
                 self.due = first
                 self.alarms.set(first)
@@ -90,7 +91,7 @@ class CrowdedProcess(BandwidthProcess):
 
     def _ending(self, now: int) -> list[FlowClass]:
         interim = self._interim()
-        ending = interim.pop_due(now) if interim else super()._ending(now)
+        ending = interim.pop_due(now) if interim and interim.begun else super()._ending(now)
         self.budget += RATES_PER_CHANGE * len(ending)
         if interim:
             for flows in ending:
@@ -102,7 +103,7 @@ class CrowdedProcess(BandwidthProcess):
     def _solve(self) -> Solution:
         if len(self.active) < self.fewest_for_arrays:
             return super()._solve()
-        routes = np.array([self.numbers[flows] for flows in self.active])
+        routes = np.fromiter(map(self.numbers.__getitem__, self.active), np.intp)
         counts = np.array([len(flows.queue) for flows in self.active])
         rates, holders, spare = self.table.fair_rates(routes, counts)
         self.spare = spare.tolist()
@@ -122,14 +123,18 @@ class _Interim:
                 taken = flows.rate * len(flows.queue)
                 for at, load in flows.loads:
                     spare[at] -= taken * load
-        self.spare = spare
-        # The rate at which each full resource held its flows.
-        self.levels = {flows.limit: flows.rate for flows in active}
+        self.active, self.spare = active, spare
         # A heap of (when a class's first flow ends, its kind, the class), with outdated entries.
-        self.agenda = [(flows.due, flows.kind, flows) for flows in active]
-        heapify(self.agenda)
+        # It is filled at the end of the first instant, when the deadline is known.
+        self.agenda: list[tuple[int, int, FlowClass]] = []
+        self.begun = False
         # The classes that changed in this instant, with the bytes a tick that each had in all.
         self.touched: dict[FlowClass, float] = {}
+
+    @cached_property
+    def levels(self) -> dict[int, float]:
+        """The rate at which each full resource holds its flows."""
+        return {flows.limit: flows.rate for flows in self.active}
 
     def note(self, flows: FlowClass) -> None:
         """To be called before a flow joins or leaves a class."""
@@ -147,9 +152,13 @@ class _Interim:
                 found[flows] = None
         return list(found)
 
-    def settle(self, now: int) -> int:
-        """Gives each changed class what it had and what is spare. Returns the next end's time."""
+    def settle(self, now: int, deadline: int) -> int:
+        """Gives each changed class what it had and what is spare, and returns when to wake."""
         spare, agenda = self.spare, self.agenda
+        if not self.begun:
+            agenda += [(f.due, f.kind, f) for f in self.active if 0 <= f.due <= deadline]
+            heapify(agenda)
+            self.begun = True
         # Classes that have emptied come first, to free their bandwidth for the others.
         for flows in sorted(self.touched, key=lambda flows: (bool(flows.queue), flows.kind)):
             had, total = self.touched[flows], 0.0
@@ -167,4 +176,4 @@ class _Interim:
         self.touched.clear()
         while agenda and agenda[0][0] != agenda[0][2].due:
             heappop(agenda)
-        return agenda[0][0] if agenda else NEVER
+        return min(agenda[0][0], deadline) if agenda else deadline
