@@ -37,7 +37,7 @@ _ENERGY = _Kind(".*_(pj|energy)", "an energy", "1.6pJ")
 _KINDS = (_RATE, _TIME, _SIZE, _CLOCK, _POWER, _BYTE_ENERGY, _WORD_ENERGY, _ENERGY)
 
 _QUANTITY = re.compile(
-    r"((?:\d[\d_]{0,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?)\s*((?![ex][-+\d])[a-zµμ].*)",
+    r"((?:\d[\d_,]{0,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?)\s*((?![ex][-+\d])[a-zµμ].*)",
     re.IGNORECASE,
 )
 _BYTES = re.compile(r"(?:([kmgt])(i?))?(b|bytes?|bits?)?", re.IGNORECASE)
@@ -107,6 +107,9 @@ def _plain(value: Value, kind: _Kind, ghz: Scale, word_bytes: int) -> Value:
     found = _has_unit(value)
     if found is None:
         return value
+    if "," in found[1]:
+        cause = f"{value.name} is {brief(value.text())}, where the comma is ambiguous"
+        raise value.error(cause, "Leave it out, or write a point: 3350GB/s or 3.35TB/s.")
     scale = _scale(value, "".join(found[2].split()), kind, ghz, word_bytes)
     if scale is None:
         cause = f"{value.name} must be {kind.noun}, but is {brief(value.text())}"

@@ -80,6 +80,7 @@ def test_a_setting_replaces_a_size_or_a_depth():
     [
         ({"bw": "80GiB"}, "bw must be a bandwidth"),
         ({"bw": "400gb/s"}, "bits or bytes"),
+        ({"bw": "3,350GB/s"}, "the comma"),
         ({"size": "2us"}, "size must be a size"),
         ({"access_latency": "2 weeks"}, "must be a time"),
         ({"bw": "0GB/s"}, "above 0"),

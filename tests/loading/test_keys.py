@@ -5,13 +5,15 @@ import re
 import pytest
 
 import comet_sim
-from tests.formats.samples import GB_TILE, REDUCTION, changed
+from comet_sim.spec.mapping import Step, walk
+from tests.formats.samples import GB_TILE, GONE, REDUCTION, changed
 from tests.reference import ROOT
 
 GEMM_UNIT = {"ComputeTiles.0.name": "GEMM"} | {
     f"Hierarchy.0.connects.0.{path}.0.type": "GEMM"
     for path in ("fills.0.fills", "fills.1.fills", "drains.0.drains")
 }
+TENSOR_CORE = dict.fromkeys(GEMM_UNIT, "TensorCore") | {"ComputeTiles.0.attributes": {}}
 IN_NETWORK = {f"{REDUCTION}.algorithm": "in-network"}
 SMALL_ARRAYS = {"GEMMEngine.array_rows": 4, "GEMMEngine.array_cols": 4}
 
@@ -30,6 +32,21 @@ CASES = [
     ("GEMMEngine.computeLatency", 3, GEMM_UNIT, {}),
     ("GEMMEngine.compute_energy", 3, GEMM_UNIT, {}),
     ("GEMMEngine.startupLatency", 50, GEMM_UNIT, {}),
+    ("GEMMEngine.overlap_loads", True, {}, {}),
+    ("GEMMEngine.load_rows_per_cycle", 4, {}, {}),
+    ("GEMMEngine.rate_by_dtype.int8", 0.5, {}, {}),
+    ("GEMMEngine.energy_by_dtype.int8", 0.5, {}, {}),
+    ("GEMMEngine.tile_cycles", 100, {}, {}),
+    ("GEMMEngine.output_tile_cycles", 100, {}, {}),
+    ("GEMMEngine.macs_per_cycle", 8, TENSOR_CORE, {}),
+    ("GEMMEngine.block_m", 1024, TENSOR_CORE, {}),
+    ("GEMMEngine.block_n", 1024, TENSOR_CORE, {}),
+    ("GEMMEngine.block_k", 1024, TENSOR_CORE, {}),
+    ("GEMMEngine.fidelity", "HiFi4", TENSOR_CORE, {}),
+    ("GEMMEngine.energy_by_fidelity.LoFi", 3, TENSOR_CORE, {"GEMMEngine.fidelity": "LoFi"}),
+    ("SE.block_rows", 1024, {}, {}),
+    ("SE.block_cols", 1024, {}, {}),
+    ("GB.size", 2048, {}, {}),
     ("SE.computeWidth", 4, {}, {}),
     ("SE.op_cycles.exp", 9, {}, {}),
     ("SE.op_energy_pj.exp", 9, {}, {}),
@@ -94,9 +111,18 @@ def test_dma_contiguous_moves_the_estimate():
     assert after < before
 
 
+@pytest.mark.parametrize(("key", "dim"), [("accumulator_m", "M"), ("accumulator_n", "N")])
+def test_the_accumulators_limit_a_built_primitive(key, dim):
+    data = changed(TENSOR_CORE | dict.fromkeys(("problem", "mapping", "const"), GONE))
+    job = comet_sim.load(data, workload="gemm", constants={f"GEMMEngine.{key}": 16})
+    steps = [node for node in walk(job.workloads[0].mapping) if isinstance(node, Step)]
+    assert max(step.primitive[dim] for step in steps) <= 16
+
+
 def test_every_documented_key_has_a_case():
     page = (ROOT / "docs" / "inputs.md").read_text(encoding="utf-8")
     tables = page[page.index("### Top level") : page.index("### tt-mlir")]
     cells = re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE)
     documented = {key for cell in cells for key in re.findall(r"`(\w+)`", cell)}
-    assert documented == {name.split(".")[:2][-1] for name, *_ in CASES} | {"dma_contiguous"}
+    own_tests = {"dma_contiguous", "accumulator_m", "accumulator_n"}
+    assert documented == {name.split(".")[:2][-1] for name, *_ in CASES} | own_tests

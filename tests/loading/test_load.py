@@ -172,6 +172,10 @@ def test_every_regular_recorded_case_loads_with_only_true_warnings():
         warnings = comet_sim.load(*case["files"], constants=case["const"]).warnings
         # COMET's own examples have a `Scale`, and one of them a `computewidth`.
         expected = case["mapping"].startswith("upstream") + case["arch"].startswith("upstream/ex")
+        # These state more for their DRAM than its network carries.
+        expected += any(
+            name in case["arch"] for name in ("upstream/ex", "narrow_array", "noc_reduce")
+        )
         assert len(warnings) == expected, case["id"]
 
 
