@@ -12,6 +12,7 @@ from comet_sim.machine.routing import route
 from comet_sim.machine.scaling import cached_via
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
+from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.kernels import kernels
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Statement
@@ -56,7 +57,7 @@ def limits(job: Job, machine: Machine | None = None) -> list[ResourceBound]:
                 loads.add_leaf(stmt, number)
             elif stmt.kind == "collective":
                 loads.add_collective(stmt)
-            else:
+            elif not moves_kept(stmt):
                 loads.add_transfers(stmt, cached_via(cached.get(stmt, 0)))
     return loads.busiest()
 

@@ -10,6 +10,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
+from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Statement
 from comet_sim.plan.parts import combining
 from comet_sim.program.time import whole_cycles
@@ -41,7 +42,7 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
         for stmt in planned.statements:
             if stmt.kind == "compute":
                 energy_pj += _leaf_pj(hardware, stmt)
-            elif stmt.kind != "collective":
+            elif stmt.kind != "collective" and not moves_kept(stmt):
                 energy_pj += _transfer_pj(hardware, stmt, 1 - cached.get(stmt, 0))
     return Cost(cycles, energy_pj)
 
@@ -67,8 +68,10 @@ def problem_bound(workload: Workload, machine: Machine) -> Cost:
             busy[level] = busy.get(level, 0) + cycles / hardware.instances(level)
             energy_pj += unit.price_pj(priced_as(unit, tile.step, operation), count)
     bits = _root_bits(hardware, tiles)
-    dims = {n: t.dims for op in problem.operations.values() for n, t in op.tensors.items()}
-    whole = {n: bits.get(n, 0) / 8 * prod(problem.sizes[d] for d in own) for n, own in dims.items()}
+    bits |= dict.fromkeys(workload.mapping.keep, 0)
+    views = {n: t for op in problem.operations.values() for n, t in op.tensors.items()}
+    sizes = problem.sizes
+    whole = {n: bits.get(n, 0) / 8 * view.fetched(sizes, sizes) for n, view in views.items()}
     read_bytes, written_bytes = (
         sum(whole.get(name, 0) for name in names) for names in (problem.inputs, problem.outputs)
     )
@@ -104,9 +107,8 @@ def _needed(problem: Problem, output: str) -> dict[str, int]:
         for needed in list(axes.get(op.output, ())):
             whole = {op.tensors[op.output].dims[axis] for axis in needed} | set(op.reduced_dims)
             for name in op.inputs:
-                own = {
-                    axis: d for axis, d in enumerate(op.tensors[name].dims) if d in whole - masked
-                }
+                views = enumerate(op.tensors[name].axes)
+                own = {axis: d for axis, d in views if isinstance(d, str) and d in whole - masked}
                 axes.setdefault(name, set()).add(frozenset(own))
                 count = prod(problem.sizes[dim] for dim in own.values())
                 counts[name] = max(count, counts.get(name, 0))

@@ -9,7 +9,9 @@ from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
+from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Statement
+from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
 
@@ -31,6 +33,8 @@ def traffic_bytes(
                 bits.update(work.streamed_bits)
         elif stmt.kind == "collective":
             bits.update(_collective_bits(machine, stmt, algorithms))
+        elif moves_kept(stmt):
+            bits.update(_kept_bits(hardware, stmt))
         else:
             hit_bits = int(stmt.tile_bits * cached.get(stmt, 0))
             for children, times in flows(hardware, stmt):
@@ -46,6 +50,17 @@ def traffic_bytes(
         for name, level in hardware.levels.items()
         if not level.is_compute
     }
+
+
+def _kept_bits(hardware: Hardware, stmt: Statement) -> Counter[Port]:
+    """A kept tensor moves among the instances of its level, and not at all if there is one."""
+    level = next(buffer.level for buffer in stmt.buffers if not buffer.kept)
+    bits: Counter[Port] = Counter()
+    if hardware.fanouts[level][-1] > 1:
+        for children, times in (*flows(hardware, stmt), *fetches(hardware, stmt)):
+            bits[level, False] += times * stmt.tile_bits
+            bits[level, True] += times * stmt.tile_bits * len(children)
+    return bits
 
 
 def _collective_bits(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 
 from comet_sim.frontends.graph import GraphValue, ModelGraph
-from comet_sim.frontends.grouping.groups import CONSTANTS, FusionGroup
+from comet_sim.frontends.grouping.groups import CONSTANTS, FusionGroup, precomputed
 from comet_sim.frontends.grouping.problem import values_of
 from comet_sim.plan.held import Held
 
@@ -18,7 +18,7 @@ def held_values(
     and results to the end. Any other value is held from the group that makes it to the last that
     reads it.
     """
-    stored, initial = _storage(graph)
+    stored, initial = storage(graph), _initial(graph)
     held: dict[str, Held] = {}
 
     def hold(name: str, stay: Held) -> None:
@@ -42,27 +42,28 @@ def held_values(
                 for source in stored[value.name]:
                     hold(source.name, stay._replace(size_bytes=-(-source.bytes // chips)))
         start += length + 1
-    for result in (value for node in graph.nodes if not node.results for value in node.operands):
-        for source in stored.get(result.name, (result,)):
-            if source.name in held:
-                held[source.name] = held[source.name]._replace(last=inf)
+    for name in results(graph, stored) & held.keys():
+        held[name] = held[name]._replace(last=inf)
     return held
 
 
-def _storage(graph: ModelGraph) -> tuple[dict[str, list[GraphValue]], set[str]]:
-    """For each view, the values that store its elements; and the values that precede the run."""
+def storage(graph: ModelGraph) -> dict[str, list[GraphValue]]:
+    """For each view, such as a slice or a transpose, the values that store its elements."""
     stored: dict[str, list[GraphValue]] = {}
-    weights: set[str] = set()
-    for node in graph.nodes:
-        if node.name in CONSTANTS:
-            weights.update(value.name for value in node.results if value.elements > 1)
-        for step in node.steps:
-            inputs = (access.value for access in step.inputs)
-            sources = list(dict.fromkeys(s for x in inputs for s in stored.get(x.name, (x,))))
-            tensors = {source.name for source in sources if source.elements > 1}
-            if sources and not step.works:
-                stored[step.output.value.name] = sources
-            elif graph.arguments and step.kind == "map" and tensors and tensors <= weights:
-                # The compiler works it out before the run.
-                weights.add(step.output.value.name)
-    return stored, weights | {value.name for value in graph.arguments}
+    for step in (step for node in graph.nodes for step in node.steps if not step.works):
+        inputs = (access.value for access in step.inputs)
+        if sources := list(dict.fromkeys(s for x in inputs for s in stored.get(x.name, (x,)))):
+            stored[step.output.value.name] = sources
+    return stored
+
+
+def results(graph: ModelGraph, stored: Mapping[str, Sequence[GraphValue]]) -> set[str]:
+    """The values that store what the function returns."""
+    returned = (value for node in graph.nodes if not node.results for value in node.operands)
+    return {source.name for value in returned for source in stored.get(value.name, (value,))}
+
+
+def _initial(graph: ModelGraph) -> set[str]:
+    """The values that precede the run: arguments, weights, and what a compiler makes of those."""
+    constants = (value for node in graph.nodes if node.name in CONSTANTS for value in node.results)
+    return {value.name for value in (*graph.arguments, *constants)} | precomputed(graph)

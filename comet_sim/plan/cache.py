@@ -12,6 +12,7 @@ from comet_sim.plan.kernels import kernels
 from comet_sim.plan.model import Plan, Statement
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
+from comet_sim.spec.problem import Tensor
 
 # A tensor, and whether it is written.
 _Use = tuple[str, bool]
@@ -78,9 +79,10 @@ def _extent(workload: Workload, stmt: Statement, dim: str) -> int:
 
 def _size_bits(workload: Workload, stmt: Statement) -> float:
     """One chip's part of the tensor that a transfer moves."""
-    dims = stmt.writes.dims
-    tiles = prod(_extent(workload, stmt, dim) / stmt.extents[dim] for dim in dims)
-    return tiles * stmt.tile_bits
+    tensor = stmt.writes.tensor
+    view = stmt.layout.operation.tensors.get(tensor) or Tensor(tensor, stmt.writes.dims)
+    extents = {dim: _extent(workload, stmt, dim) for dim in view.dims}
+    return view.elements(extents) * stmt.dtype(tensor).bits
 
 
 def _cores(stmt: Statement) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from comet_sim.errors import InputError, Place
 from comet_sim.plan.build import plan
 from comet_sim.plan.fit import size_texts
+from comet_sim.plan.kept import keeping_level
 from comet_sim.plan.space import least_bytes
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
@@ -73,8 +74,11 @@ def _claims(hardware: Hardware, workload: Workload) -> tuple[dict[str, _Claim], 
     for level in {buffer.level for buffer in planned.buffers} - {hardware.root}:
         here = [buffer for buffer in planned.buffers if buffer.level == level]
         side_by_side = -(-sum(buffer.slots * buffer.slot_bits for buffer in here) // 8)
-        most = min(side_by_side, room.memory(level).capacity_bytes)
-        claims[level] = _Claim(min(least_bytes(here, planned.statements), most), most)
+        kept = planned.reserved_bytes if hardware.depth(level) == 1 else 0
+        most = min(side_by_side + kept, room.memory(level).capacity_bytes)
+        claims[level] = _Claim(min(least_bytes(here, planned.statements) + kept, most), most)
+    if planned.reserved_bytes and (home := keeping_level(hardware)):
+        return claims, frozenset(workload.clusters or range(hardware.fanouts[home][-1]))
     spreads = (cells for stmt in planned.statements for cells in stmt.layout.cells[1:2])
     return claims, frozenset(cell.child for cells in spreads for cell in cells)
 

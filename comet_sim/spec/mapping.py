@@ -66,6 +66,8 @@ class Tile:
     place: Place = NOWHERE
     # On the root: check the fit by what is live at once, and not by COMET's running figure.
     fit_live: bool = False
+    # On the root: the tensors that stay in the level beneath it, and never go to the root memory.
+    keep: tuple[str, ...] = ()
     # On the root: the dimensions whose factors may overshoot, and whose last tile is smaller.
     remainder: tuple[str, ...] = ()
     # The size of the parts that this tile cuts, where that is less than the tiles beneath cover.

@@ -100,5 +100,6 @@ def test_a_saved_run_keeps_its_copies(tmp_path):
 def test_a_model_of_32_equal_blocks_simulates_one():
     job = comet_sim.load(Path(__file__).parents[1] / "cases/repeated-layers.mlir", arch="edge")
     result = comet_sim.simulate(job)
-    assert len({task.label.group for task in result.report.trace.tasks}) == 2
+    # The first group reads DRAM and the last writes it. The others keep their values on the chip.
+    assert len({task.label.group for task in result.report.trace.tasks}) == 2 + 2
     assert result.macs == 64 * 40 * 4096 * 11008

@@ -51,7 +51,8 @@ def read_mapping(
         # COMET's check knows only whole tiles, one for each instance.
         uneven = any(isinstance(node, Tile) and node.uneven_keys for node in walk(root))
         live = table.choice("fit", ("comet", "live"), "comet") == "live"
-        return replace(root, fit_live=live or uneven)
+        keep = dict.fromkeys(item.choice(context.tensors, "tensor") for item in table.items("keep"))
+        return replace(root, fit_live=live or uneven, keep=tuple(keep))
 
 
 def _collective_tags(value: Value) -> list[str]:

@@ -40,6 +40,27 @@ def values_of(group: FusionGroup) -> dict[str, GraphValue]:
     return {name: operand.value for operand, name in _named(operations, group)[0].items()}
 
 
+def outer_elements(group: FusionGroup) -> dict[str, dict[str, int]]:
+    """For each dimension of each tensor, the product of the extents that precede it in the value.
+
+    That tells where a dimension lies in the value, whatever another group calls it.
+    """
+    operations = _chained(_with_unit_dims(group), group.outputs)
+    names = _named(operations, group)[0]
+    dim_of = _dims(operations, list(names))
+    found: dict[str, dict[str, int]] = {}
+    for operand, name in names.items():
+        # A window's axis has its own size, and starts with the window's first factor.
+        extents = {f: 1 for window in operand.windows for f, _ in window.terms}
+        extents |= {window.terms[0][0]: window.size for window in operand.windows}
+        found[name], outer = {}, 1
+        for factor in operand.factors:
+            if extents.get(factor, factor.size) > 1:
+                found[name].setdefault(dim_of[factor], outer)
+                outer *= extents.get(factor, factor.size)
+    return found
+
+
 def _named(
     operations: Sequence[_Operation], group: FusionGroup
 ) -> tuple[dict[Operand, str], list[Operand], list[Operand]]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
+from comet_sim.lowering.mapping.between import exchanging, reservation
 from comet_sim.lowering.mapping.bodies import looped
 from comet_sim.lowering.mapping.collectives import collective_actors
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
@@ -69,12 +70,20 @@ def lower_workloads(
             before.append(Wait(test, what=f"the end of {', '.join(after)}"))
         if workload.start:
             before.append(Delay(workload.start, absolute=True))
+        closing: list[Instruction] = []
+        if planned.reserved_bytes:
+            before.append(claim := reservation(machine, workload.clusters, planned.reserved_bytes))
+            closing.append(claim._replace(bits=-claim.bits))
+        # Exchanges carry no values: `verify` checks each workload by itself.
+        before += [] if draft.with_values else exchanging(draft, machine, workload)
         if cycles := machine.hardware.launch_cycles:
             before.append(launch(workload.name, cycles))
         if before:
             threads = _started_by(draft, threads, tuple(before), workload.name)
         if workload.name in ended:
-            threads = _ending_with(draft, threads, Give((ended[workload.name],)), workload.name)
+            closing.append(Give((ended[workload.name],)))
+        if closing:
+            threads = _ending_with(draft, threads, tuple(closing), workload.name)
         draft.threads += threads
 
 
@@ -92,7 +101,9 @@ def _context(
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
     cached = cached_shares(machine.hardware, workload, planned)
-    return LoweringContext(draft, machine, workload.name, timings, loop_ids, store_ids, cached, {})
+    return LoweringContext(
+        draft, machine, workload.name, timings, loop_ids, store_ids, cached, {}, workload.clusters
+    )
 
 
 def _threads(
@@ -109,8 +120,8 @@ def _threads(
             actors += compute_actors(context, stmt)
             operation = stmt.layout.operation
             useful = Fraction(workload.problem.points(operation), points_done(stmt))
-            if useful < 1:
-                draft.useful[workload.name, operation.name] = useful
+            if (share := min(useful, Fraction(1)) * operation.useful) != 1:
+                draft.useful[workload.name, operation.name] = share
     by_thread: dict[tuple[int, ...], list[Actor]] = {}
     for actor in actors:
         by_thread.setdefault(actor.thread, []).append(actor)
@@ -136,11 +147,11 @@ def _started_by(draft: Draft, threads: list[Thread], before: Body, name: str) ->
     return [Thread(f"start of {name}", (*before, Give(signals))), *held]
 
 
-def _ending_with(draft: Draft, threads: list[Thread], tell: Give, name: str) -> list[Thread]:
-    """The threads, and a new one that runs `tell` when all have ended and their data landed."""
+def _ending_with(draft: Draft, threads: list[Thread], closing: Body, name: str) -> list[Thread]:
+    """The threads, and a new one that runs `closing` when all have ended and their data landed."""
     signals = tuple(draft.signal() for _ in threads)
     telling = [
         thread._replace(body=(*thread.body, Flush(), Give((signal,))))
         for thread, signal in zip(threads, signals, strict=True)
     ]
-    return [*telling, Thread(f"end of {name}", (Take(signals, what="its last tile"), tell))]
+    return [*telling, Thread(f"end of {name}", (Take(signals, what="its last tile"), *closing))]

@@ -25,6 +25,8 @@ class LoweringContext(NamedTuple):
     cached: dict[Statement, float]
     # The classes of instances in the stage of each statement.
     classes: dict[Statement, Classes]
+    # The root's children that the workload has; all of them if empty.
+    clusters: tuple[int, ...] = ()
 
     def edge(self, loops: Iterable[TemporalLoop], *, last: bool = False) -> Edge:
         return Edge(tuple(self.loop_ids[loop] for loop in loops), last)

@@ -1,9 +1,11 @@
 """The actors of fills, drains and readbacks."""
 
+from comet_sim.lowering.mapping.between import keeper
 from comet_sim.lowering.mapping.classes import grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.scaling import cached_via
+from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining, fresh_loops, tile_elements
 from comet_sim.program.data import Move, Piece, Region
@@ -22,7 +24,12 @@ from comet_sim.program.instructions import (
 def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     """The actors of a fill, drain or readback: one for each class of the tiles that move."""
     machine, (source,), target = context.machine, stmt.reads, stmt.writes
-    name = f"{target.tensor} {source.level}->{target.level}"
+    # Verification finds values by their memory, so there a kept tensor is still in the root.
+    kept = moves_kept(stmt) and not context.draft.with_values
+    levels = (
+        [(target if source.kept else source).level] * 2 if kept else [source.level, target.level]
+    )
+    name = f"{target.tensor} {'->'.join(levels)}"
     label = Label(name, stmt.kind, target.tensor, stmt.node.number, context.group)
     size = tuple(stmt.extents[dim] for dim in target.dims)
     steps, bits = loop_steps(context, stmt, target.dims), stmt.tile_bits
@@ -64,6 +71,7 @@ def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
         queue = f"{stmt.kind} of {target.tensor}, {child}"
         firsts = [children[0] for _, children in alike]
+        work = _to_keepers(context, stmt, work) if kept else work
         joining = _joining(context, stmt, firsts, work) if stmt.kind == "drain" else ()
         thread, bases = (stmt.lane, classes.stage, len(actors)), [base for base, _ in alike]
         actors.append(Actor(stmt, thread, queue, uses, work, (), bases, warm, joining))
@@ -76,6 +84,24 @@ def _ends(
     """The source and the targets of the transfer that serves some children."""
     at, (source,), target = context.machine.at, stmt.reads, stmt.writes
     return (at(source.level, children[0]),), tuple([at(target.level, c) for c in children])
+
+
+def _to_keepers(context: LoweringContext, stmt: Statement, work: Transfer) -> Transfer:
+    """A transfer of a kept tensor, with a sibling of its child in place of the root.
+
+    Where the level has one instance, the tensor is there already and nothing moves.
+    """
+
+    def rerouted(sources: tuple[int, ...], targets: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+        child = sources[0] if stmt.kind == "drain" else targets[0]
+        sibling = (keeper(context.machine, context.clusters, child),)
+        return (sources, sibling) if stmt.kind == "drain" else (sibling, targets)
+
+    sources, targets = rerouted(work.sources, work.targets)
+    if members := work.members:
+        members = members._replace(instances=tuple(rerouted(*ends) for ends in members.instances))
+    work = work._replace(sources=sources, targets=targets, members=members, via="")
+    return work._replace(bits=0, fixed_cycles=0) if sources == targets else work
 
 
 def _joining(
