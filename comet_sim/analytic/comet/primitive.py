@@ -9,7 +9,6 @@ from comet_sim.errors import InputError
 from comet_sim.machine.units.gemm import GemmUnit
 from comet_sim.machine.units.per_primitive import PricedPerPrimitive
 from comet_sim.machine.units.systolic_array import SystolicArray
-from comet_sim.machine.units.tensor_core import TensorCore
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Step
 from comet_sim.spec.unit import UnitType
@@ -42,12 +41,6 @@ class Primitive(NamedTuple):
 def primitive_cost(hardware: Hardware, level: str, step: Step) -> Primitive:
     unit = hardware.unit(level)
     volume = prod(step.primitive.values())
-    if isinstance(unit, TensorCore):
-        # The nearest that COMET has: a grid of single multipliers with the same peak.
-        columns = max(1, round(unit.peak_macs_per_cycle() / unit.block_k))
-        unit = SystolicArray(
-            array_rows=1, array_cols=1, num_sa_rows=unit.block_k, num_sa_cols=columns
-        )
     if unit.model not in _KINDS:
         raise unpriced(f"{level}, a compute unit of the kind {unit.model}", unit.place)
     if isinstance(unit, SystolicArray):

@@ -16,7 +16,7 @@ _SIMULATOR_ONLY = {
     *("half_duplex", "access_latency", "dataflow", "mac_energy_pj", "efficiency", "op_cycles"),
     *("op_energy_pj", "link_bw", "link_energy_pj", "endpoint_latency", "issue_cycles"),
     *("rate_by_dtype", "energy_by_dtype", "tile_cycles", "output_tile_cycles", "overlap_loads"),
-    *("load_rows_per_cycle", "block_rows", "block_cols", "block_m", "block_n"),
+    *("load_rows_per_cycle", "block_rows", "block_cols"),
     *("static_power_mw", "launch_cycles", "cache_bytes"),
 }
 # What a refusal calls work of these kinds.
