@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from comet_sim.analytic.counts import fetches, flows, joins, works
+from comet_sim.analytic.counts import exchanges, fetches, flows, joins, works
 from comet_sim.analytic.exchanges import least_elements
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
@@ -16,6 +16,7 @@ from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.kernels import kernels
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Statement
+from comet_sim.plan.tiling import Tiling
 from comet_sim.program.time import whole_cycles
 from comet_sim.spec.job import Job
 from comet_sim.spec.mapping import Collective, Tile
@@ -52,13 +53,14 @@ def limits(job: Job, machine: Machine | None = None) -> list[ResourceBound]:
     for number, workload in enumerate(job.workloads):
         planned = plan(job.hardware, workload)
         cached = cached_shares(job.hardware, workload, planned)
+        tiling = Tiling(job.hardware, workload.problem, planned.statements)
         for stmt in planned.statements:
             if stmt.kind == "compute":
-                loads.add_leaf(stmt, number)
+                loads.add_leaf(tiling, stmt, number)
             elif stmt.kind == "collective":
-                loads.add_collective(stmt)
+                loads.add_collective(tiling, stmt)
             elif not moves_kept(stmt):
-                loads.add_transfers(stmt, cached_via(cached.get(stmt, 0)))
+                loads.add_transfers(tiling, stmt, cached_via(cached.get(stmt, 0)))
     return loads.busiest()
 
 
@@ -73,24 +75,25 @@ class _Loads:
         self.in_line: dict[tuple[int, ...], float] = defaultdict(float)
         self.operations: dict[tuple[int, ...], list[str]] = defaultdict(list)
 
-    def add_transfers(self, stmt: Statement, via: str) -> None:
-        machine, size_bytes = self.machine, stmt.tile_bits / 8
+    def add_transfers(self, tiling: Tiling, stmt: Statement, via: str) -> None:
+        machine = self.machine
         ends = stmt.reads[0].level, stmt.writes.level
         for moved, (origin, target) in ((flows, ends), (fetches, ends[::-1])):
-            for children, times in moved(machine.hardware, stmt):
+            for children, times, bits in moved(tiling, stmt):
+                size_bytes = bits / 8
                 source = machine.at(origin, children[0])
                 targets = tuple(machine.at(target, child) for child in children)
                 for resource, share in route(machine, (source,), targets, via, size_bytes).loads:
                     self.crossing[resource] += times * size_bytes * share
-        for child, times, each in joins(machine.hardware, stmt):
+        for ((child,), times, _), each in joins(tiling, stmt):
             if each.held:
                 self.held[machine.at(each.unit, child)] += times * each.cycles
 
-    def add_leaf(self, stmt: Statement, workload: int) -> None:
+    def add_leaf(self, tiling: Tiling, stmt: Statement, workload: int) -> None:
         machine, depth = self.machine, reach(self.machine.hardware, stmt)
         assert isinstance(stmt.node, Tile)
         self.operations[workload, stmt.lane].append(stmt.layout.operation.name)
-        for position, work in works(machine.hardware, stmt):
+        for position, work in works(tiling, stmt):
             unit = machine.at(stmt.node.entries[0].child, position)
             self.active[unit] += work.active_cycles
             self.held[unit] += work.held_cycles
@@ -100,7 +103,7 @@ class _Loads:
                 for port in stream_ports(machine, unit, memory, written) if bits else ():
                     self.crossing[port] += bits / 8
 
-    def add_collective(self, stmt: Statement) -> None:
+    def add_collective(self, tiling: Tiling, stmt: Statement) -> None:
         """Adds the bytes that any algorithm must move, on ports that any route crosses."""
         machine, node = self.machine, stmt.node
         assert isinstance(node, Collective)
@@ -108,8 +111,8 @@ class _Loads:
         if node.level == machine.hardware.root:
             return
         ways = [access for access in machine.accesses[node.level] if access.side == "link"]
-        element_bytes = stmt.runs() * node.dtype.bits / 8
-        for members in stmt.groups:
+        for members, times in exchanges(tiling, stmt):
+            element_bytes = times * node.dtype.bits / 8
             for member, both in zip(members, least_elements(node.type, members), strict=True):
                 memory = machine.at(node.level, member.position)
                 for written, elements in zip((False, True), both, strict=True):

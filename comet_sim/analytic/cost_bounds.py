@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from comet_sim.analytic.bound import lower_bound_cycles
 from comet_sim.analytic.counts import flows, joins, works
-from comet_sim.machine.leaf import block_cost, priced_as, work_type
+from comet_sim.machine.leaf import priced_as, work_type
 from comet_sim.machine.model import Machine
 from comet_sim.machine.ports import crossed
 from comet_sim.plan.build import plan
@@ -13,6 +13,7 @@ from comet_sim.plan.cache import cached_shares
 from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Statement
 from comet_sim.plan.parts import combining
+from comet_sim.plan.tiling import Tiling
 from comet_sim.program.time import whole_cycles
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
@@ -39,11 +40,12 @@ def mapping_bound(job: Job, machine: Machine) -> Cost:
     for workload in job.workloads:
         planned = plan(hardware, workload)
         cached = cached_shares(hardware, workload, planned)
+        tiling = Tiling(hardware, workload.problem, planned.statements)
         for stmt in planned.statements:
             if stmt.kind == "compute":
-                energy_pj += _leaf_pj(hardware, stmt)
+                energy_pj += _leaf_pj(tiling, stmt)
             elif stmt.kind != "collective" and not moves_kept(stmt):
-                energy_pj += _transfer_pj(hardware, stmt, 1 - cached.get(stmt, 0))
+                energy_pj += _transfer_pj(tiling, stmt, 1 - cached.get(stmt, 0))
     return Cost(cycles, energy_pj)
 
 
@@ -132,32 +134,35 @@ def _static_pj(hardware: Hardware, cycles: float) -> float:
     return (hardware.static_power_mw or 0) * max(cycles - 1, 0) / hardware.frequency_ghz
 
 
-def _transfer_pj(hardware: Hardware, stmt: Statement, missed: float) -> float:
+def _transfer_pj(tiling: Tiling, stmt: Statement, missed: float) -> float:
+    hardware = tiling.hardware
     source, target = hardware.memory(stmt.reads[0].level), hardware.memory(stmt.writes.level)
     up = stmt.kind == "drain"
     read_pj = source.child_read_energy_pj if up else source.parent_read_energy_pj
     write_pj = target.parent_write_energy_pj if up else target.child_write_energy_pj
     read_pj, write_pj = (read_pj, write_pj * missed) if up else (read_pj * missed, write_pj)
-    byte_pj = sum(
-        times * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
-        for children, times in flows(hardware, stmt)
+    moving_pj = sum(
+        times
+        * bits
+        / 8
+        * (read_pj / source.word_bytes + len(children) * write_pj / target.word_bytes)
+        for children, times, bits in flows(tiling, stmt)
     )
     joining_pj = sum(
         hardware.unit(each.unit).energy_pj(combining(stmt), times * each.priced_count)
-        for _, times, each in joins(hardware, stmt)
+        for (_, times, _), each in joins(tiling, stmt)
     )
-    return byte_pj * stmt.tile_bits / 8 + joining_pj
+    return moving_pj + joining_pj
 
 
-def _leaf_pj(hardware: Hardware, stmt: Statement) -> float:
-    leaf, layout = stmt.node, stmt.layout
+def _leaf_pj(tiling: Tiling, stmt: Statement) -> float:
+    hardware, leaf, layout = tiling.hardware, stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit = hardware.unit(leaf.entries[0].child)
-    _, count = block_cost(unit, leaf.step, layout.operation, layout.block, layout.factors[-1])
     total_pj = 0.0
-    for _, work in works(hardware, stmt):
-        total_pj += unit.price_pj(priced_as(unit, leaf.step, layout.operation), stmt.runs() * count)
+    for _, work in works(tiling, stmt):
+        total_pj += unit.price_pj(priced_as(unit, leaf.step, layout.operation), work.priced_count)
         for (level, written), bits in work.streamed_bits.items():
             memory = hardware.memory(level)
             price_pj = memory.parent_write_energy_pj if written else memory.parent_read_energy_pj

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from comet_sim.analytic.counts import Port, fetches, flows, works
+from comet_sim.analytic.counts import Port, exchanges, fetches, flows, works
 from comet_sim.analytic.exchanges import volume
 from comet_sim.machine.layout import joining
 from comet_sim.machine.model import Machine
@@ -11,7 +11,7 @@ from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
 from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Statement
-from comet_sim.spec.hardware import Hardware
+from comet_sim.plan.tiling import Tiling
 from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Collective
 
@@ -27,24 +27,25 @@ def traffic_bytes(
     bits: Counter[Port] = Counter()
     planned = plan(hardware, workload)
     cached = cached_shares(hardware, workload, planned)
+    tiling = Tiling(hardware, workload.problem, planned.statements)
     for stmt in planned.statements:
         if stmt.kind == "compute":
-            for _, work in works(hardware, stmt):
+            for _, work in works(tiling, stmt):
                 bits.update(work.streamed_bits)
         elif stmt.kind == "collective":
-            bits.update(_collective_bits(machine, stmt, algorithms))
+            bits.update(_collective_bits(machine, tiling, stmt, algorithms))
         elif moves_kept(stmt):
-            bits.update(_kept_bits(hardware, stmt))
+            bits.update(_kept_bits(tiling, stmt))
         else:
-            hit_bits = int(stmt.tile_bits * cached.get(stmt, 0))
-            for children, times in flows(hardware, stmt):
-                bits[hardware.root, stmt.kind == "drain"] -= times * hit_bits
-                bits[stmt.reads[0].level, False] += times * stmt.tile_bits
-                bits[stmt.writes.level, True] += times * stmt.tile_bits * len(children)
-            for _, times in fetches(hardware, stmt):
-                bits[hardware.root, False] -= times * hit_bits
-                bits[stmt.writes.level, False] += times * stmt.tile_bits
-                bits[stmt.reads[0].level, True] += times * stmt.tile_bits
+            hits = cached.get(stmt, 0)
+            for children, times, size in flows(tiling, stmt):
+                bits[hardware.root, stmt.kind == "drain"] -= times * int(size * hits)
+                bits[stmt.reads[0].level, False] += times * size
+                bits[stmt.writes.level, True] += times * size * len(children)
+            for _, times, size in fetches(tiling, stmt):
+                bits[hardware.root, False] -= times * int(size * hits)
+                bits[stmt.writes.level, False] += times * size
+                bits[stmt.reads[0].level, True] += times * size
     return {
         name: {"read": bits[name, False] / 8, "write": bits[name, True] / 8}
         for name, level in hardware.levels.items()
@@ -52,19 +53,19 @@ def traffic_bytes(
     }
 
 
-def _kept_bits(hardware: Hardware, stmt: Statement) -> Counter[Port]:
+def _kept_bits(tiling: Tiling, stmt: Statement) -> Counter[Port]:
     """A kept tensor moves among the instances of its level, and not at all if there is one."""
     level = next(buffer.level for buffer in stmt.buffers if not buffer.kept)
     bits: Counter[Port] = Counter()
-    if hardware.fanouts[level][-1] > 1:
-        for children, times in (*flows(hardware, stmt), *fetches(hardware, stmt)):
-            bits[level, False] += times * stmt.tile_bits
-            bits[level, True] += times * stmt.tile_bits * len(children)
+    if tiling.hardware.fanouts[level][-1] > 1:
+        for children, times, size in (*flows(tiling, stmt), *fetches(tiling, stmt)):
+            bits[level, False] += times * size
+            bits[level, True] += times * size * len(children)
     return bits
 
 
 def _collective_bits(
-    machine: Machine, stmt: Statement, algorithms: Mapping[int, str]
+    machine: Machine, tiling: Tiling, stmt: Statement, algorithms: Mapping[int, str]
 ) -> Counter[Port]:
     node, hardware = stmt.node, machine.hardware
     assert isinstance(node, Collective)
@@ -75,8 +76,7 @@ def _collective_bits(
         if parent == node.level
     )
     bits: Counter[Port] = Counter()
-    runs = stmt.runs()
-    for members in stmt.groups:
+    for members, runs in exchanges(tiling, stmt):
         if len(members) > 1:
             placement = joining(machine, [machine.at(node.level, m.position) for m in members])
             sent, received, combined = volume(node, algorithms[node.number], members, placement)

@@ -21,7 +21,7 @@ class OperandStream(NamedTuple):
     level: str
     written: bool
     tile_bits: float
-    tiles: int
+    tiles: float
     # Whether one of them moves before the first step or after the last, and so cannot overlap.
     exposed: bool = True
 

@@ -38,6 +38,6 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     reserved_bytes = reserve(hardware, workload, statements)
     if reserved_bytes and (level := keeping_level(hardware)):
         room = room.narrowed({level: room.memory(level).capacity_bytes - reserved_bytes})
-    buffers = allocate(room, workload.mapping, statements, walk.warnings)
+    buffers = allocate(room, workload, statements, walk.warnings)
     set_densities(workload.problem, statements, buffers)
     return Plan(tuple(statements), buffers, tuple(dict.fromkeys(walk.warnings)), reserved_bytes)

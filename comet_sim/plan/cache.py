@@ -6,10 +6,12 @@ cold, but for the results of the kernel before.
 """
 
 from collections import defaultdict
+from itertools import product
 from math import prod, sqrt
 
 from comet_sim.plan.kernels import kernels
 from comet_sim.plan.model import Plan, Statement
+from comet_sim.plan.tiling import Tiling
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.problem import Tensor
@@ -22,6 +24,7 @@ def cached_shares(hardware: Hardware, workload: Workload, planned: Plan) -> dict
     """For each transfer to or from a root that has a cache, the share of its bytes that hit."""
     room_bits = 8 * hardware.memory(hardware.root).cache_bytes
     shares: dict[Statement, float] = {}
+    tiling = Tiling(hardware, workload.problem, planned.statements)
     # The size of each result of the kernel before.
     results: dict[str, float] = {}
     for kernel in kernels(hardware, planned.statements) if room_bits else ():
@@ -30,7 +33,7 @@ def cached_shares(hardware: Hardware, workload: Workload, planned: Plan) -> dict
             if stmt.entry >= 0 and hardware.root in (stmt.reads[0].level, stmt.writes.level):
                 uses[stmt.writes.tensor, stmt.writes.level == hardware.root].append(stmt)
         size = {use: max(_size_bits(workload, s) for s in found) for use, found in uses.items()}
-        moved = {use: sum(map(_moved_bits, found)) for use, found in uses.items()}
+        moved = {use: sum(_moved_bits(tiling, s) for s in found) for use, found in uses.items()}
         repeated = {use: found[0] for use, found in uses.items() if moved[use] > size[use]}
         fits = _working_set_bits(workload, kernel, list(repeated.values())) <= room_bits
         written = {tensor: bits for (tensor, writes), bits in size.items() if writes}
@@ -73,7 +76,7 @@ def _working_set_bits(
 
 def _extent(workload: Workload, stmt: Statement, dim: str) -> int:
     """One chip's part of a dimension."""
-    parts = len({cell.offsets.get(dim, 0) for cell in stmt.layout.cells[0]})
+    parts = stmt.layout.chip_parts(stmt.writes.dims)[dim]
     return -(-workload.problem.sizes[dim] // parts)
 
 
@@ -89,6 +92,13 @@ def _cores(stmt: Statement) -> int:
     return prod(map(len, stmt.layout.cells[1 : stmt.level_depth + 1]))
 
 
-def _moved_bits(stmt: Statement) -> float:
+def _moved_bits(tiling: Tiling, stmt: Statement) -> float:
     """All that a transfer moves on one chip."""
-    return stmt.runs() * _cores(stmt) * stmt.tile_bits
+    if tiling.even:
+        return stmt.runs() * _cores(stmt) * stmt.tile_bits
+    children = [[cell.child for cell in cells] for cells in stmt.layout.cells]
+    return sum(
+        times * stmt.bits(sizes)
+        for position in product(children[0][:1], *children[1 : stmt.level_depth + 1])
+        for sizes, times in tiling.tasks(stmt, position).items()
+    )

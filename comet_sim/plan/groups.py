@@ -21,6 +21,8 @@ class CollectiveScope(NamedTuple):
     span: tuple[int, ...]
     # The dimensions of its tensor.
     dims: tuple[str, ...]
+    # As from `dealt_slots`. Instances of different slots are never in one group.
+    slots: dict[tuple[int, int], int]
 
     def extents(self, layout: Layout) -> dict[str, int]:
         """The tile that one participant holds, if the tensor is spread as in `layout`."""
@@ -36,8 +38,34 @@ class CollectiveScope(NamedTuple):
     def outside(self, member: Participant) -> tuple[int, ...]:
         """The part of a position that all the members of one group share."""
         return tuple(
-            i for level_depth, i in enumerate(member.position) if level_depth not in self.span
+            self.slots.get((level_depth, child), 0) if level_depth in self.span else child
+            for level_depth, child in enumerate(member.position)
         )
+
+
+def dealt_slots(
+    node: Collective, path: tuple[TileNode, ...], level_depth: int, users: list[Layout]
+) -> dict[tuple[int, int], int]:
+    """By (level depth, child), the slots of the deals that give the tensor different tiles.
+
+    `users` are the layouts of the operations that have the collective's tensor.
+    """
+    slots = {}
+    for layout in users:
+        for deal in layout.dealt:
+            if not deal.waves.moves(layout.operation.tensors[node.tensor].dims):
+                continue
+            inside = any(deal.waves in tile_node.loops for tile_node in path)
+            if any((depth <= level_depth) != inside for depth in deal.slots):
+                raise InputError(
+                    f"this {node.type} would move several dealt tiles of {node.tensor} at once",
+                    node.place,
+                    f"Put it inside the deals that end at {node.level} or above, and outside those "
+                    "that end further down.",
+                )
+            for depth in deal.slots:
+                slots.update({(depth, cell.child): cell.slot for cell in layout.cells[depth]})
+    return slots
 
 
 def arrange(
@@ -184,10 +212,11 @@ def _scattered(at: CollectiveScope, layout: Layout) -> Layout:
         extent //= peers
         ranks: dict[tuple[int, ...], int] = {}
         sliced = []
-        for child, offsets in cells:
+        for child, offsets, slot in cells:
             kept = {d: offsets.get(d, 0) for d in at.dims}
-            rank = ranks[tuple(kept.values())] = ranks.get(tuple(kept.values()), -1) + 1
-            sliced.append(ChildShare(child, {**kept, dim: kept.get(dim, 0) + rank * extent}))
+            tile = (slot, *kept.values())
+            rank = ranks[tile] = ranks.get(tile, -1) + 1
+            sliced.append(ChildShare(child, {**kept, dim: kept.get(dim, 0) + rank * extent}, slot))
         return tuple(sliced)
 
     sliced = _respread(at, layout, slice_up)

@@ -70,7 +70,7 @@ def _elements(workload: Workload, stmt: Statement, tensor: str, depth: int) -> i
     layout = stmt.layout
     view = layout.operation.tensors.get(tensor) or Tensor(tensor, stmt.writes.dims)
     dims = view.dims
-    parts = {dim: len({cell.offsets.get(dim, 0) for cell in layout.cells[0]}) for dim in dims}
+    parts = layout.chip_parts(dims)
     for loop in stmt.loops[:depth]:
         if loop.dim in parts and loop in layout.strides:
             parts[loop.dim] *= loop.count

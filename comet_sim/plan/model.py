@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import product
@@ -30,6 +30,35 @@ class TemporalLoop:
     # A causal mask ends the loop after 1 + (offset + the sum of index x stride) // divisor
     # iterations, but never before the first: (offset, ((outer loop, stride), ...), divisor).
     bound: tuple[int, tuple[tuple[TemporalLoop, int], ...], int] | None = None
+    # Whether a mask hides iterations in a way that `tiling` works out, instance by instance.
+    masked: bool = False
+    # The deal whose waves it counts, in which case it has no `dim`, or whose pairs it goes through.
+    deal: Deal | None = None
+
+    def moves(self, dims: Collection[str]) -> bool:
+        """Whether a tile over `dims` changes from one iteration to the next."""
+        if self.deal and self is self.deal.waves:
+            return any(dim in dims for dim in self.deal.grid)
+        return self.dim in dims
+
+
+@dataclass(eq=False)
+class Deal:
+    """Tiles that are numbered over several dimensions, and handed to slots a wave at a time.
+
+    A slot is an instance, or several among which ordinary spatial factors share out one tile.
+    """
+
+    # The number of tiles along each dimension, the one that varies fastest first.
+    grid: Extents
+    band: Extents
+    # By level depth, the number of slots under one instance of the level above.
+    slots: Mapping[int, int]
+    waves: TemporalLoop
+    # If tiles are dealt in pairs, the loop over the two tiles of a pair.
+    halves: TemporalLoop | None
+    # The layout of an operation that has all the dealt dimensions.
+    layout: Layout = field(init=False, repr=False)
 
 
 @dataclass(eq=False)
@@ -49,6 +78,8 @@ class ChildShare(NamedTuple):
 
     child: int
     offsets: Extents
+    # Its place in a deal. The offsets are then within the tile that it is dealt.
+    slot: int = 0
 
     def leads(self, dims: tuple[str, ...]) -> bool:
         """Whether this is the first of the children whose shares are the same in `dims`.
@@ -72,28 +103,52 @@ class Layout:
     cells: tuple[tuple[ChildShare, ...], ...]
     # The loops that the operation ranges over, with their strides in elements.
     strides: Mapping[TemporalLoop, int]
+    # At each tile node, the `tile_size` of the dimensions that it cuts for this operation.
+    tile_sizes: tuple[Extents, ...]
+    # The extents of one tile of each deal that it ranges over. Those loops have a stride of 0.
+    dealt: Mapping[Deal, Extents]
     # Loops over dimensions that the operation lacks, for which the mapping gives it a factor
     # anyway. It may have to repeat the same work in each of their iterations.
     repeats: frozenset[TemporalLoop] = frozenset()
     # By dimension, the ratio by which a gather has grown the tile or a scatter has shrunk it.
     scale: Mapping[str, Fraction] = field(default_factory=dict)
+    # The sizes of the dimensions that have a remainder, at which their tiles end.
+    sizes: Extents = field(default_factory=dict)
+
+    @property
+    def uneven(self) -> bool:
+        """Whether its tiles can differ in size, or some instances get none."""
+        return bool(self.sizes or self.dealt or any(self.tile_sizes))
 
     def extents(self, outer_nodes: int, level_depth: int) -> dict[str, int]:
         """The extents of the tile that one instance at `level_depth` works on.
 
         The tile is that of one iteration of the loops of the first `outer_nodes` nodes of the path.
-        So `extents(0, -1)` is the whole operation, padding included.
+        So `extents(0, -1)` is the whole operation, padding included. An edge tile is smaller.
         """
         extents = dict(self.block)
-        for tile_node, factors in zip(
-            self.path[outer_nodes:], self.factors[outer_nodes:], strict=True
-        ):
-            if not 0 <= tile_node.level_depth <= level_depth:
-                for dim in extents:
-                    extents[dim] *= factors.get(dim, 1)
+        for index in reversed(range(len(self.path))):
+            for dim, size in self.tile_sizes[index].items():
+                extents[dim] = min(extents[dim], size)
+            if index >= outer_nodes and not 0 <= self.path[index].level_depth <= level_depth:
+                for dim, factor in self.factors[index].items():
+                    if dim in extents:
+                        extents[dim] *= factor
         for dim, scale in self.scale.items():
             extents[dim] = int(extents[dim] * scale)
         return extents
+
+    def chip_parts(self, dims: Collection[str]) -> dict[str, int]:
+        """Into how many parts the chips divide each dimension of a tensor over `dims`.
+
+        Every chip may need all of a tensor that lacks one of the dimensions dealt to chips.
+        """
+        parts = {dim: len({cell.offsets.get(dim, 0) for cell in self.cells[0]}) for dim in dims}
+        for deal in self.dealt:
+            if all(dim in dims for dim in deal.grid):
+                longest = max(deal.grid, key=deal.grid.__getitem__)
+                parts[longest] *= min(deal.slots.get(0, 1), deal.grid[longest])
+        return parts
 
     def instances(
         self, level_depth: int, dims: tuple[str, ...]
@@ -158,7 +213,7 @@ class Statement:
     # The depth of the level on whose instances it runs: the compute unit, the lower end of a
     # transfer, or the participants of a collective.
     level_depth: int
-    # The extents of the tile that one task covers.
+    # The extents of the tile that one task covers. `tiling` has those of edge tiles.
     extents: Extents
     reads: tuple[TileBuffer, ...]
     writes: TileBuffer
@@ -180,6 +235,11 @@ class Statement:
     def buffers(self) -> tuple[TileBuffer, ...]:
         return tuple(dict.fromkeys((*self.reads, self.writes)))
 
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The dimensions of a task's tile: a computation's own, and otherwise its tensor's."""
+        return self.layout.operation.dims if self.kind == "compute" else self.writes.dims
+
     def dtype(self, tensor: str) -> DType:
         if isinstance(self.node, Collective):
             return self.node.dtype
@@ -189,15 +249,20 @@ class Statement:
 
     @property
     def tile_bits(self) -> int:
-        """The size of the tile that one task writes."""
-        elements = ceil(self.density * prod(self.extents[dim] for dim in self.writes.dims))
+        """The size of a whole tile of the tensor that it writes."""
+        return self.bits([[self.extents[dim] for dim in self.writes.dims]])
+
+    def bits(self, sizes: Iterable[Iterable[int]]) -> int:
+        """The size of a transfer of some boxes, given their extents."""
+        elements = ceil(self.density * sum(map(prod, sizes)))
         return self.dtype(self.writes.tensor).size_bits(elements)
 
     def runs(self, also_first: tuple[TemporalLoop, ...] = ()) -> int:
         """The number of its tasks on one instance.
 
         With `also_first`, only tasks in the first iteration of all those loops count. A loop that a
-        causal mask bounds counts the iterations that it really runs.
+        causal mask bounds counts the iterations that it really runs. Iterations that are empty
+        or `masked` count too; `Tiling.tasks` leaves them out.
         """
         fixed = {*self.first, *also_first}
         free = [loop for loop in self.loops if loop not in fixed and loop not in self.last]
@@ -233,7 +298,7 @@ class Plan:
         is warm: it holds a partial sum, which the next task has to read.
         """
         loops = [
-            lp for lp in layout.strides if lp.dim not in buffer.dims and lp not in buffer.loops
+            lp for lp in layout.strides if not lp.moves(buffer.dims) and lp not in buffer.loops
         ]
         back = buffer.statements[0]
         if back.kind == "readback" and back.writes is buffer:

@@ -1,7 +1,5 @@
 """Partial sums: when a drained tile has to be combined with one that the parent already holds."""
 
-from math import prod
-
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.spec.mapping import combine_operation
 
@@ -35,7 +33,3 @@ def fresh_loops(drain: Statement, child: Position) -> tuple[TemporalLoop, ...] |
         return ()
     warm = Plan.warm_loops(drain.writes, layout, child)
     return tuple(loop for loop in warm if loop in drain.loops and loop not in drain.last)
-
-
-def tile_elements(drain: Statement) -> int:
-    return prod(drain.extents[dim] for dim in drain.writes.dims)

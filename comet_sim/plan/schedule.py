@@ -65,8 +65,12 @@ def _owned_loops(
     for stmt in reversed(statements):
         owned[stmt] = set(stmt.layout.strides)
         if stmt.kind != "compute":
-            owned[stmt] = {loop for loop in owned[stmt] if loop.dim in stmt.writes.dims}
+            owned[stmt] = {loop for loop in owned[stmt] if loop.moves(stmt.writes.dims)}
             continue
+        for deal in stmt.layout.dealt:
+            # An outer loop on a dealt dimension may bring a smaller box, which is dealt anew.
+            outer = around[stmt][: around[stmt].index(deal.waves)]
+            owned[stmt].update(loop for loop in outer if loop.moves(deal.grid))
         if carry := stmt.layout.operation.carry:
             carried[stmt.writes] = carry.over
         over = {carried[buffer] for buffer in stmt.buffers if buffer in carried}
@@ -179,7 +183,7 @@ def _revisited(readback: Statement, statements: list[Statement]) -> bool:
     readback.revisits = tuple(
         loop
         for loop in readback.loops
-        if loop in readback.layout.strides and loop.dim not in readback.writes.dims
+        if loop in readback.layout.strides and not loop.moves(readback.writes.dims)
     )
     return bool(readback.revisits) and drain.loops == readback.loops
 

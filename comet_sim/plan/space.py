@@ -9,15 +9,18 @@ from comet_sim.errors import InputError
 from comet_sim.plan.double_buffering import without_second_slot
 from comet_sim.plan.fit import size_text
 from comet_sim.plan.model import Statement, TemporalLoop, TileBuffer, shared_depth
+from comet_sim.plan.tiling import Tiling
 from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.job import Workload
 from comet_sim.spec.mapping import Tile
 
 
 def allocate(
-    hardware: Hardware, mapping: Tile, statements: list[Statement], warnings: list[str]
+    hardware: Hardware, workload: Workload, statements: list[Statement], warnings: list[str]
 ) -> tuple[TileBuffer, ...]:
     """The plan's buffers, sized, and double-buffered where there is room."""
-    buffers = measure(hardware, statements)
+    mapping = workload.mapping
+    buffers = measure(hardware, statements, Tiling(hardware, workload.problem, statements))
     order = {stmt: index for index, stmt in enumerate(statements)}
     for level in dict.fromkeys(b.level for b in buffers if b.level != hardware.root):
         here = [buffer for buffer in buffers if buffer.level == level]
@@ -25,9 +28,11 @@ def allocate(
     return buffers
 
 
-def measure(hardware: Hardware, statements: list[Statement]) -> tuple[TileBuffer, ...]:
+def measure(
+    hardware: Hardware, statements: list[Statement], tiling: Tiling | None = None
+) -> tuple[TileBuffer, ...]:
     """The buffers of these statements, each with its `statements`, `loops` and `slot_bits` set
-    anew.
+    anew. Without `tiling`, all tiles are taken to be whole.
     """
     buffers = tuple(dict.fromkeys(buffer for stmt in statements for buffer in stmt.buffers))
     for buffer in buffers:
@@ -43,7 +48,12 @@ def measure(hardware: Hardware, statements: list[Statement]) -> tuple[TileBuffer
         writer = next(
             stmt for stmt in buffer.statements if stmt.writes is buffer and stmt.kind != "readback"
         )
-        elements = max(_elements(buffer, s, level_depth) for s in buffer.statements)
+        elements = max(
+            _uneven_elements(tiling, buffer, stmt, level_depth)
+            if tiling and stmt.layout.uneven
+            else _elements(buffer, stmt, level_depth)
+            for stmt in buffer.statements
+        )
         buffer.slot_bits = writer.dtype(buffer.tensor).size_bits(elements)
     return buffers
 
@@ -66,7 +76,7 @@ def _outlives(buffer: TileBuffer, loop: TemporalLoop) -> bool:
     made_here = operation.output == buffer.tensor and writer.kind != "fill"
     if made_here and operation.carry and operation.carry.over == loop.dim:
         return True
-    if made_here and loop in writer.layout.strides and loop.dim not in buffer.dims:
+    if made_here and loop in writer.layout.strides and not loop.moves(buffer.dims):
         spilled = any(stmt.kind == "drain" and buffer in stmt.reads for stmt in statements)
         return not spilled and not any(_updates_state(stmt, loop) for stmt in statements)
     return len({(loop in stmt.first, loop in stmt.last) for stmt in statements}) > 1
@@ -96,6 +106,41 @@ def _elements(buffer: TileBuffer, stmt: Statement, level_depth: int) -> int:
     for dim in extents:
         extents[dim] *= prod(len({cell.offsets.get(dim, 0) for cell in cells}) for cells in below)
     return view.elements(extents)
+
+
+def _uneven_elements(tiling: Tiling, buffer: TileBuffer, stmt: Statement, level_depth: int) -> int:
+    """The most that `_elements` comes to, where tiles are cut short or dealt."""
+    layout, inner = stmt.layout, stmt.loops[len(buffer.loops) :]
+    extents = {dim: stmt.extents[dim] for dim in buffer.dims}
+    below = layout.cells[level_depth + 1 : stmt.level_depth + 1]
+    for dim in extents:
+        extents[dim] *= prod(len({cell.offsets.get(dim, 0) for cell in cells}) for cells in below)
+    # How many dealt tiles it holds in turn or at once, beyond those that `extents` spans.
+    tiles = 1
+    for loop in (loop for loop in inner if loop in layout.strides and loop.moves(buffer.dims)):
+        deal = loop.deal
+        if deal is None:
+            extents[loop.dim] *= loop.count
+        elif deal.waves not in inner:
+            tiles *= loop.count
+        elif min(deal.slots, default=level_depth + 1) <= level_depth:
+            beneath = prod(n for depth, n in deal.slots.items() if depth > level_depth)
+            tiles *= loop.count * (beneath if loop is deal.waves else 1)
+        elif loop is deal.waves:
+            extents = {dim: extent * deal.grid.get(dim, 1) for dim, extent in extents.items()}
+    # The first tile is the largest, but any wave may have the most distinct tiles.
+    several = any(
+        max(deal.slots, default=0) > level_depth
+        for deal in layout.dealt
+        if deal.waves in buffer.loops
+    )
+    first = tuple((loop, 0) for loop in buffer.loops)
+    view = layout.operation.tensors[buffer.tensor]
+    return tiles * max(
+        sum(view.elements(dict(zip(extents, box.size, strict=True))) for box in boxes)
+        for indices in (tiling.iterations(buffer.loops) if several else [first])
+        for boxes in tiling.distinct_boxes(layout, level_depth, indices, extents, ()).values()
+    )
 
 
 def roomy_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> int:
@@ -163,7 +208,8 @@ def _place(
             cause += ", and spilling to the level above does not make enough room"
         remedy = f"Raise a temporal factor above {level}, or use a larger {level}."
         raise InputError(cause, mapping.place, remedy)
-    overlapping = [b for b in buffers if b.loops and len({stmt.lane for stmt in b.statements}) > 1]
+    renewed = [b for b in buffers if any(loop.count > 1 for loop in b.loops)]
+    overlapping = [b for b in renewed if len({stmt.lane for stmt in b.statements}) > 1]
 
     def fits(doubled: list[TileBuffer]) -> bool:
         for buffer in overlapping:

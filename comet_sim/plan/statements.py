@@ -5,7 +5,7 @@ from math import prod
 
 from comet_sim.errors import InputError, Place, located
 from comet_sim.plan.factors import span
-from comet_sim.plan.groups import CollectiveScope, arrange, sharded_input
+from comet_sim.plan.groups import CollectiveScope, arrange, dealt_slots, sharded_input
 from comet_sim.plan.model import Kind, Layout, Statement, TileBuffer, TileNode
 from comet_sim.plan.tree import operations_under
 from comet_sim.spec.hardware import CHIPS, Hardware
@@ -164,8 +164,11 @@ class Walk:
         # Of children that repeat one another's work, one writes the result.
         cells = list(layout.cells)
         dims = maker.operation.dims
+        dealt = any(tile_node.level_depth in deal.slots for deal in layout.dealt)
         cells[tile_node.level_depth] = tuple(
-            cell for cell in cells[tile_node.level_depth] if cell.leads(dims)
+            cell
+            for cell in cells[tile_node.level_depth]
+            if cell.leads(dims) and (dealt or not cell.slot)
         )
         self._transfer("drain", path, at, replace(layout, cells=tuple(cells)))
 
@@ -211,8 +214,10 @@ class Walk:
         user = maker or (readers or users)[0]
         buffer = self._source(node.tensor, node.level, user, f"the {node.type}", node.place)
         level_depth = self.hardware.depth(node.level)
+        above = tuple(tile_node for tile_node, _ in path)
+        slots = dealt_slots(node, above, level_depth, [user])
         at = CollectiveScope(
-            node, tuple(f for f, _ in path), level_depth, span(self.hardware, node), buffer.dims
+            node, above, level_depth, span(self.hardware, node), buffer.dims, slots
         )
         if buffer in self.held:
             held = self.held[buffer]
@@ -255,4 +260,7 @@ class Walk:
 
 def _elements_moved(stmt: Statement) -> int:
     tiles = stmt.runs() * len(stmt.layout.instances(stmt.level_depth, ()))
+    for deal in stmt.layout.dealt:
+        if deal.waves in stmt.loops:
+            tiles *= prod(n for depth, n in deal.slots.items() if depth > stmt.level_depth)
     return tiles * prod(stmt.extents[dim] for dim in stmt.writes.dims)

@@ -39,6 +39,8 @@ class Program:
     useful: Mapping[tuple[str, str], Fraction]
     picks: tuple[Pick, ...]
     warnings: tuple[str, ...]
+    # As in `Draft`.
+    resumed: Mapping[int, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -55,6 +57,9 @@ class Draft:
     # Whether real values will go through the program. If not, a ring's steps may be one loop that
     # moves the same bytes without saying which.
     with_values: bool = False
+    # For a loop that runs only some iterations of another: the other's id, and the first of them.
+    # A `Store` names the other. Only a run on values needs this.
+    resumed: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     def signal(self, initial: int = 0) -> int:
         self.signals.append(initial)
@@ -77,6 +82,7 @@ class Draft:
             dict(self.useful),
             tuple(dict.fromkeys(self.picks)),
             tuple(dict.fromkeys(self.warnings)),
+            resumed=dict(self.resumed),
         )
 
 

@@ -17,7 +17,8 @@ Coordinates = Mapping[str, Sequence[int]]
 _erf = np.vectorize(math.erf, otypes=[float])
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": np.add,
-    "-": np.subtract,
+    # A row's maximum stays -inf while a mask hides all its keys. Kernels take no change as 0.
+    "-": lambda a, b: np.where(a == b, 0.0, a - b),
     "*": np.multiply,
     "/": np.divide,
     "neg": np.negative,
@@ -127,7 +128,8 @@ def visible_points(
     if mask is None or not {mask.query, mask.key} <= set(dims):
         return None
     query, key = (_spread(np.array(at[d]), (d,), dims) for d in (mask.query, mask.key))
-    return key <= query + (sizes[mask.key] - sizes[mask.query])
+    behind = query + (sizes[mask.key] - sizes[mask.query]) - key
+    return (behind >= 0) & (behind < (mask.window or sizes[mask.key]))
 
 
 def _contract(rule: Rule, names: Mapping[str, Any], visible: Any, output: list[int]) -> Array:

@@ -109,6 +109,7 @@ class _Run:
         iterations: Mapping[int, Sequence[int]],
     ) -> None:
         self.values = values
+        self.resumed = program.resumed
         self.evaluate = evaluate
         self.iterations = iterations
         self.signals = list(program.signals)
@@ -212,9 +213,12 @@ class _Thread:
             indices = sorted(
                 {0, count - 1, *(i for i in self.run.iterations[loop.id] if i < count)}
             )
-        for self.indices[loop.id] in indices:
+        whole, start = self.run.resumed.get(loop.id, (loop.id, 0))
+        for index in indices:
+            self.indices[loop.id], self.indices[whole] = index, start + index
             yield from self._body(loop.body)
         self.indices.pop(loop.id, None)
+        self.indices.pop(whole, None)
 
     def _tile(self, memory: int, store: int) -> ValueTile:
         """The current tile of a store. Frees the oldest one once every thread has moved past it."""

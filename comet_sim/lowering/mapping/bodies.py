@@ -3,12 +3,11 @@
 from itertools import groupby
 
 from comet_sim.lowering.mapping.model import Actor, Hooks, LoweringContext
-from comet_sim.plan.model import TemporalLoop
+from comet_sim.plan.tiling import Runs
 from comet_sim.program import instructions
 from comet_sim.program.instructions import (
     Body,
     Bound,
-    Branch,
     Flush,
     Give,
     Instruction,
@@ -21,29 +20,45 @@ from comet_sim.program.instructions import (
 _BLAME = {"idle": 0, "collective": 1, "data": 2, "space": 3}
 
 
-def nest(context: LoweringContext, actors: list[Actor], depth: int = 0) -> Body:
-    """The instructions of a thread's actors from loop depth `depth` inward."""
+def nest(context: LoweringContext, actors: list[Actor], outer: Runs = ()) -> Body:
+    """The instructions of a thread's actors inside the loops of `outer`."""
     body: list[Instruction] = []
-    for loops, run in groupby(actors, key=lambda actor: actor.stmt.loops[depth : depth + 1]):
+    depth = len(outer)
+    for loops, group in groupby(actors, key=lambda actor: actor.stmt.loops[depth : depth + 1]):
         if loops:
-            inside = list(run)
+            inside = list(group)
             hooks = [actor.hooks[depth] for actor in inside if depth in actor.hooks]
-            loop = looped(context, loops[0], nest(context, inside, depth + 1))
-            body += _around(hooks, (loop,), _landed(hooks))
+            work = tuple(
+                _looped(context, (*outer, run), nest(context, inside, (*outer, run)))
+                for run in context.tiling.runs(loops[0], outer, inside[0].position)
+            )
+            body += _around(hooks, work, _landed(hooks))
             continue
-        for actor in run:
+        for actor in group:
             hooks = [actor.hooks[depth]] if depth in actor.hooks else []
-            body += _around(hooks, _work(context, actor, hooks), ())
+            body += _around(hooks, _work(context, actor, hooks, outer), ())
     return tuple(body)
 
 
-def looped(context: LoweringContext, loop: TemporalLoop, body: Body) -> instructions.Loop:
-    """The program's loop around `body` for a loop of the plan."""
+def in_loops(
+    context: LoweringContext, actor: Actor, depth: int, body: Body, outer: Runs = ()
+) -> Body:
+    """`body`, once in each iteration of the first `depth` loops of an actor."""
+    if len(outer) == depth:
+        return body
+    return tuple(
+        _looped(context, (*outer, run), in_loops(context, actor, depth, body, (*outer, run)))
+        for run in context.tiling.runs(actor.stmt.loops[len(outer)], outer, actor.position)
+    )
+
+
+def _looped(context: LoweringContext, runs: Runs, body: Body) -> instructions.Loop:
+    """The program's loop around `body` for the last of `runs`."""
     bound = None
-    if loop.bound:
-        offset, terms, divisor = loop.bound
+    if runs[-1].loop.bound:
+        offset, terms, divisor = runs[-1].loop.bound
         bound = Bound(offset, tuple((context.loop_ids[o], stride) for o, stride in terms), divisor)
-    return instructions.Loop(context.loop_ids[loop], loop.count, body, bound)
+    return instructions.Loop(context.loop_id(runs), runs[-1].trips, body, bound)
 
 
 def _around(hooks: list[Hooks], work: Body, last: Body) -> list[Instruction]:
@@ -67,21 +82,20 @@ def _landed(hooks: list[Hooks]) -> Body:
     return (Flush(), Give(signals)) if signals else ()
 
 
-def _work(context: LoweringContext, actor: Actor, hooks: list[Hooks]) -> Body:
+def _work(context: LoweringContext, actor: Actor, hooks: list[Hooks], runs: Runs) -> Body:
     """An actor's work, inside branches that skip the iterations in which it does not run."""
-    stmt, work = actor.stmt, actor.work
-    if isinstance(work, Transfer):
-        arrived: dict[int, list[int]] = {memory: [] for memory in work.targets}
+    stmt, work, instead = actor.stmt, actor.work(runs), _landed(hooks)
+    if not work:
+        return instead
+    if stmt.entry >= 0 and isinstance(transfer := work[-1], Transfer):
+        arrived: dict[int, list[int]] = {memory: [] for memory in transfer.targets}
         for memory, signal in (arrival for hook in hooks for arrival in hook.arrivals):
-            arrived.get(memory, arrived[work.targets[0]]).append(signal)
-        work = (*actor.joining, work._replace(arrived=tuple(map(tuple, arrived.values()))))
-    if not (actor.warm or stmt.first or stmt.last):
-        return work
-    instead = _landed(hooks)
+            arrived.get(memory, arrived[transfer.targets[0]]).append(signal)
+        work = (*work[:-1], transfer._replace(arrived=tuple(map(tuple, arrived.values()))))
     if actor.warm:
-        work = (Branch(context.edge(actor.warm), instead, work),)
+        work = context.at_edge(runs, actor.warm, instead, work)
     if stmt.first:
-        work = (Branch(context.edge(stmt.first), work, instead),)
+        work = context.at_edge(runs, stmt.first, work, instead)
     if stmt.last:
-        work = (Branch(context.edge(stmt.last, last=True), work, instead),)
+        work = context.at_edge(runs, stmt.last, work, instead, last=True)
     return work

@@ -119,7 +119,10 @@ def find_classes(
 def counting_children(layout: Layout, depth: int) -> set[int]:
     """The children at `depth` whose products count: the first of those that do the same work."""
     dims, cells = layout.operation.dims, layout.cells[depth]
-    same_work = grouped(cells, lambda cell: tuple(cell.offsets.get(dim, 0) for dim in dims))
+    dealt = any(depth in deal.slots for deal in layout.dealt)
+    same_work = grouped(
+        cells, lambda cell: (dealt and cell.slot, *(cell.offsets.get(dim, 0) for dim in dims))
+    )
     return {alike[0].child for alike in same_work}
 
 

@@ -5,9 +5,10 @@ the same steps may share a class, which then waits for every class that any of t
 Every wait is for an earlier step, so that cannot deadlock.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 from comet_sim.lowering.collectives.lower import Request, lower_in_steps
@@ -16,6 +17,7 @@ from comet_sim.lowering.mapping.classes import ChipClasses, Trait, grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Participant, Position, Statement
+from comet_sim.plan.tiling import Runs
 from comet_sim.program.data import Piece, Region
 from comet_sim.program.instructions import (
     Body,
@@ -73,7 +75,8 @@ class Group(NamedTuple):
 
     positions: tuple[Position, ...]
     memories: tuple[int, ...]
-    pattern: Pattern
+    # Its code in each combination of runs of the loops in which it has anything to move.
+    patterns: dict[Runs, Pattern]
 
 
 def crosses_chips(stmt: Statement) -> bool:
@@ -93,23 +96,27 @@ def lower_groups(
             continue
         positions = tuple(member.position for member in members)
         memories = tuple(context.machine.at(stmt.writes.level, at) for at in positions)
-        key = (placement_of(context.machine, memories), _cut(members)) if merge else memories
-        if key not in patterns:
-            request = _request(context, stmt, members, memories)
-            lowered = lower_in_steps(context.draft, context.machine, request)
-            patterns[key] = Pattern(memories, *lowered)
-            if merge:
-                patterns[key].compare_ranks()
-        groups.append(Group(positions, memories, patterns[key]))
+        groups.append(Group(positions, memories, {}))
+        for runs in context.tiling.nests(stmt.loops, positions[0]):
+            if not (sized := context.tiling.members(stmt, runs, members)):
+                continue
+            shape = (placement_of(context.machine, memories), _cut(sized)) if merge else memories
+            if (key := (runs, shape)) not in patterns:
+                request = _request(context, stmt, sized, memories, runs)
+                lowered = lower_in_steps(context.draft, context.machine, request)
+                patterns[key] = Pattern(memories, *lowered)
+                if merge:
+                    patterns[key].compare_ranks()
+            groups[-1].patterns[runs] = patterns[key]
     return groups
 
 
 def rank_trait(groups: list[Group]) -> Trait:
     """What code each participant runs."""
     return {
-        position: (pattern, kind)
-        for positions, _, pattern in groups
-        for position, kind in zip(positions, pattern.kinds, strict=True)
+        position: tuple((runs, pattern, pattern.kinds[rank]) for runs, pattern in patterns.items())
+        for positions, _, patterns in groups
+        for rank, position in enumerate(positions)
     }
 
 
@@ -119,20 +126,25 @@ def collective_actors(
     machine, classes = context.machine, context.classes[stmt]
     depth, name = reach(machine.hardware, stmt), _label(context, stmt).name
     ranks = [(group, rank) for group in groups for rank in range(len(group.positions))]
-    signals = _signals(context, stmt, groups) if classes.first else None
+    signals = cache(partial(_signals, context, stmt, groups))
     everywhere, actors = crosses_chips(stmt), []
     for alike in grouped(ranks, lambda pair: classes.of(pair[0].positions[pair[1]])):
         alike.sort(key=lambda pair: pair[0].positions[pair[1]])
         group, rank = alike[0]
-        body, first = group.pattern.bodies[rank], group.positions[rank]
-        if signals is not None:
-            offsets = (0,) if everywhere else classes.chips[first[0]]
-            body = _ClassBody(context, alike, offsets, signals).rewritten(body)
+        first = group.positions[rank]
+        bodies: dict[Runs, Body] = defaultdict(tuple)
+        for runs, pattern in group.patterns.items():
+            bodies[runs] = pattern.bodies[rank]
+            if classes.first:
+                offsets = (0,) if everywhere else classes.chips[first[0]]
+                of_class = _ClassBody(context, alike, pattern, offsets, signals(runs))
+                bodies[runs] = of_class.rewritten(bodies[runs])
         here = [(g.positions[r], g.memories[r]) for g, r in alike if g.positions[r][0] == first[0]]
         uses = tuple((stmt.writes, memory) for _, memory in here)
         thread = (stmt.lane, classes.stage, *first[:depth])
         title = f"{name}, {machine.memories[here[0][1]].name}"
-        actors.append(Actor(stmt, thread, title, uses, body, [at[:depth] for at, _ in here]))
+        places = [at[:depth] for at, _ in here]
+        actors.append(Actor(stmt, thread, title, uses, first, bodies.__getitem__, places))
     return actors
 
 
@@ -148,10 +160,11 @@ def _request(
     stmt: Statement,
     members: tuple[Participant, ...],
     memories: tuple[int, ...],
+    runs: Runs,
 ) -> Request:
     node, store = stmt.node, context.store_ids[stmt.writes]
     assert isinstance(node, Collective)
-    steps = loop_steps(context, stmt, stmt.writes.dims)
+    steps = loop_steps(context, stmt, runs)
     reduces = node.type in ("reduction", "allreduce", "reducescatter")
     return Request(
         _label(context, stmt),
@@ -198,10 +211,16 @@ def _shape(body: Body, numbers: dict[int, int]) -> Iterator[Hashable]:
 _Signals = dict[tuple[Position, int], tuple[list[int], list[int]]]
 
 
-def _signals(context: LoweringContext, stmt: Statement, groups: list[Group]) -> _Signals:
+def _signals(
+    context: LoweringContext, stmt: Statement, groups: list[Group], runs: Runs
+) -> _Signals:
     """A signal for each pair of classes, wherever a member of one waits for one of the other."""
     classes, found = context.classes[stmt], _Signals()
-    casts = {(g.pattern, tuple(map(classes.of, g.positions))): 0 for g in groups}
+    casts = {
+        (g.patterns[runs], tuple(map(classes.of, g.positions))): 0
+        for g in groups
+        if runs in g.patterns
+    }
     pairs = {
         ((firsts[giver], given), (firsts[taker], taken)): 0
         for pattern, firsts in casts
@@ -221,19 +240,20 @@ class _ClassBody:
         self,
         context: LoweringContext,
         alike: list[tuple[Group, int]],
+        pattern: Pattern,
         chip_offsets: tuple[int, ...],
         signals: _Signals,
     ) -> None:
         self.machine, self.alike, self.chip_offsets = context.machine, alike, chip_offsets
         group, rank = alike[0]
-        self.pattern, self.first, self.signals = group.pattern, group.positions[rank], signals
-        self.numbers = group.pattern.numbers[rank]
-        self.ranks = {memory: rank for rank, memory in enumerate(group.pattern.memories)}
-        tasks = group.pattern.tasks[rank]
+        self.pattern, self.first, self.signals = pattern, group.positions[rank], signals
+        self.numbers = pattern.numbers[rank]
+        self.ranks = {memory: rank for rank, memory in enumerate(pattern.memories)}
+        tasks = pattern.tasks[rank]
         self.members = iter([self._members(number) for number in range(len(tasks))])
         # How often the class sends to each set of targets, counting a loop as twice.
         self.sends: Counter[object] = Counter()
-        for item in flatten(group.pattern.bodies[rank]):
+        for item in flatten(pattern.bodies[rank]):
             inner = item.body if isinstance(item, Loop) else (item,)
             self.sends.update(each.targets for each in inner if isinstance(each, Transfer))
 

@@ -1,10 +1,13 @@
 """A leaf loop as one task: first fill, the longer of computing and streaming, last drain."""
 
-from math import prod
+from fractions import Fraction
+from itertools import dropwhile
+from math import ceil, prod
 from typing import NamedTuple
 
-from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles, new_output_tiles
-from comet_sim.plan.model import Statement, TileBuffer
+from comet_sim.machine.leaf import OperandStream, leaf_cycles, new_output_tiles
+from comet_sim.plan.leaves import leaf_arithmetic
+from comet_sim.plan.model import Extents, Statement, TileBuffer
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.mapping import Tile
 
@@ -15,9 +18,14 @@ class LeafTraffic(NamedTuple):
     buffer: TileBuffer
     written: bool
     tile_bits: int
-    tiles: int
+    # An edge tile counts as its share of a whole one.
+    tiles: Fraction
     # Whether one of them moves before the first step or after the last, and so cannot overlap.
     exposed: bool = True
+
+    @property
+    def bits(self) -> int:
+        return ceil(self.tile_bits * self.tiles)
 
 
 class LeafCost(NamedTuple):
@@ -28,37 +36,37 @@ class LeafCost(NamedTuple):
     traffic: tuple[LeafTraffic, ...]
 
 
-def leaf_cost(hardware: Hardware, stmt: Statement, *, warm: bool) -> LeafCost:
-    """`warm` means that the output buffer holds a partial result already."""
+def leaf_cost(hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool) -> LeafCost:
+    """The cost on a tile of `size`. If `warm`, the output buffer holds a partial result already."""
     leaf, layout = stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
     unit_level, operation = leaf.entries[0].child, layout.operation
-    factors = {d: f for d, f in layout.factors[-1].items() if d in operation.dims}
-    steps = prod(factors.values())
+    factors = {d: -(-size[d] // layout.block[d]) for d in layout.factors[-1] if d in size}
+    block = {dim: min(extent, size[dim]) for dim, extent in layout.block.items()}
     unit = hardware.unit(unit_level)
-    active_cycles, count = block_cost(unit, leaf.step, operation, layout.block, factors)
-    order = [d for d in dict.fromkeys((*leaf.permutation, *factors)) if d in factors]
+    active_cycles, count = leaf_arithmetic(hardware, stmt, size)
+    order = [d for d in dict.fromkeys((*leaf.permutation, *factors)) if factors.get(d, 1) > 1]
+
+    def distinct(buffer: TileBuffer) -> Fraction:
+        return Fraction(*(prod(extents[dim] for dim in buffer.dims) for extents in (size, block)))
 
     def moved(buffer: TileBuffer, written: bool) -> LeafTraffic:
-        tiles = steps
-        for dim in order:
-            if dim in buffer.dims:
-                break
-            tiles //= factors[dim]
-        elements = prod(layout.block[dim] for dim in buffer.dims)
-        return LeafTraffic(buffer, written, stmt.dtype(buffer.tensor).size_bits(elements), tiles)
+        outer = dropwhile(lambda dim: dim not in buffer.dims, order)
+        passes = prod(factors[dim] for dim in outer if dim not in buffer.dims)
+        tile_bits = stmt.dtype(buffer.tensor).size_bits(prod(block[dim] for dim in buffer.dims))
+        return LeafTraffic(buffer, written, tile_bits, passes * distinct(buffer))
 
     traffic = [moved(buffer, False) for buffer in dict.fromkeys(stmt.reads)]
     output = moved(stmt.writes, True)
-    distinct = prod(factor for dim, factor in factors.items() if dim in stmt.writes.dims)
-    revisits = output.tiles - (0 if warm else distinct)
+    revisits = output.tiles - (0 if warm else distinct(stmt.writes))
     if revisits:
         traffic.append(output._replace(written=False, tiles=revisits, exposed=warm))
     traffic.append(output)
     streams = [
-        OperandStream(t.buffer.level, t.written, t.tile_bits, t.tiles, t.exposed) for t in traffic
+        OperandStream(t.buffer.level, t.written, t.tile_bits, float(t.tiles), t.exposed)
+        for t in traffic
     ]
-    begun = new_output_tiles(unit, operation, stmt.extents, warm=warm)
+    begun = new_output_tiles(unit, operation, size, warm=warm)
     cycles = leaf_cycles(hardware, unit_level, streams, active_cycles, output_tiles=begun)
     return LeafCost(cycles, active_cycles, count, tuple(traffic))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
 from comet_sim.lowering.mapping.between import exchanging, reservation
-from comet_sim.lowering.mapping.bodies import looped
+from comet_sim.lowering.mapping.bodies import in_loops
 from comet_sim.lowering.mapping.collectives import collective_actors
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
 from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
@@ -17,6 +17,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
 from comet_sim.plan.model import Plan, Position
+from comet_sim.plan.tiling import Detail, Tiling
 from comet_sim.program.data import Store
 from comet_sim.program.instructions import (
     Body,
@@ -55,8 +56,9 @@ def lower_workloads(
         ended = {each.name: draft.signal() for each in workloads if each.name in awaited}
     plans = [plan(machine.hardware, workload) for workload in workloads]
     merging = merge == "always" or (merge == "if slow" and worth_merging(plans))
+    detail: Detail = "values" if draft.with_values else "merged" if merging else "exact"
     contexts = [
-        _context(draft, machine, workload, planned, timings or Timings({}, {}))
+        _context(draft, machine, workload, planned, timings or Timings({}, {}), detail)
         for workload, planned in zip(workloads, plans, strict=True)
     ]
     groups: Groups = {}
@@ -88,7 +90,12 @@ def lower_workloads(
 
 
 def _context(
-    draft: Draft, machine: Machine, workload: Workload, planned: Plan, timings: Timings
+    draft: Draft,
+    machine: Machine,
+    workload: Workload,
+    planned: Plan,
+    timings: Timings,
+    detail: Detail,
 ) -> LoweringContext:
     """Enters a plan's loops and buffers in the draft. `classify` fills in the classes."""
     lead = f"{workload.name}, in its share of the buffers: " if workload.room_bytes else ""
@@ -101,8 +108,19 @@ def _context(
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
     cached = cached_shares(machine.hardware, workload, planned)
+    tiling = Tiling(machine.hardware, workload.problem, planned.statements, detail)
     return LoweringContext(
-        draft, machine, workload.name, timings, loop_ids, store_ids, cached, {}, workload.clusters
+        draft,
+        machine,
+        workload.name,
+        timings,
+        loop_ids,
+        store_ids,
+        cached,
+        {},
+        tiling,
+        {},
+        workload.clusters,
     )
 
 
@@ -119,7 +137,7 @@ def _threads(
         else:
             actors += compute_actors(context, stmt)
             operation = stmt.layout.operation
-            useful = Fraction(workload.problem.points(operation), points_done(stmt))
+            useful = Fraction(workload.problem.points(operation), points_done(context, stmt))
             if (share := min(useful, Fraction(1)) * operation.useful) != 1:
                 draft.useful[workload.name, operation.name] = share
     by_thread: dict[tuple[int, ...], list[Actor]] = {}
@@ -130,9 +148,7 @@ def _threads(
     wiring.connect_lanes(planned, actors)
     threads = threads_by_kernel(context, planned, list(by_thread.values()))
     for relay in wiring.relays:
-        body: Body = (relay.take, relay.give)
-        for loop in reversed(relay.loops):
-            body = (looped(context, loop, body),)
+        body = in_loops(context, relay.giver, relay.depth, (relay.take, relay.give))
         threads.append(Thread(f"barrier on {relay.take.what}", body))
     return threads
 

@@ -40,17 +40,21 @@ def classify(
         ranks = [rank_trait(groups[stmt]) for stmt in statements if stmt in groups]
         return [*ranks, {position: position for position in apart}]
 
+    # How each statement's trip counts and tile sizes differ among its instances.
+    kinds = {stmt: contexts[stmt].tiling.kinds(stmt) for stmt in contexts if merge}
+
     if not merge:
         lower(collectives)
         for stmt, context in contexts.items():
             context.classes[stmt] = Classes(chips)
         return groups
     lower([stmt for stmt in collectives if crosses_chips(stmt)])
-    chips = chip_classes(machine, list(contexts), traits(collectives))
+    chips = chip_classes(machine, list(contexts), [*traits(collectives), *kinds.values()])
     lower([stmt for stmt in collectives if stmt not in groups])
     in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
     for number, statements in enumerate(in_turn):
-        classes = find_classes(machine, number, statements, chips, traits(statements))
+        own = [*traits(statements), *(kinds[stmt] for stmt in statements)]
+        classes = find_classes(machine, number, statements, chips, own)
         for stmt in statements:
             contexts[stmt].classes[stmt] = classes
     return groups

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from comet_sim.lowering.mapping.hazards import Hazard, buffer_hazards, order_hazards, reuse_hazards
 from comet_sim.lowering.mapping.model import Actor, LoweringContext
 from comet_sim.plan.lanes import sequential
-from comet_sim.plan.model import Plan, Statement, TemporalLoop, TileBuffer
+from comet_sim.plan.model import Plan, Statement, TileBuffer
 from comet_sim.program.instructions import Give, Occupy, Take
 
 # The actors that use one instance of a buffer, by statement in the order of the plan.
@@ -18,7 +18,9 @@ Users = dict[Statement, list[Actor]]
 class Relay(NamedTuple):
     """A barrier thread between m givers and n waiters, which needs m + n signals and not m x n."""
 
-    loops: tuple[TemporalLoop, ...]
+    # It runs in the first `depth` loops of this giver.
+    giver: Actor
+    depth: int
     take: Take
     give: Give
 
@@ -118,7 +120,7 @@ class Wiring:
         if len(givers) * len(waiters) > 2 * (len(givers) + len(waiters)):
             taken = Take(tuple(give(giver, self.draft.signal()) for giver in givers), what=what)
             given = Give(tuple(map(take, waiters)))
-            self.relays.append(Relay(hazard.giver.loops[:depth], taken, given))
+            self.relays.append(Relay(givers[0], depth, taken, given))
             return
         for giver in givers:
             for waiter in waiters:
@@ -158,6 +160,6 @@ def _matched(
 def _cut(stmt: Statement) -> object:
     """A value that is equal for two transfers if they cut their tensor into the same tiles."""
     dims, strides = stmt.writes.dims, stmt.layout.strides
-    moving = [loop for loop in stmt.loops if loop in strides and loop.dim in dims]
-    loops = [(dims.index(loop.dim), loop.count, strides[loop]) for loop in moving]
+    moving = [loop for loop in stmt.loops if loop in strides and loop.moves(dims)]
+    loops = [loop.deal or (dims.index(loop.dim), loop.count, strides[loop]) for loop in moving]
     return [stmt.extents[dim] for dim in dims], loops

@@ -26,6 +26,8 @@ def worth_merging(plans: Sequence[Plan]) -> bool:
     for stmt in (stmt for plan in plans for stmt in plan.statements):
         # A loop on whose index another's trip count depends is never skipped.
         unskipped = {outer for loop in stmt.loops if loop.bound for outer, _ in loop.bound[1]}
+        if any(loop.masked for loop in stmt.loops):
+            unskipped.update(loop for loop in stmt.loops if not loop.masked)
         runs = prod(
             loop.count if loop in unskipped else min(loop.count, _WARM_UP) for loop in stmt.loops
         )

@@ -1,5 +1,8 @@
 """The actors of fills, drains and readbacks."""
 
+from functools import partial
+from math import prod
+
 from comet_sim.lowering.mapping.between import keeper
 from comet_sim.lowering.mapping.classes import grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
@@ -7,11 +10,12 @@ from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.scaling import cached_via
 from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
-from comet_sim.plan.parts import combining, fresh_loops, tile_elements
+from comet_sim.plan.parts import combining, fresh_loops
+from comet_sim.plan.teams import multicasts
+from comet_sim.plan.tiling import Runs
 from comet_sim.program.data import Move, Piece, Region
 from comet_sim.program.instructions import (
     Body,
-    Branch,
     Compute,
     Flush,
     Instruction,
@@ -20,67 +24,84 @@ from comet_sim.program.instructions import (
     Transfer,
 )
 
+# The source of a transfer, and its targets.
+_Ends = tuple[tuple[int], tuple[int, ...]]
+
 
 def transfer_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     """The actors of a fill, drain or readback: one for each class of the tiles that move."""
     machine, (source,), target = context.machine, stmt.reads, stmt.writes
+    actors: list[Actor] = []
+    classes = context.classes[stmt]
+    for alike in grouped(_flows(context, stmt), lambda f: tuple(sorted(map(classes.of, f[1])))):
+        flows = [children for _, children in alike]
+        warm: tuple[TemporalLoop, ...] = ()
+        if stmt.kind == "readback":
+            warm = Plan.readback_loops(stmt, stmt.layout, flows[0][0])
+            if not warm:
+                continue
+        ends = tuple(_ends(context, stmt, children) for children in flows)
+        (origin,), targets = ends[0]
+        used = {(source, sources[0]): None for sources, _ in ends}
+        uses = (*used, *((target, memory) for _, memories in ends for memory in memories))
+        child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
+        queue = f"{stmt.kind} of {target.tensor}, {child}"
+        thread, bases = (stmt.lane, classes.stage, len(actors)), [base for base, _ in alike]
+        work = partial(_work, context, stmt, flows, ends)
+        actors.append(Actor(stmt, thread, queue, uses, flows[0][0], work, (), bases, warm))
+    return actors
+
+
+def _work(
+    context: LoweringContext,
+    stmt: Statement,
+    flows: list[list[Position]],
+    ends: tuple[_Ends, ...],
+    runs: Runs,
+) -> Body:
+    """The transfer of one class in some runs. `flows` has the children of each member."""
+    tiles, classes = partial(context.tiling.tiles, stmt, runs), context.classes[stmt]
+    if not context.tiling.even and not all(map(tiles, flows[0])):
+        # A multicast leaves out the children that have nothing to do.
+        flows = [list(filter(tiles, children)) for children in flows]
+        if not flows[0]:
+            return ()
+        ends = tuple(_ends(context, stmt, children) for children in flows)
+    (source,), target, first = stmt.reads, stmt.writes, flows[0][0]
+    members = classes.members(first[0], ends)
+    if classes.first and len(flows[0]) > 1:
+        # A multicast pays its longest flight, since one target may stand for the others.
+        members = Members(ends, classes.chips[first[0]])
+    boxes, steps = tiles(first), loop_steps(context, stmt, runs)
+    # A readback may land after the first part of a new sum has.
+    joins = stmt.kind == "readback" or (stmt.kind == "drain" and _in_parts(stmt))
+    combine, stores = combining(stmt) if joins else "", context.store_ids
+    moves = tuple(
+        Move(Piece(stores[source], at), Piece(stores[target], at), combine, stmt.kind == "readback")
+        for at in (Region(*box, steps) for box in boxes)
+    )
     # Verification finds values by their memory, so there a kept tensor is still in the root.
     kept = moves_kept(stmt) and not context.draft.with_values
     levels = (
         [(target if source.kept else source).level] * 2 if kept else [source.level, target.level]
     )
     name = f"{target.tensor} {'->'.join(levels)}"
-    label = Label(name, stmt.kind, target.tensor, stmt.node.number, context.group)
-    size = tuple(stmt.extents[dim] for dim in target.dims)
-    steps, bits = loop_steps(context, stmt, target.dims), stmt.tile_bits
-    fixed_cycles = context.timings.transfers.get((stmt.node.number, stmt.entry))
-    # A readback may land after the first part of a new sum has.
-    joins = stmt.kind == "readback" or (stmt.kind == "drain" and _in_parts(stmt))
-    combine = combining(stmt) if joins else ""
-    via = cached_via(context.cached.get(stmt, 0))
-    actors: list[Actor] = []
-    classes = context.classes[stmt]
-    for alike in grouped(_flows(context, stmt), lambda f: tuple(sorted(map(classes.of, f[1])))):
-        base, positions = alike[0]
-        warm: tuple[TemporalLoop, ...] = ()
-        if stmt.kind == "readback":
-            warm = Plan.readback_loops(stmt, stmt.layout, positions[0])
-            if not warm:
-                continue
-        ends = tuple(_ends(context, stmt, children) for _, children in alike)
-        (origin,), targets = ends[0]
-        members = classes.members(positions[0][0], ends)
-        if classes.first and len(targets) > 1:
-            # A multicast pays its longest flight, since one target may stand for the others.
-            members = Members(ends, classes.chips[positions[0][0]])
-        region = Region(base, size, steps)
-        pieces = Piece(context.store_ids[source], region), Piece(context.store_ids[target], region)
-        moves = (Move(*pieces, combine, empties=stmt.kind == "readback"),)
-        work = Transfer(
-            label,
-            (origin,),
-            targets,
-            bits,
-            via=via,
-            fixed_cycles=fixed_cycles,
-            moves=moves,
-            members=members,
-        )
-        used = {(source, sources[0]): None for sources, _ in ends}
-        uses = (*used, *((target, memory) for _, memories in ends for memory in memories))
-        child = machine.memories[origin if stmt.kind == "drain" else targets[0]].name
-        queue = f"{stmt.kind} of {target.tensor}, {child}"
-        firsts = [children[0] for _, children in alike]
-        work = _to_keepers(context, stmt, work) if kept else work
-        joining = _joining(context, stmt, firsts, work) if stmt.kind == "drain" else ()
-        thread, bases = (stmt.lane, classes.stage, len(actors)), [base for base, _ in alike]
-        actors.append(Actor(stmt, thread, queue, uses, work, (), bases, warm, joining))
-    return actors
+    work = Transfer(
+        Label(name, stmt.kind, target.tensor, stmt.node.number, context.group),
+        *ends[0],
+        stmt.bits(box.size for box in boxes),
+        via=cached_via(context.cached.get(stmt, 0)),
+        fixed_cycles=context.timings.transfers.get((stmt.node.number, stmt.entry)),
+        moves=moves,
+        members=members,
+    )
+    work = _to_keepers(context, stmt, work) if kept else work
+    if stmt.kind != "drain":
+        return (work,)
+    return (*_joining(context, stmt, [children[0] for children in flows], work, runs), work)
 
 
-def _ends(
-    context: LoweringContext, stmt: Statement, children: list[Position]
-) -> tuple[tuple[int], tuple[int, ...]]:
+def _ends(context: LoweringContext, stmt: Statement, children: list[Position]) -> _Ends:
     """The source and the targets of the transfer that serves some children."""
     at, (source,), target = context.machine.at, stmt.reads, stmt.writes
     return (at(source.level, children[0]),), tuple([at(target.level, c) for c in children])
@@ -105,7 +126,7 @@ def _to_keepers(context: LoweringContext, stmt: Statement, work: Transfer) -> Tr
 
 
 def _joining(
-    context: LoweringContext, drain: Statement, children: list[Position], work: Transfer
+    context: LoweringContext, drain: Statement, children: list[Position], work: Transfer, runs: Runs
 ) -> Body:
     """The instructions with which a child combines its part with the parent's running sum.
 
@@ -117,9 +138,8 @@ def _joining(
         return ()
     machine, (own,), parent = context.machine, drain.reads, drain.writes
     operation, tensor = combining(drain), parent.tensor
-    unit, held, cycles, count = combiner(
-        machine.hardware, parent.level, operation, tile_elements(drain)
-    )
+    elements = sum(prod(move.source.region.size) for move in work.moves)
+    unit, held, cycles, count = combiner(machine.hardware, parent.level, operation, elements)
     # With `--network formula`, COMET's time for the drain stands for all of this.
     free = work.fixed_cycles is not None
     body: list[Instruction] = []
@@ -138,16 +158,18 @@ def _joining(
     cycles, members = 0 if free else cycles, context.classes[drain].members(children[0][0], units)
     priced = ((unit, operation, count),)
     body.append(Compute(label, units[0], cycles, cycles, work=priced, members=members))
-    return tuple(body) if fresh is None else (Branch(context.edge(fresh), (), tuple(body)),)
+    return tuple(body) if fresh is None else context.at_edge(runs, fresh, (), tuple(body))
 
 
 def _flows(
     context: LoweringContext, stmt: Statement
 ) -> list[tuple[tuple[int, ...], list[Position]]]:
-    """The base of each tile that moves, with the children that it moves to or from."""
+    """The slots and base of each tile that moves, with the children that it moves to or from."""
     instances = context.classes[stmt].instances(stmt, stmt.writes.dims)
-    link = context.machine.hardware.connections.get((stmt.reads[0].level, stmt.writes.level))
-    if stmt.kind != "fill" or link is None or not (link.broadcast_support or link.crossbar):
+    slots = [{cell.child: cell.slot for cell in cells} for cells in stmt.layout.cells]
+    if any(any(own.values()) for own in slots):
+        instances = [(at, (*map(dict.__getitem__, slots, at), *base)) for at, base in instances]
+    if not multicasts(context.machine.hardware, stmt):
         return [(base, [position]) for position, base in instances]
     alike: dict[tuple[Position, tuple[int, ...]], list[Position]] = {}
     for position, base in instances:
@@ -159,5 +181,5 @@ def _in_parts(drain: Statement) -> bool:
     """Whether a tile of the result arrives from several children, or several times."""
     layout, dims = drain.layout, drain.writes.dims
     return any(not cell.leads(dims) for cell in layout.cells[drain.level_depth]) or any(
-        loop in layout.strides and loop.dim not in dims for loop in drain.loops
+        loop in layout.strides and not loop.moves(dims) for loop in drain.loops
     )
