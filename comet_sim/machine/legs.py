@@ -61,6 +61,15 @@ def legs_between(
     return _only(_on_chip(machine, up + down[::-1], plane))
 
 
+def can_branch(machine: Machine, leg: Leg) -> bool:
+    """Whether a multicast or a reduction needs the routers of a leg's network to do the work.
+
+    It does not if there is one router, or if a memory meets a link between chips at its own.
+    """
+    at_link = min(leg.start.memory, leg.end.memory) < 0 and leg.start.routers == leg.end.routers
+    return len(machine.networks[leg.network].graph.names) > 1 and not at_link
+
+
 def _only(legs: list[Leg]) -> Legs:
     return Legs(legs, dict.fromkeys(legs, 1.0))
 

@@ -6,7 +6,7 @@ from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
-from comet_sim.machine.legs import Endpoint, Leg, legs_between, unreachable
+from comet_sim.machine.legs import Endpoint, Leg, can_branch, legs_between, unreachable
 from comet_sim.machine.model import Access, Machine, Network, Route, Side
 from comet_sim.machine.ports import crossed
 from comet_sim.machine.scaling import CACHED, SCALED, read_scaled_via, scaled
@@ -43,6 +43,8 @@ class _Path(NamedTuple):
     latency_cycles: float
     networks: list[Network]
     hops: int
+    # Those of `networks` whose routers would have to copy or combine the data.
+    branching: list[Network]
 
 
 def via(plane: str = "", port: int = -1, read: bool = False, router: int = -1) -> str:
@@ -123,8 +125,7 @@ def copied_on_the_way(machine: Machine, source: int, targets: tuple[int, ...]) -
 
 
 def _crossed(paths: Iterable[_Path]) -> list[Network]:
-    # A network with one router has nothing to copy or combine.
-    return [n for path in paths for n in path.networks if len(n.graph.names) > 1]
+    return [network for path in paths for network in path.branching]
 
 
 def _access_cycles(machine: Machine, source: int, target: int) -> float:
@@ -233,7 +234,8 @@ def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str 
     latency = sum([flights[leg] for leg in way.legs], _access_cycles(machine, source, target))
     # Entering and leaving are paid once for each kind of network, however often it is crossed.
     latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
-    return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]))
+    branching = [machine.networks[leg.network] for leg in way.legs if can_branch(machine, leg)]
+    return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]), branching)
 
 
 def leg_routers(
