@@ -38,15 +38,20 @@ def make_domains(
     known: dict[tuple[Domain, int], FlowClass] = {}
     tokens = Random(0)
     for loads, route in routes.items():
-        for task in tasks[loads] if route else ():
-            domain = places[route[0][0]][0]
-            local = tuple(sorted((places[resource][1], load) for resource, load in route))
-            shape = (local, task.ceiling, *(domain.bytes_per_tick[at] for at, _ in local))
+        if not route:
+            continue
+        domain = places[route[0][0]][0]
+        local = tuple(sorted([(places[resource][1], load) for resource, load in route]))
+        by_ceiling: dict[float, FlowClass] = {}
+        for ceiling in dict.fromkeys(task.ceiling for task in tasks[loads]):
+            shape = (local, ceiling, *[domain.bytes_per_tick[at] for at, _ in local])
             kind, token = kinds.setdefault(shape, (len(kinds), tokens.getrandbits(96)))
             if (domain, kind) not in known:
-                known[domain, kind] = FlowClass(domain, kind, token, local, task.ceiling)
+                known[domain, kind] = FlowClass(domain, kind, token, local, ceiling)
                 domain.classes.append(known[domain, kind])
-            task.flows = known[domain, kind]
+            by_ceiling[ceiling] = known[domain, kind]
+        for task in tasks[loads]:
+            task.flows = by_ceiling[task.ceiling]
     return domains
 
 

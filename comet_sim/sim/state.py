@@ -70,18 +70,20 @@ class FlowClass:
     limit: int = -1
     # When the first flow ends, or -1 until that is worked out.
     due: int = -1
-    # The ticks lost to each resource since the queue was last empty.
+    # The ticks lost to each resource since the queue was last empty, up to the time `lost_until`,
+    # when `served` was `lost_served`. Since then `limit` has not changed.
     lost: dict[int, float] = field(default_factory=dict)
+    lost_until: int = 0
+    lost_served: float = 0
 
     def catch_up(self, now: int) -> None:
         """Brings `served` and `lost` up to `now`."""
-        elapsed = now - self.since
-        if elapsed:
-            self.served += elapsed * self.rate
-            self.since = now
+        if now != self.lost_until:
+            self.served = served = self.served + (now - self.since) * self.rate
             if self.limit >= 0:
-                loss = elapsed * (1 - self.rate / self.ceiling)
+                loss = now - self.lost_until - (served - self.lost_served) / self.ceiling
                 self.lost[self.limit] = self.lost.get(self.limit, 0) + loss
+            self.since, self.lost_until, self.lost_served = now, now, served
 
     def lost_by(self, flow: Execution) -> dict[int, float]:
         """The ticks that one flow has lost to each resource."""

@@ -30,7 +30,10 @@ _STATE: dict[type, tuple[str, str]] = {
     ),
     # `start` stays, since `paused` takes up the skipped time.
     Execution: ("due paused left lost phase", "start thread task cause waited reason signals"),
-    FlowClass: ("queue served since due lost rate limit", "domain kind token loads ceiling"),
+    FlowClass: (
+        "queue served since due lost lost_until lost_served rate limit",
+        "domain kind token loads ceiling",
+    ),
     UnitProcess: (
         "computed free_since queue",
         "assigned contested current env last_row scheduler stream",

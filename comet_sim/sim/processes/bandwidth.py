@@ -94,6 +94,7 @@ class BandwidthProcess:
                     lost[at] = lost.get(at, 0) - ticks
         else:
             flows.served, flows.since, flows.rate, flows.lost = 0, now, 0, {}
+            flows.lost_until, flows.lost_served = now, 0
             self.active[flows] = None
         execution.phase, execution.left = FLOWING, flows.served + size
         heappush(flows.queue, (execution.left, next(_arrival_order), execution))
@@ -124,10 +125,12 @@ class BandwidthProcess:
         for flows in self.active:
             rate, limit = solution[flows.kind]
             if rate != flows.rate or flows.due < 0:
-                if flows.since != now:
+                if limit != flows.limit:
                     flows.catch_up(now)
-                flows.rate, flows.limit = rate, limit
-                ticks = ceil((flows.queue[0][0] - flows.served) / rate - 1e-3)
+                    flows.limit = limit
+                flows.served = served = flows.served + (now - flows.since) * flows.rate
+                flows.since, flows.rate = now, rate
+                ticks = ceil((flows.queue[0][0] - served) / rate - 1e-3)
                 flows.due = now + ticks if ticks > 0 else now
             if flows.due < first:
                 first = flows.due
