@@ -64,10 +64,13 @@ def legs_between(
 def can_branch(machine: Machine, leg: Leg) -> bool:
     """Whether a multicast or a reduction needs the routers of a leg's network to do the work.
 
-    It does not if there is one router, or if a memory meets a link between chips at its own.
+    It does not if there is one router, if the leg ends where it starts, or if a memory meets a link
+    between chips at its own router.
     """
     at_link = min(leg.start.memory, leg.end.memory) < 0 and leg.start.routers == leg.end.routers
-    return len(machine.networks[leg.network].graph.names) > 1 and not at_link
+    return len(machine.networks[leg.network].graph.names) > 1 and not (
+        at_link or leg.start == leg.end
+    )
 
 
 def _only(legs: list[Leg]) -> Legs:
