@@ -31,7 +31,7 @@ def report_of(listed, exact=False):
 @pytest.fixture
 def interims(monkeypatch):
     """Leaves almost no budget, checks every settling, and lists which were without a solution."""
-    monkeypatch.setattr(crowded, "FIRST_RATES", 0)
+    monkeypatch.setattr(crowded, "FIRST_RATES", 50)
     monkeypatch.setattr(crowded, "RATES_PER_CHANGE", 4)
     settle, seen = crowded.CrowdedProcess.settle, []
 

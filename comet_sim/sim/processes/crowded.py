@@ -22,14 +22,15 @@ from comet_sim.sim.sharing_arrays import RouteTable
 from comet_sim.sim.state import Execution, FlowClass
 
 # The work of solving is counted in rates, one for each route in use. A domain may work out so many
-# at first, and so many more for each flow that starts or ends. Within that budget it is exact.
+# at first, and gets so many more for each flow that starts or ends, of which it can save up to the
+# first amount. Within that budget it is exact.
 FIRST_RATES, RATES_PER_CHANGE = 30_000, 32
 # What a solution from the cache costs, against a new one.
 _CACHED_COST = 1 / 8
 # Beyond the budget, a change waits for its solution for at most this share of its flow's life.
 _WAIT_SHARE = 0.02
 # NumPy is the quicker where the routes in use cross this many resources in all.
-_STEPS_FOR_ARRAYS = 1000
+_STEPS_FOR_ARRAYS = 300
 
 
 class CrowdedProcess(BandwidthProcess):
@@ -76,7 +77,8 @@ class CrowdedProcess(BandwidthProcess):
             self.unchanged_below = 0
         self.interim, self.spare, self.deadline = None, None, NEVER
         cost = routes * _CACHED_COST if self.key in self.solutions else routes
-        self.budget = max(0, self.budget - cost)
+        if self.budget < inf:
+            self.budget = min(max(0, self.budget - cost), FIRST_RATES)
         super().settle(now)
 
     def _interim(self) -> "_Interim | None":
