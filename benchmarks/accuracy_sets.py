@@ -4,11 +4,13 @@ To add a set, write a function that takes rows of its CSV file and yields a `Poi
 list it in `SETS`. `tests/accuracy` then asks for a sample of it to hold.
 """
 
+import json
 from collections import defaultdict
 from dataclasses import replace
 from math import isqrt
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import comet_sim
 from benchmarks.accuracy_gpus import GPU_SETS
@@ -23,8 +25,6 @@ from comet_sim.studies.collective import time_collective
 
 # The chip of the microbenchmarks had 8 x 7 usable cores.
 COLUMNS, ROWS, CHANNELS = 8, 7, 12
-# With more reads than this in flight at once, one row takes minutes to simulate.
-MOST_READS = 1500
 # The files that describe TileFlow's accelerator and its tiling, and the side of its array.
 TILEFLOW, TILEFLOW_SIDE = Path(__file__).with_name("tileflow"), 16
 
@@ -102,8 +102,42 @@ def microbenchmarks(rows, settings):
         *kept, size, _ = row.values()
         group = " ".join(kept)
         replay = _program(row, kind)
-        predicted = _median_end(replace(job, work=(replay,)))
+        # With several issuers, the recorded figure is the median over the cores.
+        predicted = median(_ends(replace(job, work=(replay,))))
         yield Point(family, group, f"{group} {size}", float(row["cycles"]), predicted)
+
+
+def two_flows(rows, settings):
+    """A row is one core's transfers. The other rows of its run are replayed beside it."""
+    everything = SETS["two-flows"].rows()
+    hardware = comet_sim.load(arch="wormhole", constants=settings).hardware
+    for row in rows:
+        together = [other for other in everything if other["run"] == row["run"]]
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "trace.json")
+            path.write_text(json.dumps([e for flow in together for e in _events(flow)]), "utf-8")
+            job = read_noc_trace(path, hardware)
+        # Processors are in the order of their cores, row by row.
+        together.sort(key=lambda flow: (int(flow["issuer_y"]), int(flow["issuer_x"])))
+        unprofiled = replace(job, work=(replace(job.work[0], barrier_cycles=0),))
+        predicted = _ends(unprofiled)[together.index(row)]
+        family = "alone" if row["shared_links"] == "0" else "sharing links"
+        case = f"run {row['run']}, flow {row['flow']}, {row['transaction_bytes']} B"
+        yield Point(family, row["experiment"], case, float(row["cycles"]), predicted)
+
+
+def _events(flow):
+    """A trace in which one core makes all its calls at once, and waits for them."""
+    kind = flow["kind"].upper()
+    event = {"proc": "BRISC", "sx": flow["issuer_x"], "sy": flow["issuer_y"], "timestamp": 0}
+    event |= {"dx": flow["peer_x"], "dy": flow["peer_y"], "noc": f"NOC_{flow['noc']}"}
+    kinds = [kind] * int(flow["transactions"]) + [f"{kind}_BARRIER_START", f"{kind}_BARRIER_END"]
+    return [event | {"type": each, "num_bytes": flow["transaction_bytes"]} for each in kinds]
+
+
+def _is_not_bound_by_issue(row):
+    """That kernel takes 39 cycles to issue a transfer, which decides its rows under 2 KiB."""
+    return int(row["transaction_bytes"]) >= 2048
 
 
 def _call_kind(row):
@@ -115,19 +149,17 @@ def _has_one_issuer(row):
 
 
 def _has_several_issuers(row):
-    """Leaves out the rows with more than `MOST_READS` reads."""
-    calls = len(_placement(row)[0]) * int(row["num_transactions"])
-    return not _has_one_issuer(row) and (_call_kind(row) == "write" or calls <= MOST_READS)
+    return not _has_one_issuer(row)
 
 
-def _median_end(job):
-    """With several issuers, the recorded figure is the median over the cores."""
+def _ends(job):
+    """The cycle at which each processor of a replay passes its barrier."""
     trace = comet_sim.simulate(job).report.trace
     ends = [0] * len(trace.threads)
     for task, end in zip(trace.tasks, trace.totals.last_end, strict=True):
         ends[task.thread] = max(ends[task.thread], end)
     # The queues of writes, if there are any, are the last threads.
-    return median(ends[-len(job.work[0].processors) :]) / TICKS_PER_CYCLE
+    return [end / TICKS_PER_CYCLE for end in ends[-len(job.work[0].processors) :]]
 
 
 def _program(row, kind):
@@ -151,7 +183,8 @@ def _program(row, kind):
 
 
 def _cores(columns, rows):
-    return [Peer("L1", y * COLUMNS + x) for y in range(rows) for x in range(columns)]
+    """Column by column, which is the order in which an issuer takes its peers."""
+    return [Peer("L1", y * COLUMNS + x) for x in range(columns) for y in range(rows)]
 
 
 def _placement(row):
@@ -179,6 +212,9 @@ SETS = {
     "traces": MeasurementSet("Wormhole", "wormhole-noc-traces/index.csv", traces),
     "collectives": MeasurementSet("Wormhole", "wormhole-collectives/collectives.csv", collectives),
     "matmul": MeasurementSet("Wormhole", "wormhole-matmul/matmul.csv", matmuls),
+    "two-flows": MeasurementSet(
+        "Wormhole", "wormhole-two-flows/flows.csv", two_flows, _is_not_bound_by_issue
+    ),
     "one-core": MeasurementSet("Wormhole", _NOC_LATENCIES, microbenchmarks, _has_one_issuer),
     "several-cores": MeasurementSet(
         "Wormhole", _NOC_LATENCIES, microbenchmarks, _has_several_issuers

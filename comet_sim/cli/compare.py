@@ -25,6 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--exact", action="store_true", help="simulate every iteration of a loop")
     parser.add_argument(
+        "--network",
+        type=str.lower,
+        choices=("shared", "packets"),
+        default="shared",
+        help="the last step; packets shows whether flows can be trusted for this mapping",
+    )
+    parser.add_argument(
         "--out",
         type=Path,
         metavar="DIR",
@@ -37,7 +44,9 @@ def run(args: Namespace) -> int:
 
     jobs = _each(args) if args.each else load_job(args)
     with progress_bar(args.exact) as progress:
-        found = compare(jobs, exact=args.exact, progress=progress)
+        found = compare(
+            jobs, exact=args.exact, packets=args.network == "packets", progress=progress
+        )
     present(found, args, found.save)
     return 0
 

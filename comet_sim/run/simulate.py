@@ -56,7 +56,7 @@ def simulate(
             program,
             machine,
             ideal_links=chosen.name == "ideal",
-            most_packets=chosen.most_packets,
+            packet_scale=chosen.packet_scale,
             exact=exact,
             progress=progress,
         )

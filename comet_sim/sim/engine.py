@@ -13,16 +13,16 @@ def run(
     machine: Machine,
     *,
     ideal_links: bool = False,
-    most_packets: int = 0,
+    packet_scale: int = 0,
     exact: bool = False,
     progress: Progress | None = None,
     timeline: bool = True,
 ) -> Trace:
     """`exact` simulates every iteration, and `ideal_links` gives each flow the links to itself.
 
-    With `most_packets`, transfers go as at most so many packets each, and not as flows.
+    With `packet_scale`, transfers go as packets of so many times the hardware's size.
     Without `timeline` the trace has its totals, but only its first rows.
     """
-    simulation = Simulation(program, machine, ideal_links=ideal_links, most_packets=most_packets)
+    simulation = Simulation(program, machine, ideal_links=ideal_links, packet_scale=packet_scale)
     reporter = ProgressMeter(progress).stage(1)
     return with_parts(simulation.run(exact=exact, progress=reporter, timeline=timeline))

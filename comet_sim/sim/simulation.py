@@ -27,10 +27,10 @@ _INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 class Simulation:
     def __init__(
-        self, program: Program, machine: Machine, *, ideal_links: bool, most_packets: int = 0
+        self, program: Program, machine: Machine, *, ideal_links: bool, packet_scale: int = 0
     ) -> None:
-        """With `most_packets`, transfers go as at most so many packets each, and not as flows."""
-        self.program, self.machine, self.most_packets = program, machine, most_packets
+        """With `packet_scale`, transfers go as packets of so many times the hardware's size."""
+        self.program, self.machine, self.packet_scale = program, machine, packet_scale
         self.scheduler = Scheduler(program.signals)
         assembler = Assembler(machine)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
@@ -42,12 +42,12 @@ class Simulation:
             self.scheduler.waiting[signal] = []
         # On packets, domains only tell which computations can be slowed.
         computes = any(task.kind == "compute" and task.loads for task in self.tasks)
-        sharing = self.threads if computes or not most_packets else []
+        sharing = self.threads if computes or not packet_scale else []
         self.domains = make_domains(machine, sharing, ideal_links=ideal_links)
 
     def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
         scheduler, threads = self.scheduler, self.threads
-        packets = (self.machine, self.most_packets) if self.most_packets else None
+        packets = (self.machine, self.packet_scale) if self.packet_scale else None
         # A loop that seems steady on packets may still be filling buffers, so none is skipped.
         exact = exact or bool(packets)
         processes = Processes(

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Progress = Callable[[float, float], None]
+# Flows and packets that differ by less than this are within the error of either.
+_AGREEMENT = 0.03
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,8 +75,8 @@ class Comparison:
         return comparison_text(self.estimated, self.steps, self.findings, self.nodes, self.levels)
 
     def __repr__(self) -> str:
-        first, *_, last = self.steps
-        return f"<Comparison: {first.cycles:,} cycles estimated, {last.cycles:,} simulated>"
+        estimated, simulated = self.steps[0].cycles, self.simulated.cycles
+        return f"<Comparison: {estimated:,} cycles estimated, {simulated:,} simulated>"
 
 
 @dataclass(frozen=True)
@@ -106,18 +108,29 @@ class Ranking:
 
 
 @overload
-def compare(job: Job, *, exact: bool = ..., progress: Progress | None = ...) -> Comparison: ...
+def compare(
+    job: Job, *, exact: bool = ..., packets: bool = ..., progress: Progress | None = ...
+) -> Comparison: ...
 @overload
 def compare(
-    job: Mapping[str, Job], *, exact: bool = ..., progress: Progress | None = ...
+    job: Mapping[str, Job],
+    *,
+    exact: bool = ...,
+    packets: bool = ...,
+    progress: Progress | None = ...,
 ) -> Ranking: ...
 def compare(
-    job: Job | Mapping[str, Job], *, exact: bool = False, progress: Progress | None = None
+    job: Job | Mapping[str, Job],
+    *,
+    exact: bool = False,
+    packets: bool = False,
+    progress: Progress | None = None,
 ) -> Comparison | Ranking:
     """Sets a job's simulation beside COMET's estimate, and explains the difference.
 
     Given a dictionary of jobs by name, it ranks them instead. `exact` and `progress` are those of
-    `simulate`; the progress starts again with each run.
+    `simulate`; the progress starts again with each run. `packets` adds a last step on the packet
+    model, which shows whether flows can be trusted for the mapping.
     """
 
     def run(one: Job, network: str) -> Result:
@@ -126,10 +139,12 @@ def compare(
     if not isinstance(job, Job | Mapping):
         cause = f"compare takes a job or a dictionary of jobs, not a {type(job).__name__}"
         raise InputError(cause, remedy='Write compare({"fused": job, "unfused": other}).')
-    return _compare(job, run) if isinstance(job, Job) else _rank(job, run)
+    if packets and not isinstance(job, Job):
+        raise InputError("a ranking has no steps to add packets to", remedy="Compare one mapping.")
+    return _compare(job, run, packets) if isinstance(job, Job) else _rank(job, run)
 
 
-def _compare(job: Job, run: Callable[[Job, str], Result]) -> Comparison:
+def _compare(job: Job, run: Callable[[Job, str], Result], packets: bool) -> Comparison:
     estimated = estimate(job)
     simulated = run(job, "shared")
     cycles = {"comet": estimated.root_cycles, "shared": simulated.cycles}
@@ -148,9 +163,21 @@ def _compare(job: Job, run: Callable[[Job, str], Result]) -> Comparison:
             "the simulator's traffic counters differ from the closed-form counts. That is a fault "
             "of comet-sim: do not rely on this run, and please report it."
         )
-    return Comparison(
-        simulated, estimated, path, findings(evidence), nodes, levels, _once(warnings)
-    )
+    found = findings(evidence)
+    if packets:
+        on_packets = run(job, "packets")
+        path = steps(cycles | {"packets": on_packets.cycles})
+        found += (_verdict(simulated, on_packets),)
+    return Comparison(simulated, estimated, path, found, nodes, levels, _once(warnings))
+
+
+def _verdict(on_flows: Result, on_packets: Result) -> str:
+    """Whether the two models of the network agree, with any note on how the packets were cut."""
+    change = on_packets.cycles / max(on_flows.cycles, 1) - 1
+    trust = "can be trusted" if abs(change) <= _AGREEMENT else "are only a rough guide"
+    notes = on_packets.report.setting.notes
+    cut = [note for note in notes if note not in on_flows.report.setting.notes]
+    return " ".join([f"On packets the latency changes by {change:+.1%}, so flows {trust}.", *cut])
 
 
 def _rank(jobs: Mapping[str, Job], run: Callable[[Job, str], Result]) -> Ranking:

@@ -8,10 +8,10 @@ from comet_sim.errors import InputError
 MESH = {"topology": "mesh", "shape": [4, 4], "link_bw": 64, "hop_latency": 4, "endpoint_latency": 6}
 
 
-def report(network=MESH, **sections):
+def report(network=MESH, model="auto", **sections):
     job = comet_sim.load({"scenario": {"network": network, **sections}})
     assert not job.warnings
-    return comet_sim.simulate(job).to_dict()
+    return comet_sim.simulate(job, network=model).to_dict()
 
 
 def send(name, src, dst, size=6400, **keys):
@@ -35,7 +35,7 @@ def test_after_a_collective_means_after_its_last_participant():
 
 
 def test_two_transfers_halve_a_link():
-    ends = report(transfers=[send("a", 0, 2), send("b", 1, 3, 3200)])["ends"]
+    ends = report(model="shared", transfers=[send("a", 0, 2), send("b", 1, 3, 3200)])["ends"]
     assert ends == {"a": 150 + 14, "b": 100 + 14}
 
 
@@ -93,7 +93,8 @@ def test_background_takes_its_share_and_does_not_hold_the_run():
     # The stream has half of link 1->2 for 200 cycles in every 400, so "a" gets 3/4 of it.
     stream = send("stream", 1, 2, period=400)
     found = report(transfers=[send("a", 0, 3, 64 * 300 * 10)], background=[stream])
-    assert found["cycles"] == 400 * 10 + 18
+    # Its last packet may come just before one of the stream's, or just after.
+    assert found["cycles"] == pytest.approx(400 * 10 + 18, abs=512 / 64)
 
 
 def test_random_traffic_follows_its_seed_and_its_rate():

@@ -54,7 +54,9 @@ def test_it_contends_there():
     # Nodes 0 and 1 are on one chip, 2 and 3 on the other. Only the link 3 -> 2 is common.
     far, near = send("far", 1, 2), send("near", 3, "memory[1]")
     assert ends(far, chips=2) == {"far": 100 + 500 + 3}
-    assert ends(far, near, chips=2) == {"far": 200 + 500 + 3, "near": 200 + 3}
+    # The far data needs 500 cycles to get there, so it meets only a transfer that starts then.
+    assert ends(far, near, chips=2) == {"far": 100 + 500 + 3, "near": 100 + 3}
+    assert max(ends(far, near | {"start": 500}, chips=2).values()) == pytest.approx(703, abs=3)
 
 
 @pytest.mark.parametrize(("topology", "hops"), [("ring", 1), ("line", 3), ("switch", 2)])

@@ -30,7 +30,8 @@ def test_two_flows_across_two_spines_do_not_slow_each_other():
     network = {"link_bw": 50, "hop_latency": 10, "links": leaf_spine()}
     transfers = [{"src": node, "dst": node + 2, "bytes": 500_000} for node in (0, 1)]
     job = comet_sim.load({"scenario": {"network": network, "transfers": transfers}})
-    assert comet_sim.simulate(job).cycles == 500_000 / 50 + 4 * 10
+    assert comet_sim.simulate(job, network="shared").cycles == 500_000 / 50 + 4 * 10
+    assert comet_sim.simulate(job).cycles == pytest.approx(500_000 / 50 + 4 * 10, rel=0.005)
 
 
 def test_a_path_takes_a_share_by_the_rate_that_it_can_carry():

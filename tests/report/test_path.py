@@ -101,5 +101,6 @@ def test_a_transfer_is_held_by_what_slowed_it_and_not_those_before_it():
     ]
     network = {"topology": "line", "nodes": 6, "link_bw": 16}
     job = comet_sim.load({"scenario": {"network": network, "transfers": transfers}})
-    limits = {row["name"]: row["limit"] for row in comet_sim.simulate(job).to_dict()["slowdowns"]}
+    slowdowns = comet_sim.simulate(job, network="shared").to_dict()["slowdowns"]
+    limits = {row["name"]: row["limit"] for row in slowdowns}
     assert (limits["long"], limits["late"]) == ("node network 3->4", "node network 1->2")

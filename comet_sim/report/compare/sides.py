@@ -53,12 +53,13 @@ class Row(NamedTuple):
 
 
 def steps(cycles: Mapping[str, int]) -> tuple[WaterfallStep, ...]:
-    """`cycles` has a figure for each of `STEPS`."""
-    totals = [cycles[name] for name in STEPS]
+    """`cycles` has a figure for each of `STEPS`, and may have one for packets."""
+    named = STEPS | ({"packets": "whole packets, served in turn"} if "packets" in cycles else {})
+    totals = [cycles[name] for name in named]
     return tuple(
         WaterfallStep(name, adds, total, total - before)
         for (name, adds), total, before in zip(
-            STEPS.items(), totals, totals[:1] + totals, strict=False
+            named.items(), totals, totals[:1] + totals, strict=False
         )
     )
 

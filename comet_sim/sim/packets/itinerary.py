@@ -1,6 +1,7 @@
 """Turns what a task moves into hops, and starts a process for each port and link on the way."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable
 from itertools import pairwise
 from math import inf
@@ -44,6 +45,8 @@ class Fabric:
         self.servers: dict[int, LinkProcess] = {}
         self._channels: dict[Hashable, Channel] = {}
         self._itineraries: dict[Hashable, Itinerary] = {}
+        self._outrunning: dict[tuple[int, int], bool] = {}
+        self._rates: dict[tuple[int, int], dict[int, float]] = {}
         self._ticks_per_byte = [TICKS_PER_CYCLE / r.bytes_per_cycle for r in machine.resources]
         self._first_ports = [memory.first_port for memory in machine.memories]
 
@@ -141,6 +144,7 @@ class Fabric:
         reading = machine.hardware.memory(machine.memories[source].level).access_latency
         # Answers to reads have channels of their own, so that writes cannot hold them up.
         answer = choice_of(move.via).purpose == "read"
+        on_links = {at for at, s in enumerate(path) if machine.resources[s.resource].kind == "link"}
         factors, hops = _load_factors(machine, move), []
         for at, (resource, network, cycles, channel) in enumerate(path):
             if at == last:
@@ -148,24 +152,61 @@ class Fabric:
                 cycles = endpoints - entering
             else:
                 room = machine.networks[network].connection.buffer_bytes or DEFAULT_BUFFER_BYTES
-                found = self._channel(resource, (answer, channel if ordered else ~at), room)
+                # What can fill the next link twice over has a queue for that link alone.
+                following = path[at + 1].resource
+                quicker = self._ticks_per_byte[resource] * 2 <= self._ticks_per_byte[following]
+                name = answer, channel if ordered else ~at, following if quicker else -1
+                found = self._channel(resource, name, room)
                 cycles += entering if at == 0 else 0
-                if adding and machine.resources[resource].kind == "link":
+                if at in on_links:
                     cycles += adding
             flying = cycles + (reading if at == 0 else 0)
             pace = self._ticks_per_byte[resource] * factors.get(resource, 1)
             wire_bytes = flying * TICKS_PER_CYCLE / pace if pace else inf
+            if at not in on_links and self._outruns_links(path, at, on_links):
+                pace = 0
             hops.append(
                 Hop(found, pace, int(cycles * TICKS_PER_CYCLE), wire_bytes, at in (0, last))
             )
         return hops
+
+    def _outruns_links(self, path: list[Step], at: int, on_links: set[int]) -> bool:
+        """Whether a port at one end of a leg is as quick as all the links of its router together.
+
+        Such a port holds nothing up, so packets pass it without taking turns.
+        """
+        leaving = at + 1 in on_links
+        if not (leaving or at - 1 in on_links):
+            return False
+        port, link = path[at], path[at + 1 if leaving else at - 1]
+        key = port.resource, link.resource
+        if key not in self._outrunning:
+            network, end = self.machine.networks[link.network], 0 if leaving else 1
+            router = network.graph.links[link.resource - network.first_link][:2][end]
+            total = self._link_rates(link.network, end)[router]
+            rate = self.machine.resources[port.resource].bytes_per_cycle
+            self._outrunning[key] = (
+                port.network == link.network
+                and rate >= total
+                and rate > (self.machine.resources[link.resource].bytes_per_cycle)
+            )
+        return self._outrunning[key]
+
+    def _link_rates(self, network: int, end: int) -> dict[int, float]:
+        """By router, the bytes a cycle of the links that leave it (`end` 0) or enter it (1)."""
+        if (network, end) not in self._rates:
+            rates = self._rates[network, end] = defaultdict(float)
+            for link in self.machine.networks[network].graph.links:
+                rates[link.target if end else link.source] += link.bytes_per_cycle
+        return self._rates[network, end]
 
     def _channel(self, resource: int, name: Hashable, buffer_bytes: float) -> Channel:
         """A port's channel into its memory has the name None, and never fills."""
         found = self._channels.get((resource, name))
         if found is None:
             server = self.servers.get(resource) or self._start(resource)
-            found = self._channels[resource, name] = Channel(server, buffer_bytes)
+            pace = self._ticks_per_byte[resource]
+            found = self._channels[resource, name] = Channel(server, pace, buffer_bytes)
             server.channels.append(found)
         return found
 

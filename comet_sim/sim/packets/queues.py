@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappush
 from itertools import count
+from math import inf
 from typing import Protocol
 
 from comet_sim.sim.state import Execution
@@ -93,9 +94,11 @@ class Packet:
 class Queue:
     """Packets that leave first in, first out. Only the one at the front competes."""
 
-    __slots__ = ("culprit", "free_at")
+    __slots__ = ("culprit", "free_at", "ticks_per_byte")
 
-    def __init__(self) -> None:
+    def __init__(self, ticks_per_byte: float = inf) -> None:
+        # Of the port or link that fills it, if there is one.
+        self.ticks_per_byte = ticks_per_byte
         # When the last packet to leave has gone.
         self.free_at = 0
         # The port or link whose other traffic last held this queue up, or -1.
@@ -121,8 +124,8 @@ class Channel(Queue):
 
     __slots__ = ("blocked", "buffer_bytes", "held_bytes", "offers", "packets", "server")
 
-    def __init__(self, server: Server, buffer_bytes: float) -> None:
-        super().__init__()
+    def __init__(self, server: Server, ticks_per_byte: float, buffer_bytes: float) -> None:
+        super().__init__(ticks_per_byte)
         self.server, self.buffer_bytes = server, buffer_bytes
         # A heap of (when it was ready, order, a packet, its hop here, the queue that it is in).
         self.offers: list[tuple[int, int, Packet, Hop, Queue]] = []

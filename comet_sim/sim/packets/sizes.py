@@ -14,19 +14,20 @@ from comet_sim.program.program import Program
 # For networks that state neither. They are those of a router with 8 virtual channels of 16 flits
 # of 64 B, and packets of 8 flits.
 DEFAULT_PACKET_BYTES, DEFAULT_BUFFER_BYTES = 512, 8192
-# A transfer has at most so many packets, which are enlarged if need be. A run takes the first of
-# these limits that keeps it within `_AMPLE_HOPS`, or else the last.
-_MOST_PACKETS = (4096, 1024, 256, 128, 64, 32)
-_AMPLE_HOPS = 30_000
+# A run of more hops than this has its packets enlarged: all by one factor, since a link serves
+# packets in turn and would favour larger ones. Each transfer keeps at least `_FEWEST_PACKETS`.
+_AMPLE_HOPS, _FEWEST_PACKETS = 20_000, 32
 
 
 class PacketCount(NamedTuple):
     """The size of a run on packets."""
 
-    # The most packets into which a transfer is cut.
-    most_packets: int
+    # How many times larger than the hardware's its packets are.
+    scale: int
     # About how often a packet crosses a port or link, in the whole run.
     hops: float
+    # Whether some transfers are left with few packets, and so are timed less well.
+    coarse: bool = False
 
 
 class PacketSizes:
@@ -52,8 +53,11 @@ class PacketSizes:
         return min(found, default=DEFAULT_PACKET_BYTES)
 
 
-def count_packets(program: Program, machine: Machine) -> PacketCount:
-    """Counts from the program alone, so that the same input always gives the same count."""
+def count_packets(program: Program, machine: Machine, most_hops: float) -> PacketCount:
+    """Counts from the program alone, so that the same input always gives the same count.
+
+    Past `most_hops`, packets are enlarged even if that makes them coarse.
+    """
     counter = _Counter(machine, PacketSizes(machine))
     for thread in program.threads:
         counter.measure(thread.body)
@@ -65,10 +69,14 @@ def count_packets(program: Program, machine: Machine) -> PacketCount:
     run_cycles += sum(cycles for cycles, waits in zip(lengths, waiting, strict=True) if waits)
     for thread in program.threads:
         counter.add(thread.body, 1, run_cycles if thread.background else inf)
-    for most in _MOST_PACKETS:
-        if (hops := counter.hops(most)) <= _AMPLE_HOPS:
-            break
-    return PacketCount(most, hops)
+    sizes = [shape.packets for shape in counter.executions] or [0]
+    scale, hops = 1, counter.hops(1)
+    while hops > _AMPLE_HOPS and min(sizes) >= 2 * scale * _FEWEST_PACKETS:
+        scale, hops = 2 * scale, counter.hops(2 * scale)
+    fine = scale
+    while hops > most_hops and max(sizes) > scale:
+        scale, hops = 2 * scale, counter.hops(2 * scale)
+    return PacketCount(scale, hops, scale > fine)
 
 
 class _Shape(NamedTuple):
@@ -122,9 +130,9 @@ class _Counter:
                 fitting = 1 + until_cycles / max(self.iteration_cycles[item.id], 1e-9)
                 self.add(item.body, times * int(min(item.count, fitting)), until_cycles)
 
-    def hops(self, most_packets: int) -> float:
+    def hops(self, scale: int) -> float:
         return sum(
-            times * max(shape.resources, min(shape.packets, most_packets) * shape.crossings)
+            times * max(shape.resources, shape.packets / scale * shape.crossings)
             for shape, times in self.executions.items()
         )
 

@@ -40,7 +40,7 @@ class Processes:
     ) -> None:
         """Without `exact`, domains that are crowded with flows are solved less often.
 
-        With `packets`, a machine and the most packets that a transfer is cut into, each port and
+        With `packets`, a machine and the factor by which its packets are enlarged, each port and
         link is a process of its own, in place of the domains'.
         """
         self.env = env = Environment()

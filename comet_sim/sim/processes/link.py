@@ -87,7 +87,10 @@ class LinkProcess:
                 lost[queue.culprit] = lost.get(queue.culprit, 0) + now - packet.head
         self.last_message = message
         self.free_at = gone = now + int(packet.size_bytes * hop.ticks_per_byte)
-        if gone > queue.free_at:
+        # A queue can be emptied as quickly as it is filled, even onto a slower link.
+        if queue.ticks_per_byte < hop.ticks_per_byte:
+            queue.free_at = now + int(packet.size_bytes * queue.ticks_per_byte)
+        else:
             queue.free_at = gone
         tail = (gone if gone > packet.tail else packet.tail) + hop.latency
         packet.copies -= 1

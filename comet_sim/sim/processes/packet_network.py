@@ -52,12 +52,12 @@ class PacketNetwork:
         env: Environment,
         scheduler: Scheduler,
         machine: Machine,
-        most_packets: int,
+        packet_scale: int,
         streamed: Callable[[Execution, int], None],
     ) -> None:
         """`streamed` is told each computation that ends, and the port that cost it most or -1."""
         self.streamed = streamed
-        self.scheduler, self.machine, self.most_packets = scheduler, machine, most_packets
+        self.scheduler, self.machine, self.packet_scale = scheduler, machine, packet_scale
         self.calendar = Calendar(env)
         self.fabric = Fabric(env, machine)
         self.sizes = PacketSizes(machine)
@@ -137,7 +137,7 @@ class PacketNetwork:
         return plan
 
     def _packets(self, task: TaskState, itinerary: Itinerary) -> int:
-        whole = min(task.size / self.sizes.on(task.loads), self.most_packets)
+        whole = task.size / self.sizes.on(task.loads) / self.packet_scale
         widest = max([start.share for starts in itinerary.starts for start in starts])
         return max(1, ceil(whole * widest - 1e-6))
 

@@ -21,7 +21,9 @@ def waterfall(steps: Sequence[WaterfallStep], estimate: Estimate) -> Figure:
     for name, adds, cycles, change in changes:
         colour = _SLOWER if change > 0 else _FASTER
         bars.append((f"{adds}\n({name})", cycles - change, cycles, colour, f"{change:+,}"))
-    bars.append(("simulated", 0, last, _TOTAL, f"{last:,}"))
+    bars.append(
+        ("on packets" if steps[-1].name == "packets" else "simulated", 0, last, _TOTAL, f"{last:,}")
+    )
 
     figure = Figure(figsize=(10, 5), dpi=DPI, layout="constrained", facecolor="white")
     axes = figure.subplots()

@@ -22,7 +22,7 @@ def comparison_text(
     nodes: Sequence[Row],
     levels: Sequence[Row],
 ) -> str:
-    simulated = steps[-1].cycles
+    simulated = next(step.cycles for step in steps if step.name == "shared")
     headline = [
         f"Simulated      {simulated:,} cycles",
         f"Root cost      {_off(estimate.root_cycles, simulated)}",

@@ -134,7 +134,8 @@ def test_formula_within_and_across_chips():
     # Halving among four, then four eighths share the slow link; and the same on the way back.
     expected = 2 * (2 * A + 3 / 4 * S) + 2 * (A + 500 + BYTES / 2 / 16)
     loaded = comet_sim.load({"scenario": scenario, "Chips": chips})
-    assert comet_sim.simulate(loaded).cycles == expected
+    assert comet_sim.simulate(loaded, network="shared").cycles == expected
+    assert comet_sim.simulate(loaded).cycles == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("kind", ["broadcast", "reduction"])

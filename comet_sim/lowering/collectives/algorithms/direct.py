@@ -1,7 +1,7 @@
 """Every block goes straight to where it is wanted, all at once."""
 
 from collections.abc import Callable, Iterator
-from itertools import permutations, product
+from itertools import product
 
 from comet_sim.lowering.collectives.schedule import (
     Communicator,
@@ -31,7 +31,9 @@ def _scatter(comm: Communicator) -> Iterator[Send]:
 def _between_all(comm: Communicator, block: Callable[[int, int], ElementSet]) -> Iterator[Send]:
     count = len(comm.ranks)
     if comm.detail != "outline" or count <= 2 * _SAMPLES:
-        for source, target in permutations(range(count), 2):
+        # Each starts with its next neighbour, so that their packets do not all make for one port.
+        for offset, source in product(range(1, count), range(count)):
+            target = (source + offset) % count
             yield comm.send(0, source, target, block(source, target))
         return
     # Multiples of the golden ratio spread evenly, and fall into step with no grid.
