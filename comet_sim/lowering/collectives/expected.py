@@ -56,17 +56,20 @@ def chip_link_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> 
     machine, request = arithmetic.machine, arithmetic.request
     chips = [machine.memories[memory].position[0] for memory in request.memories]
     graph = machine.networks[-1].graph
-    sent_bytes: dict[tuple[int, int], float] = defaultdict(float)
+    sent_bytes: dict[tuple[tuple[int, int], ...], float] = defaultdict(float)
     for send in sends:
-        if len(send.sources) == len(send.targets) == 1:
-            elements = send.weight * send.repeats * chunks * send.block.size
-            pair = chips[send.sources[0]], chips[send.targets[0]]
-            sent_bytes[pair] += elements * request.element_bits / 8
+        ends = ((chips[a], chips[b]) for a in send.sources for b in send.targets)
+        pairs = tuple(dict.fromkeys((a, b) for a, b in ends if a != b))
+        elements = send.weight * send.repeats * chunks * send.block.size
+        sent_bytes[pairs] += elements * request.element_bits / 8
     busy: dict[int, float] = defaultdict(float)
-    for pair, size in sent_bytes.items():
-        if pair[0] != pair[1] and graph.path(*pair) is not None:
-            for link, share in graph.shares(*pair).items():
-                busy[link] += size * share / graph.links[link].bytes_per_cycle
+    for pairs, size in sent_bytes.items():
+        # A multicast or a reduction takes one path for each pair, and crosses each link once.
+        shares = {link: 1.0 for pair in pairs for link in graph.path(*pair) or ()}
+        if shares and len(pairs) == 1:
+            shares = graph.shares(*pairs[0])
+        for link, share in shares.items():
+            busy[link] += size * share / graph.links[link].bytes_per_cycle
     return max(busy.values(), default=0.0)
 
 
