@@ -1,0 +1,143 @@
+"""How far merged runs lie from `--exact`: `python -m benchmarks.agreement [SET ...]`.
+
+The sets are `recorded` (COMET's cases), `shipped` (the shipped workloads on the shipped chips) and
+`random` (random shapes, some beside background traffic, on slowed links or on several chips).
+Only the cases that a default run merges count, and only if `--exact` is practical.
+"""
+
+import argparse
+import random
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import comet_sim
+from benchmarks.common import comet_cases, is_regular
+from comet_sim.lowering.mapping.stages import worth_merging
+from comet_sim.machine.build import build_machine
+from comet_sim.machine.routing import route
+from comet_sim.plan.build import plan
+from comet_sim.spec.network import Link
+
+CHIPS = ("edge", "cloud", "hbm", "wormhole", "blackhole")
+PRODUCTS = ("gemm", "gemm-softmax", "gemm-layernorm", "gemm-rmsnorm")
+# The mesh beneath DRAM on some chips: the level below it, and how many instances that has.
+MESHES = {"edge": ("GB", 4), "cloud": ("GB", 16), "wormhole": ("L1", 64)}
+
+
+class Gap(NamedTuple):
+    # As shares of the exact run's cycles.
+    cycles: float
+    path_part: float
+    counts_equal: bool
+
+
+def gap(merged, exact):
+    """How far the figures of a merged run lie from those of an exact one."""
+    own, right, cycles = merged["critical_path"], exact["critical_path"], exact["cycles"]
+    return Gap(
+        merged["cycles"] / cycles - 1,
+        max(abs(own.get(part, 0) - right.get(part, 0)) for part in own | right) / cycles,
+        # Background traffic goes on for as long as the run, so its bytes depend on the time.
+        merged["macs"] == exact["macs"]
+        and ("background" in exact["groups"] or merged["traffic_bytes"] == exact["traffic_bytes"]),
+    )
+
+
+def recorded(options):
+    for case in list(filter(is_regular, comet_cases().values()))[:: options.every]:
+        yield case["id"], comet_sim.load(*case["files"], {"const": case["const"]})
+
+
+def shipped(options):
+    sizes = {name: {"M": 4096, "N": 2048, "K": 1024} for name in PRODUCTS} | {
+        "attention": {"heads": 8, "tokens": 2048, "causal": True},
+        "transformer-layer": {"heads": 8, "head_size": 128, "hidden": 4096, "tokens": 512},
+    }
+    cases = [(chip, workload) for chip in CHIPS for workload in sizes]
+    for chip, workload in cases[:: options.every]:
+        job = comet_sim.load(arch=chip, workload=workload, constants=sizes[workload])
+        yield f"{workload} on {chip}", job
+
+
+def random_case(seed, scale=1):
+    """A name and a job. The sizes are divided by `scale`."""
+    pick = random.Random(seed)
+    chip = pick.choice(CHIPS)
+    workload = pick.choice([*PRODUCTS, "attention"])
+    sizes = {dim: pick.choice([768, 1024, 2048, 3072, 4096, 8192]) // scale for dim in "MNK"}
+    if workload == "attention":
+        sizes = {"heads": pick.choice([4, 8, 12]), "tokens": pick.choice([1024, 2048]) // scale}
+        sizes["causal"] = pick.random() < 0.5
+    twist = pick.choice(
+        ["", "chips", "background", "slow link"] if chip in MESHES else ["", "chips"]
+    )
+    documents, chips = [], pick.choice(["1x2", "2x2"]) if twist == "chips" else None
+    if twist == "background":
+        level, count = MESHES[chip]
+        source, target = (f"{level}[{n}]" for n in pick.sample(range(count), 2))
+        source = pick.choice([source, "DRAM"])
+        stream = {"name": "background", "src": source, "dst": target, "bytes": 65536}
+        documents.append({"scenario": {"background": [stream]}})
+    job = comet_sim.load(*documents, arch=chip, workload=workload, constants=sizes, chips=chips)
+    if twist == "slow link":
+        job = _slowed(job, MESHES[chip][0], pick)
+    return f"{seed}: {workload} {sizes} on {chip} {chips or twist}", job
+
+
+def _slowed(job, level, pick):
+    """The job with one link that carries data from DRAM at a quarter of its rate."""
+    hardware, machine = job.hardware, build_machine(job.hardware)
+    network = next(n for n in machine.networks if n.connection.child == level)
+    target = machine.first[level] + pick.randrange(1, hardware.instances(level))
+    crossed = [at - network.first_link for at, _ in route(machine, (0,), (target,)).loads]
+    link = pick.choice([each for at, each in enumerate(network.graph.links) if at in crossed])
+    slow = Link(link.source, link.target, link.bytes_per_cycle / 4)
+    healthy = hardware.connections[hardware.root, level]
+    degraded = replace(healthy, topology=replace(healthy.topology, degraded=(slow,)))
+    connections = {**hardware.connections, (hardware.root, level): degraded}
+    return replace(job, hardware=replace(hardware, connections=connections))
+
+
+def randomized(options):
+    return map(random_case, range(0, options.cases, options.every))
+
+
+SETS = {"recorded": recorded, "shipped": shipped, "random": randomized}
+
+
+def gaps(cases, options):
+    for name, job in cases:
+        if not worth_merging([plan(job.hardware, workload) for workload in job.workloads]):
+            continue
+        merged = comet_sim.simulate(job).to_dict()
+        if merged["tasks"] <= options.most_tasks:
+            found = gap(merged, comet_sim.simulate(job, exact=True).to_dict())
+            if options.verbose:
+                print(f"    {found.cycles:+.2%} {found.path_part:.1%} {name}", flush=True)
+            yield name, found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=list(SETS))
+    parser.add_argument("--cases", type=int, default=60, help="how many random cases to draw")
+    parser.add_argument("--every", type=int, default=1, help="take every nth case")
+    parser.add_argument("--most-tasks", type=int, default=200_000, help="of an exact run")
+    parser.add_argument("--verbose", action="store_true", help="print every case")
+    options = parser.parse_args()
+    for title in options.sets:
+        found = dict(gaps(SETS[title](options), options))
+        print(f"{title}: {len(found)} merged cases")
+        if not found:
+            continue
+        for field in ("cycles", "path_part"):
+            errors = {name: abs(getattr(each, field)) for name, each in found.items()}
+            worst = max(errors, key=errors.get)
+            print(f"  {field}: median {median(errors.values()):.2%}, {errors[worst]:.2%} ({worst})")
+        unequal = [name for name, each in found.items() if not each.counts_equal]
+        print(f"  MACs or bytes differ in: {', '.join(unequal) or 'none'}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
