@@ -6,13 +6,12 @@ Each lowering is imported when it is used, so that a run pays only for the kinds
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from comet_sim.machine.model import Machine
 from comet_sim.program.instructions import Compute
-from comet_sim.program.program import Draft, Program, flatten
+from comet_sim.program.program import Draft, Program, Thread, flatten
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Job, Repetition, Work, Workload
 
@@ -97,24 +96,30 @@ def lower(
     job: Job, machine: Machine, timings: Timings | None = None, merge: Merge = "never"
 ) -> Program:
     """The job's program. A kind of work that `LOWERINGS` lacks raises `KeyError`."""
-    by_kind: dict[str, list[Work]] = {kind: [] for kind in LOWERINGS}
-    for work in job.work:
-        by_kind[work.kind].append(work)
-    draft = Draft()
-    awaited = (name for work in chain(*by_kind.values()) for name in getattr(work, "after", ()))
-    ended = {name: draft.signal() for name in dict.fromkeys(awaited)}
     apart = _used_by_others(job, machine) if merge != "never" and job.workloads else []
-    target = LoweringTarget(draft, machine, timings, ended, merge, apart)
+    draft = Draft()
+    _add_work(job.work, LoweringTarget(draft, machine, timings, {}, merge, apart))
+    return draft.finish()
+
+
+def _add_work(all_work: Sequence[Work], into: LoweringTarget) -> None:
+    by_kind: dict[str, list[Work]] = {kind: [] for kind in LOWERINGS}
+    for work in all_work:
+        by_kind[work.kind].append(work)
+    awaited = (name for work in chain(*by_kind.values()) for name in getattr(work, "after", ()))
+    target = into._replace(ended={name: into.draft.signal() for name in dict.fromkeys(awaited)})
     for kind, found in by_kind.items():
         if found:
             LOWERINGS[kind](target, found)
-    return draft.finish()
 
 
 def _used_by_others(job: Job, machine: Machine) -> list[tuple[int, ...]]:
     """The units that work other than workloads holds and, if there is such work, all chips."""
     others = tuple(work for work in job.work if not isinstance(work, Workload | Repetition))
-    threads = lower(replace(job, work=others), machine).threads
+    # A thread in the workloads' place lets the others be background traffic.
+    trial = Draft([Thread("workloads", ())])
+    _add_work(others, LoweringTarget(trial, machine, None, {}))
+    threads = trial.threads[1:]
     found = (item for thread in threads for item in flatten(thread.body))
     units = {item.unit for item in found if isinstance(item, Compute) and item.unit >= 0}
     chips = [(chip,) for chip in range(machine.hardware.chips) if threads]
