@@ -175,3 +175,21 @@ def test_a_pool_reads_the_result_of_a_convolution(tmp_path, monkeypatch):
     monkeypatch.setattr(check, "WHOLE_LIMIT", check.WHOLE_LIMIT._replace(elements=1))
     verdict = comet_sim.verify(job)
     assert (verdict.passed, verdict.scope) == (True, "sample")
+
+
+def test_a_kept_tensor_spares_the_root_and_takes_room_beneath_it(tmp_path):
+    document = convolution() | by_hand(4, 1)
+    document["mapping"]["keep"] = ["X", "Y"]
+    job = load(tmp_path, document)
+    assert comet_sim.simulate(job).to_dict()["traffic_bytes"]["DRAM"] == {"read": 96, "write": 0}
+    # X has 16 x 4 bytes and Y 16 x 8, and there are four GBs.
+    assert plan(job.hardware, job.workloads[0]).reserved_bytes == (64 + 128) // 4
+
+
+def test_kept_tensors_leave_less_room_for_tiles(tmp_path):
+    document = convolution(shape=[2**21 - 100, 4]) | by_hand(4, 1)
+    assert comet_sim.simulate(load(tmp_path, document)).cycles
+    # A quarter of X leaves 100 bytes of each GB, and the weights alone have 96.
+    document["mapping"] |= {"keep": ["X"], "fit": "live"}
+    with pytest.raises(InputError, match="of GB, which holds 100 B"):
+        comet_sim.simulate(load(tmp_path, document))
