@@ -45,7 +45,8 @@ def spread_of(
         else:
             cuts.append((outer, count))
     share = {dim: -(-sizes[dim] // parts[dim]) for dim in view.dims}
-    overlap = view.density(share, sizes) / view.density(sizes, sizes)
+    once = view.density(sizes, sizes)
+    overlap = view.density(share, sizes) / once if once else 1
     return Spread(tuple(cuts), len(cells), float(overlap - 1))
 
 

@@ -187,9 +187,9 @@ def test_a_kept_tensor_spares_the_root_and_takes_room_beneath_it(tmp_path):
 
 
 def test_kept_tensors_leave_less_room_for_tiles(tmp_path):
-    document = convolution(shape=[2**21 - 100, 4]) | by_hand(4, 1)
+    document = convolution(shape=[2**21 - 50, 4]) | by_hand(4, 1)
     assert comet_sim.simulate(load(tmp_path, document)).cycles
-    # A quarter of X leaves 100 bytes of each GB, and the weights alone have 96.
+    # A quarter of X leaves 50 bytes of each GB, and the weights alone have 96.
     document["mapping"] |= {"keep": ["X"], "fit": "live"}
-    with pytest.raises(InputError, match="of GB, which holds 100 B"):
+    with pytest.raises(InputError, match="of GB, which holds 50 B"):
         comet_sim.simulate(load(tmp_path, document))
