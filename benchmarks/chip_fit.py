@@ -19,7 +19,7 @@ from benchmarks.accuracy_sets import SETS
 STEP = 0.08
 # A parameter's change by a factor of e counts as this much mean error, which keeps those that the
 # data hardly decide where they are.
-RESTRAINT = 0.005
+RESTRAINT = 0.002
 
 
 class Parameter(NamedTuple):

@@ -104,15 +104,16 @@ def works(tiling: Tiling, stmt: Statement) -> Iterator[tuple[Position, ComputeCo
     """The totals of a computation on each unit that takes part, with the unit's position."""
 
     @cache
-    def one(size: Size, warm: bool) -> ComputeCounts:
-        return _one_task(tiling.hardware, stmt, dict(zip(stmt.dims, size, strict=True)), warm)
+    def one(size: Size, warm: bool, begins: bool) -> ComputeCounts:
+        tile = dict(zip(stmt.dims, size, strict=True))
+        return _one_task(tiling.hardware, stmt, tile, warm, begins)
 
     @cache
-    def total(tasks: tuple[tuple[Size, bool, int], ...]) -> ComputeCounts:
+    def total(tasks: tuple[tuple[Size, bool, bool, int], ...]) -> ComputeCounts:
         held, active, count = 0.0, 0.0, 0
         bits: Counter[Port] = Counter()
-        for size, warm, times in tasks:
-            each = one(size, warm)
+        for size, warm, begins, times in tasks:
+            each = one(size, warm, begins)
             held += times * each.held_cycles
             active += times * each.active_cycles
             count += times * each.priced_count
@@ -123,13 +124,20 @@ def works(tiling: Tiling, stmt: Statement) -> Iterator[tuple[Position, ComputeCo
     for position, _ in stmt.layout.instances(stmt.level_depth, ()):
         warm_loops = Plan.warm_loops(stmt.writes, stmt.layout, position) if sums else ()
         every, cold = (tiling.tasks(stmt, position, first) for first in ((), warm_loops))
-        tasks = [(sizes[0], False, times) for sizes, times in cold.items()]
-        tasks += [(sizes[0], True, times - cold[sizes]) for sizes, times in every.items()]
+        new = tiling.tasks(stmt, position, (*warm_loops, *stmt.feeding)) if stmt.feeding else cold
+        tasks = [(sizes[0], False, True, times) for sizes, times in new.items()]
+        tasks += [(sizes[0], False, False, times) for sizes, times in (cold - new).items()]
+        tasks += [(sizes[0], True, False, times - cold[sizes]) for sizes, times in every.items()]
         yield position, total(tuple(tasks))
 
 
-def _one_task(hardware: Hardware, stmt: Statement, tile: Extents, warm: bool) -> ComputeCounts:
-    """The counts of one task. If `warm`, the output holds a partial sum that is read first."""
+def _one_task(
+    hardware: Hardware, stmt: Statement, tile: Extents, warm: bool, begins: bool
+) -> ComputeCounts:
+    """The counts of one task. If `warm`, the output holds a partial sum that is read first.
+
+    `begins` says whether it starts on a new tile of the kernel's result.
+    """
     leaf, layout, output = stmt.node, stmt.layout, stmt.writes
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
@@ -167,7 +175,7 @@ def _one_task(hardware: Hardware, stmt: Statement, tile: Extents, warm: bool) ->
 
     active, count = leaf_arithmetic(hardware, stmt, tile)
     held = max(active, *(cycles(port, bits[port] - at_the_ends[port]) for port in bits))
-    begun = new_output_tiles(hardware.unit(unit), layout.operation, tile, warm=warm)
+    begun = new_output_tiles(hardware.unit(unit), layout.operation, tile, warm=not begins)
     held += hardware.unit(unit).overhead_cycles(begun)
     for written in (False, True):
         held += max(cycles(port, size) for port, size in at_the_ends.items() if port[1] == written)

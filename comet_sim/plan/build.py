@@ -4,6 +4,7 @@ from comet_sim.plan.causal import bound_loops
 from comet_sim.plan.fit import check_fit
 from comet_sim.plan.halos import set_densities
 from comet_sim.plan.kept import keeping_level, reserve
+from comet_sim.plan.kernels import set_feeding_loops
 from comet_sim.plan.lanes import assign_lanes
 from comet_sim.plan.layouts import layouts
 from comet_sim.plan.model import Plan
@@ -34,6 +35,7 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     if not workload.mapping.fit_live:
         statements = spill(hardware, statements, walk.warnings)
     assign_lanes(hardware, statements)
+    set_feeding_loops(hardware, statements)
     room = hardware.narrowed(workload.room_bytes)
     reserved_bytes = reserve(hardware, workload, statements)
     if reserved_bytes and (level := keeping_level(hardware)):

@@ -11,6 +11,7 @@ from math import prod, sqrt
 
 from comet_sim.plan.kernels import kernels
 from comet_sim.plan.model import Plan, Statement
+from comet_sim.plan.teams import multicasts, same_tile
 from comet_sim.plan.tiling import Tiling
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
@@ -93,10 +94,13 @@ def _cores(stmt: Statement) -> int:
 
 
 def _moved_bits(tiling: Tiling, stmt: Statement) -> float:
-    """All that a transfer moves on one chip."""
-    if tiling.even:
-        return stmt.runs() * _cores(stmt) * stmt.tile_bits
+    """All that a transfer moves through the ports of one chip's root. A multicast counts once."""
     children = [[cell.child for cell in cells] for cells in stmt.layout.cells]
+    if multicasts(tiling.hardware, stmt):
+        distinct = {same_tile(stmt, c): c.child for c in stmt.layout.cells[stmt.level_depth][::-1]}
+        children[stmt.level_depth] = list(distinct.values())
+    if tiling.even:
+        return stmt.runs() * prod(map(len, children[1 : stmt.level_depth + 1])) * stmt.tile_bits
     return sum(
         times * stmt.bits(sizes)
         for position in product(children[0][:1], *children[1 : stmt.level_depth + 1])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from comet_sim.plan.lanes import sequential
 from comet_sim.plan.model import Statement
 from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.mapping import MATRIX_TYPES, Tile
 
 
 def kernels(hardware: Hardware, statements: Sequence[Statement]) -> list[list[Statement]]:
@@ -28,6 +29,22 @@ def kernels(hardware: Hardware, statements: Sequence[Statement]) -> list[list[St
         found[-1].append(stmt)
         in_use_until = max(in_use_until, *(last_use.get(each, -1) for each in stmt.buffers))
     return found
+
+
+def set_feeding_loops(hardware: Hardware, statements: Sequence[Statement]) -> None:
+    """Sets `feeding` for each computation whose unit has a cost for a new output tile."""
+    leaves = [(s, s.node) for s in statements if s.kind == "compute" and isinstance(s.node, Tile)]
+    for index, (stmt, leaf) in enumerate(leaves):
+        if hardware.unit(leaf.entries[0].child).output_tile_cycles:
+            summed = {
+                loop
+                for later, node in leaves[index:]
+                if node.step and node.step.type in MATRIX_TYPES
+                for loop in later.loops
+                if loop.dim in later.layout.operation.reduced_dims
+            }
+            # In any other loop it adds to its own result, which is no new tile either.
+            stmt.feeding = tuple(loop for loop in stmt.writes.loops if loop in summed)
 
 
 def _follows(kernel: list[Statement], stmt: Statement) -> bool:

@@ -226,6 +226,9 @@ class Statement:
     last: tuple[TemporalLoop, ...] = ()
     # A readback's reduction loops, whose later iterations return to the same output tile.
     revisits: tuple[TemporalLoop, ...] = ()
+    # A computation's loops along which it only feeds a later sum, as attention's two products
+    # do along the keys. Past their first iteration it begins no new tile of the kernel's result.
+    feeding: tuple[TemporalLoop, ...] = ()
     # Statements of one lane run one after another on each instance.
     lane: int = -1
     # The elements that a fill moves for each point of its tile. See `halos.py`.

@@ -25,5 +25,13 @@ def test_each_kernel_pays_a_launch(dataflow, count):
     assert count * 100_100 < lower_bound_cycles(slow) <= slowest
 
 
+def test_attention_pays_for_a_tile_of_queries_once_however_many_blocks_of_keys_it_takes():
+    sizes = {"heads": 1, "tokens": 16, "context": 4096, "dataflow": "flash"}
+    figures = {"SMEM.meshX": 1, "Tensor.output_tile_cycles": 10**7}
+    job = comet_sim.load(arch="h100", workload="attention", constants=sizes | figures)
+    # The keys do not fit the SM at once. Each of the two products pays once.
+    assert 2 * 10**7 < lower_bound_cycles(job) <= comet_sim.simulate(job).cycles < 3 * 10**7
+
+
 def test_the_kernels_still_compute_the_right_values():
     assert comet_sim.verify(launched({"dataflow": "unfused"}, 100)).passed

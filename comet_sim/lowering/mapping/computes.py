@@ -31,9 +31,9 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     counting = [counting_children(stmt.layout, at) for at in range(stmt.level_depth + 1)]
 
     @cache
-    def cost(size: Size, warm: bool) -> LeafCost:
+    def cost(size: Size, warm: bool, continues: bool) -> LeafCost:
         extents = dict(zip(operation.dims, size, strict=True))
-        return leaf_cost(machine.hardware, stmt, extents, warm=warm)
+        return leaf_cost(machine.hardware, stmt, extents, warm=warm, continues=continues)
 
     def actor(alike: list[tuple[Position, tuple[int, ...]]]) -> Actor:
         alike.sort()
@@ -46,8 +46,8 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         output = (memory[stmt.writes], stores[stmt.writes])
         sums = Plan.warm_loops(stmt.writes, stmt.layout, position) if combine else ()
 
-        def task(runs: Runs, effect: Evaluate, warm: bool) -> Body:
-            cycles, active_cycles, count, traffic = cost(effect.region.size, warm)
+        def task(runs: Runs, effect: Evaluate, warm: bool, continues: bool = False) -> Body:
+            cycles, active_cycles, count, traffic = cost(effect.region.size, warm, continues)
             if fixed_cycles is not None:
                 cycles, active_cycles = fixed_cycles, min(fixed_cycles, active_cycles)
             streams = tuple(
@@ -72,6 +72,9 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
                 # An empty share of a reduction takes no time, and leaves the sum of nothing.
                 return (Compute(label, -1, 0, effect=effect),) if context.draft.with_values else ()
             cold = task(runs, effect, False)
+            if stmt.feeding:
+                later = task(runs, effect, False, continues=True)
+                cold = context.at_edge(runs, stmt.feeding, cold, later)
             return context.at_edge(runs, sums, cold, task(runs, effect, True)) if sums else cold
 
         thread = (stmt.lane, classes.stage, *position[:depth])

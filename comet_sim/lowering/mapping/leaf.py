@@ -36,8 +36,13 @@ class LeafCost(NamedTuple):
     traffic: tuple[LeafTraffic, ...]
 
 
-def leaf_cost(hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool) -> LeafCost:
-    """The cost on a tile of `size`. If `warm`, the output buffer holds a partial result already."""
+def leaf_cost(
+    hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool, continues: bool
+) -> LeafCost:
+    """The cost on a tile of `size`. If `warm`, the output buffer holds a partial result already.
+
+    With `continues`, the task works toward a tile of the kernel's result that is already begun.
+    """
     leaf, layout = stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
     assert leaf.step is not None
@@ -67,6 +72,6 @@ def leaf_cost(hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool)
         OperandStream(t.buffer.level, t.written, t.tile_bits, float(t.tiles), t.exposed)
         for t in traffic
     ]
-    begun = new_output_tiles(unit, operation, size, warm=warm)
+    begun = new_output_tiles(unit, operation, size, warm=warm or continues)
     cycles = leaf_cycles(hardware, unit_level, streams, active_cycles, output_tiles=begun)
     return LeafCost(cycles, active_cycles, count, tuple(traffic))
