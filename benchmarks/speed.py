@@ -96,16 +96,16 @@ def cases(options, unit):
 
 
 def agreement(options, _):
-    errors, unequal, copied = {}, [], 0
+    errors, unequal, merged = {}, [], 0
     for name, job in recorded(options):
         quick = comet_sim.simulate(job)
         if tasks(quick) <= PRACTICAL_TASKS:
             ours, exact = quick.to_dict(), comet_sim.simulate(job, exact=True).to_dict()
             errors[name] = abs(ours["cycles"] / exact["cycles"] - 1)
             unequal += [name] * any(ours[key] != exact[key] for key in ("macs", "traffic_bytes"))
-            copied += bool(quick.report.trace.copied_clusters)
+            merged += quick.report.trace.merging is not None
     worst = max(errors, key=errors.get)
-    print(f"  {len(errors)} cases against --exact, {copied} with copied clusters")
+    print(f"  {len(errors)} cases against --exact, {merged} of them merged")
     print(f"  cycles differ by {errors[worst]:.3%} at most ({worst})")
     print(f"  MACs or bytes differ in: {', '.join(unequal) or 'none'}")
 
