@@ -14,7 +14,7 @@ from itertools import accumulate, islice
 from typing import Literal, NamedTuple
 
 from comet_sim.machine.graph import Graph
-from comet_sim.machine.legs import Leg, legs_between
+from comet_sim.machine.legs import Leg, can_branch, legs_between
 from comet_sim.machine.model import Machine, Network
 from comet_sim.machine.routing import Choice, choice_of, leg_ports, leg_routers, stripes_between
 from comet_sim.machine.shortest import ShortestPaths
@@ -64,9 +64,8 @@ def strands(
 
 def _tree(machine: Machine, pairs: list[_Ends], choice: Choice, fans_out: bool) -> Tree:
     ways = (legs_between(machine, *pair, choice.plane, spread=False) for pair in pairs)
-    networks = [machine.networks[n] for n in {leg.network for way in ways for leg in way.legs}]
-    # A network with one router has nothing to copy or combine.
-    networks = [network for network in networks if len(network.graph.names) > 1]
+    crossed = {leg.network for way in ways for leg in way.legs if can_branch(machine, leg)}
+    networks = [machine.networks[number] for number in crossed]
     if fans_out:
         return "multicast" if all(network.multicasts for network in networks) else ""
     return "reduction" if all(n.connection.reduction_support for n in networks) else ""

@@ -67,6 +67,7 @@ CASES = [
     ("GB.parent_child_ports_shared", True, {}, {"GBuffer.bw": 8}),
     ("GB.half_duplex", True, {}, {"GBuffer.bw": 8}),
     ("DRAM.access_latency", 100, {}, {}),
+    ("DRAM.efficiency", 0.5, {}, {}),
     ("OB.meshX", 1, {}, {}),
     ("OB.meshY", 1, {}, {}),
     ("OB.mesh", [1, 2], {}, {}),
@@ -124,5 +125,5 @@ def test_every_documented_key_has_a_case():
     tables = page[page.index("### Top level") : page.index("### tt-mlir")]
     cells = re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE)
     documented = {key for cell in cells for key in re.findall(r"`(\w+)`", cell)}
-    own_tests = {"dma_contiguous", "accumulator_m", "accumulator_n"}
+    own_tests = {"dma_contiguous", "cache_size", "accumulator_m", "accumulator_n"}
     assert documented == {name.split(".")[:2][-1] for name, *_ in CASES} | own_tests
