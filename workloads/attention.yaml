@@ -8,6 +8,7 @@ const:
   value_size: head_size  # of each head's values, where it is not that of its keys
   tokens: 512  # queries; 1 to decode
   context: tokens  # keys, those of the queries included
+  window: context  # keys that a query sees, its own included; setting it implies `causal`
   causal: false
   parallel: sequence
 problem:

@@ -9,6 +9,7 @@ const:
   value_size: head_size  # of each head's values, where it is not that of its keys
   tokens: 512  # queries; 1 to decode
   context: tokens  # keys, those of the queries included
+  window: context  # keys that a query sees, its own included; setting it implies `causal`
   causal: true
   width: heads x head_size  # of the residual stream
   hidden: 4 x width  # width of the feed-forward block

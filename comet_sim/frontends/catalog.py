@@ -73,6 +73,15 @@ def _fit_attention(problem: dict[str, Any], const: dict[str, Any], given: dict[s
         cause = f"kv_heads is {groups}, which does not divide the {heads} heads"
         raise given["kv_heads"].error(cause, "Each head of K and V serves equally many queries.")
     problem["instance"]["H"] = heads // groups
+    if "window" in given:
+        if "causal" in given and not const["causal"]:
+            cause = "a sliding window is a causal mask, but causal is false"
+            raise given["causal"].error(cause, "Leave out one of the two.")
+        const["causal"] = True
+    # Keys that are too old for every query's window are never read.
+    keys = const["window"] + const["tokens"] - 1
+    if keys < const["context"]:
+        problem["instance"]["N"] = keys
     projects_keys = "K" not in problem["io"]["ins"].split(", ")
     if const["context"] < const["tokens"] and (const["causal"] or projects_keys):
         cause = f"context is {const['context']}, fewer than the {const['tokens']} tokens"
@@ -82,6 +91,8 @@ def _fit_attention(problem: dict[str, Any], const: dict[str, Any], given: dict[s
             continue
         if not const["causal"]:
             del operation["causal"]
+        elif const["window"] < min(keys, const["context"]):
+            operation["causal"]["window"] = const["window"]
         if projects_keys and const["context"] > const["tokens"]:
             _read_from_cache(problem["io"], operation)
 

@@ -117,6 +117,9 @@ def waves_of(
     """
     dims = list(deal.grid)
     counts = {dim: -(-room[dim] // tile[dim]) for dim in dims}
+    if not all(counts.values()):
+        nothing = np.zeros((0, 0, 0, 0), np.int64)
+        return Waves(nothing, nothing, [0])
     tiles = _numbered(deal, counts)
     slots, siblings = prod(deal.slots.values()), deal.slots[max(deal.slots)] if deal.slots else 1
     tiles = np.pad(tiles, ((0, -len(tiles) % slots), (0, 0), (0, 0)), constant_values=-1)
@@ -124,7 +127,7 @@ def waves_of(
     sizes = np.where(tiles < 0, 0, np.minimum(size, whole - tiles * size))
     stand_ins, axis = tiles.copy(), dims.index(queries.dim) if queries else 0
     keys = [*sizes.reshape(len(tiles), -1).T, sizes.prod(2).sum(1)]
-    if queries and queries.stand_ins and len(tiles):
+    if queries and queries.stand_ins:
         others = queries.stand_ins(counts[queries.dim])
         stand_ins[..., axis] = np.where(tiles[..., axis] < 0, -1, others[tiles[..., axis]])
         keys.insert(0, stand_ins[:, 0, axis])
@@ -134,8 +137,6 @@ def waves_of(
         return array[order].reshape(-1, slots, *array.shape[1:]).swapaxes(1, 2)
 
     tiles, stand_ins, sizes = by_wave(tiles), by_wave(stand_ins), by_wave(sizes)
-    if not len(tiles):
-        return Waves(tiles, stand_ins, [0])
     work = [sizes, *(_distinct(tiles, sizes, [d in own for d in dims], n) for own, n in shared)]
     if queries and queries.stand_ins:
         work.append(stand_ins[..., axis])

@@ -22,7 +22,7 @@ def _operation_dict(operation: Operation, sizes: Mapping[str, int]) -> dict[str,
     optional = {
         "computes": operation.computes,
         "carry": operation.carry and _carry_dict(operation.carry),
-        "causal": operation.causal and vars(operation.causal).copy(),
+        "causal": operation.causal and {k: v for k, v in vars(operation.causal).items() if v},
     }
     return {
         "name": operation.name,
