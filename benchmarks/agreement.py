@@ -60,10 +60,10 @@ def shipped(options):
         yield f"{workload} on {chip}", job
 
 
-def random_case(seed, scale=1):
-    """A name and a job. The sizes are divided by `scale`."""
+def random_case(seed, scale=1, chips=CHIPS):
+    """A name and a job on one of `chips`. The sizes are divided by `scale`."""
     pick = random.Random(seed)
-    chip = pick.choice(CHIPS)
+    chip = pick.choice(chips)
     workload = pick.choice([*PRODUCTS, "attention"])
     sizes = {dim: pick.choice([768, 1024, 2048, 3072, 4096, 8192]) // scale for dim in "MNK"}
     if workload == "attention":
@@ -72,17 +72,17 @@ def random_case(seed, scale=1):
     twist = pick.choice(
         ["", "chips", "background", "slow link"] if chip in MESHES else ["", "chips"]
     )
-    documents, chips = [], pick.choice(["1x2", "2x2"]) if twist == "chips" else None
+    documents, grid = [], pick.choice(["1x2", "2x2"]) if twist == "chips" else None
     if twist == "background":
         level, count = MESHES[chip]
         source, target = (f"{level}[{n}]" for n in pick.sample(range(count), 2))
         source = pick.choice([source, "DRAM"])
         stream = {"name": "background", "src": source, "dst": target, "bytes": 65536}
         documents.append({"scenario": {"background": [stream]}})
-    job = comet_sim.load(*documents, arch=chip, workload=workload, constants=sizes, chips=chips)
+    job = comet_sim.load(*documents, arch=chip, workload=workload, constants=sizes, chips=grid)
     if twist == "slow link":
         job = _slowed(job, MESHES[chip][0], pick)
-    return f"{seed}: {workload} {sizes} on {chip} {chips or twist}", job
+    return f"{seed}: {workload} {sizes} on {chip} {grid or twist}", job
 
 
 def _slowed(job, level, pick):

@@ -1,0 +1,139 @@
+"""A run with classes of instances reports what one with every instance does."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import comet_sim
+from benchmarks.agreement import gap, random_case
+from benchmarks.gemms import gemm
+from comet_sim.lowering.mapping import stages
+from comet_sim.machine.build import build_machine
+from comet_sim.machine.chips import chip_strides
+from comet_sim.run.cost import simulated_cost
+from comet_sim.run.lowered import lower
+from comet_sim.sim.members import _flight_round_rings
+from comet_sim.trace import store
+from tests.lowering.mapping.factors import loops, spreads
+
+ALL_CORES = {"clusters": {"M": 4}, "cores": {"N": 4}}
+
+
+def merged(job):
+    """A merged run, however small the job."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stages, "FEWEST_TASKS", 0)
+        return comet_sim.simulate(job)
+
+
+def counted_alike(job):
+    """The figures of a merged run and an exact one, once all that is counted has proved equal."""
+    found, exact = merged(job).to_dict(), comet_sim.simulate(job, exact=True).to_dict()
+    for key in ("macs", "traffic_bytes", "tasks"):
+        assert found[key] == exact[key]
+    assert found["energy_by_network"] == pytest.approx(exact["energy_by_network"])
+    links = [{name: link["bytes"] for name, link in run["links"].items()} for run in (found, exact)]
+    assert links[0] == pytest.approx(links[1])
+    busy = [{name: unit["busy"] for name, unit in run["units"].items()} for run in (found, exact)]
+    assert busy[0] == pytest.approx(busy[1])
+    assert found["ports"].keys() == exact["ports"].keys()
+    return found, exact
+
+
+def test_cores_that_run_the_same_code_are_one_thread():
+    job = gemm(dram={"M": 4}, **ALL_CORES)
+    program = lower(job, build_machine(job.hardware), merge="always")
+    # Two fills and a drain at each of two levels, and the computation.
+    assert len(program.threads) == 7
+    # 4 iterations on 16 cores, of 16 x 16 x 16 products each.
+    assert merged(job).macs == 4 * 16 * 16**3
+
+
+def test_a_small_run_is_not_merged_and_a_long_one_is():
+    small, long = (gemm(dram=dram, **ALL_CORES) for dram in ({"M": 4}, {"M": 8, "N": 8, "K": 8}))
+    assert comet_sim.simulate(small).report.trace.merging is None
+    assert "--exact" in " ".join(comet_sim.simulate(long).to_dict()["notes"])
+
+
+@settings(max_examples=15)
+@given(loops(1, 1, 2, 3), spreads, loops(1, 1, 1, 2), spreads)
+def test_any_mapping_counts_the_same(dram, clusters, gb, cores):
+    counted_alike(gemm(dram=dram, clusters=clusters, gb=gb, cores=cores))
+
+
+@pytest.mark.parametrize("chips", [None, "2x2"])
+@pytest.mark.parametrize("dataflow", ["unfused", "gather", "distributed", "split-k"])
+def test_stages_and_collectives_count_the_same(dataflow, chips):
+    sizes = {"M": 256, "N": 512, "K": 256, "dataflow": dataflow}
+    job = comet_sim.load(arch="edge", workload="gemm-softmax", constants=sizes, chips=chips)
+    found, exact = counted_alike(job)
+    assert found["cycles"] == pytest.approx(exact["cycles"], rel=0.025)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 1000))
+def test_random_cases_agree(seed):
+    _, job = random_case(seed, scale=2, chips=("edge",))
+    found = gap(merged(job).to_dict(), comet_sim.simulate(job, exact=True).to_dict())
+    assert abs(found.cycles) <= 0.025
+    assert found.path_part <= 0.05
+    assert found.counts_equal
+
+
+def test_a_unit_that_other_work_holds_delays_the_workload():
+    held = {
+        "compute": [{"name": "held", "nodes": ["OB[5]"], "unit": "GEMMEngine", "cycles": 10**6}]
+    }
+    sizes = {"M": 512, "N": 512, "K": 64}
+    job = comet_sim.load({"scenario": held}, arch="edge", workload="gemm", constants=sizes)
+    assert merged(job).cycles > 10**6
+
+
+def test_endless_background_traffic_runs_beside_a_merged_workload():
+    stream = {"scenario": {"background": [{"src": "DRAM", "dst": "GB[3]", "bytes": 4096}]}}
+    job = comet_sim.load(stream, arch="edge", workload="gemm")
+    assert merged(job).cycles == pytest.approx(
+        comet_sim.simulate(job, exact=True).cycles, rel=0.025
+    )
+
+
+def test_a_ring_pays_its_mean_flight_and_pairs_their_longest():
+    ring = {((0,), (1,)): 1, ((1,), (2,)): 1, ((2,), (0,)): 7}
+    pairs = {((0,), (1,)): 1, ((1,), (0,)): 1, ((2,), (3,)): 7, ((3,), (2,)): 7}
+    assert (_flight_round_rings(ring), _flight_round_rings(pairs)) == (3, 7)
+
+
+@pytest.mark.parametrize("arch", ["edge", "wormhole"])
+def test_a_stride_leads_to_the_same_resource_on_the_next_chip(arch):
+    machine = build_machine(comet_sim.load(arch=arch, workload="gemm", chips=2).hardware)
+    _, memories, resources = chip_strides(machine)
+    for number, memory in enumerate(machine.memories):
+        if memory.position[0] == 0:
+            other = machine.memories[number + memories[number]]
+            assert other.position == (1, *memory.position[1:])
+            assert other.first_port == memory.first_port + resources[memory.first_port]
+
+
+def test_rows_pictures_and_saved_runs_cover_every_member(tmp_path):
+    job = comet_sim.load(arch="edge", workload="gemm", chips=2)
+    result, exact = merged(job), comet_sim.simulate(job, exact=True)
+    store.save(tmp_path / "trace.npz", result.report.trace, result.report.setting)
+    again = comet_sim.load_result(tmp_path)
+    assert again.to_dict() == result.to_dict()
+
+    def executions(run):
+        columns = run.columns()
+        places, place = np.unique(columns["name"] + columns["where"], return_inverse=True)
+        return dict(zip(places, np.bincount(place, columns["repeats"]), strict=True))
+
+    assert executions(again) == executions(exact)
+    written_out = again.report.by_instance.usage
+    assert written_out.resource_bytes == pytest.approx(exact.report.usage.resource_bytes)
+
+
+def test_the_cost_alone_is_that_of_the_whole_run():
+    job = gemm(dram={"M": 4}, **ALL_CORES)
+    cost, exact = simulated_cost(job), comet_sim.simulate(job, exact=True)
+    assert cost.cycles == pytest.approx(exact.cycles, rel=0.025)
+    assert cost.energy_pj == pytest.approx(exact.energy_pj)
