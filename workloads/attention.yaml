@@ -10,7 +10,6 @@ const:
   context: tokens  # keys, those of the queries included
   window: context  # keys that a query sees, its own included; setting it implies `causal`
   causal: false
-  parallel: sequence
 problem:
   io:
     ins: Q, K, V

@@ -4,7 +4,6 @@ const:
   N: 1024  # columns of B and C
   K: 1024  # columns of A, rows of B
   batch: 1  # independent products; above 1, every tensor gets a first dimension G
-  parallel: tensor
 problem:
   io:
     ins: A, B

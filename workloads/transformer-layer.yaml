@@ -13,7 +13,6 @@ const:
   causal: true
   width: heads x head_size  # of the residual stream
   hidden: 4 x width  # width of the feed-forward block
-  parallel: tensor
 problem:
   io:
     ins: In, Gain1, WQ, WK, WV, WO, Gain2, WG, WU, WD

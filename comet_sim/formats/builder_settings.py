@@ -15,7 +15,7 @@ from comet_sim.spec.problem import Problem
 DATAFLOWS = ("unfused", "partly-fused", "rows", "gather", "distributed", "split-k", "flash")
 # What `--set dataflow=` takes.
 REQUESTS = (AUTO, "fused", *DATAFLOWS)
-PARALLELISMS = ("data", "tensor", "sequence")
+PARALLELISMS = (AUTO, "data", "tensor", "sequence")
 SETTING_NAMES = (
     "dataflow",
     "dtype",
@@ -45,7 +45,7 @@ class Settings:
     weight_dtype: DType | None = None
     kv_dtype: DType | None = None
     # What is split over several chips, and whether their collectives overlap with computing.
-    parallel: str = "data"
+    parallel: str = AUTO
     overlap: bool = True
     algorithm: str = AUTO
     # The rows of queries and of keys in a tile of FlashAttention; 0 leaves them to the builder.
@@ -53,6 +53,8 @@ class Settings:
     key_tile: int = 0
     # If false, every core fetches its own operands.
     multicast: bool = True
+    # The parts of each dimension over the chips, where a model fixes them in place of `parallel`.
+    chip_split: Mapping[str, int] | None = None
     # The types that a model's file gives its tensors.
     tensor_dtypes: Mapping[str, DType] = field(default_factory=dict)
 

@@ -1,89 +1,96 @@
-"""Whether a stage's tiles fit, and which of them get a second slot."""
+"""Whether the tiles of a stage fit, and which of them get a second slot."""
 
 from collections import defaultdict
-from math import prod
 from typing import NamedTuple
 
-from comet_sim.mapper.builder.group import FusedGroup
-from comet_sim.mapper.builder.tiles import Tiles
+import numpy as np
+
+from comet_sim.mapper.builder.tilings import Array, Tilings
 from comet_sim.mapper.builder.traffic import Traffic
-from comet_sim.plan.double_buffering import without_second_slot
 
 
 class Fit(NamedTuple):
-    fullness: float
-    fullest: str
-    # (tensor, level) of the moved tiles that change and have no second slot.
-    single: set[tuple[str, str]]
+    """Each array has an element for each tiling."""
+
+    # By level: what it has to hold, over its size.
+    fullness: dict[str, Array]
+    # By (tensor, level): whether a moved tile changes and has no second slot.
+    single: dict[tuple[str, str], Array]
     # Whether each result that passes between units has a second slot.
-    hands_over: bool
+    hands_over: Array
 
 
 class _Need(NamedTuple):
-    bits: int
+    bits: Array
     tensor: str
-    wants_two: bool
+    wants_two: Array
     # The first and last work that use a result. None for a tile that is moved.
     live: tuple[int, int] | None
 
 
-def fit(group: FusedGroup, tiles: Tiles, moved: Traffic, share: float) -> Fit:
-    fullness, fullest, single, hands_over = 0.0, "", set(), True
-    for level, needs in _needs(group, tiles, moved).items():
-        room = group.summary.hardware.memory(level).capacity_bytes * 8 * share
-        used = sum([need.bits for need in needs])
-        least = used if used <= room else _peak(needs)
-        if least / room > fullness:
-            fullness, fullest = least / room, level
-        for need in _single_slots(needs, used, room):
+def fit(tilings: Tilings, moved: Traffic, share: float) -> Fit:
+    """`share` is how much of each buffer may be used."""
+    fullness, single, hands_over = {}, {}, np.ones(tilings.count, bool)
+    for level, needs in _needs(tilings, moved).items():
+        room = tilings.group.summary.hardware.memory(level).capacity_bytes * 8 * share
+        fullness[level] = _peak(needs) / room
+        for need, refused in zip(needs, _without_second_slot(needs, room), strict=True):
             if need.live:
-                hands_over = False
+                hands_over &= ~refused
             else:
-                single.add((need.tensor, level))
-    return Fit(fullness, fullest, single, hands_over)
+                single[need.tensor, level] = refused
+    return Fit(fullness, single, hands_over)
 
 
-def _single_slots(needs: list[_Need], used_bits: int, room_bits: float) -> list[_Need]:
-    """The needs that want a second slot and get none, if no two tiles share their space."""
-    return without_second_slot(
-        [need for need in needs if need.wants_two],
-        lambda need: need.bits,
-        lambda doubled: used_bits + sum([need.bits for need in doubled]) <= room_bits,
-    )
+def _without_second_slot(needs: list[_Need], room_bits: float) -> Array:
+    """As in the plan, second slots go to the smallest tiles first."""
+    bits = np.array([need.bits for need in needs])
+    wanted = bits * np.array([need.wants_two for need in needs])
+    order = np.argsort(wanted, axis=0, kind="stable")
+    given = np.empty_like(wanted)
+    np.put_along_axis(given, order, np.take_along_axis(wanted, order, 0).cumsum(axis=0), 0)
+    return np.asarray((wanted > 0) & (bits.sum(axis=0) + given > room_bits))
 
 
-def _peak(needs: list[_Need]) -> int:
+def _peak(needs: list[_Need]) -> Array:
     """The need when results that are never in use together share their space."""
     results = [(need.live, need.bits) for need in needs if need.live]
-    at_once = (
+    at_once = [
         sum(bits for (first, last), bits in results if first <= work <= last)
         for (work, _), _ in results
-    )
-    return max(at_once, default=0) + sum(need.bits for need in needs if not need.live)
+    ]
+    moving = sum(need.bits for need in needs if not need.live)
+    return np.asarray(moving + (np.array(at_once).max(axis=0) if at_once else 0))
 
 
-def _needs(group: FusedGroup, tiles: Tiles, moved: Traffic) -> dict[str, list[_Need]]:
+def _needs(tilings: Tilings, moved: Traffic) -> dict[str, list[_Need]]:
+    group, core = tilings.group, len(tilings.group.fanouts)
     needs: dict[str, list[_Need]] = defaultdict(list)
     for move in moved.moves:
-        tile = tiles.tile(group.works[move.work], move.depth + 1)
-        bits = group.dtypes[move.tensor].size_bits(prod([tile[dim] for dim in move.dims]))
-        changes = any(depth <= move.depth and dim in move.dims for depth, dim, _ in tiles.loops)
+        own = tilings.seen_by(group.works[move.work])
+        elements = own.elements(move.work, move.tensor, own.extents[move.depth + 1])
+        elements *= own.union(move.depth + 1, move.dims)
+        changes = own.innermost(move.depth, move.dims) >= 0
+        bits = np.ceil(elements * group.bits(move.tensor))
         needs[move.child].append(_Need(bits, move.tensor, changes, None))
     cuts = [exchange.before for exchange in moved.exchanges if exchange.depth]
+    overlaps = (tilings.pipelined > 0) & (tilings.innermost(core, group.dims) >= 0)
     for name, depth in moved.homes.items():
-        users = group.users[name]
-        first, last = users[0], users[-1]
+        if not depth:
+            continue
+        first, last = group.users[name][0], group.users[name][-1]
         dims = group.made[name].tensors[name].dims
-        tile = tiles.tile(group.works[last], depth)
-        elements = prod([tile[dim] for dim in dims])
-        elements //= prod([f for at, dim, f in tiles.loops if at >= depth and dim in dims])
+        own = tilings.seen_by(group.works[last])
+        elements = own.product(own.extents[depth][dim] for dim in dims)
+        if depth < core:
+            elements *= own.union(depth, dims)
+            elements *= own.iterations(depth - 1, dims) / own.iterations(core, dims)
         if group.made[name].carry:
             first, last = 0, len(group.works)
-        elements *= tiles.held(dims, group.waits_on[name])
+        if group.waits_on[name]:
+            elements *= own.held(dims, group.waits_on[name])
         crosses = any(first < cut <= last for cut in cuts)
         crosses |= len({work.unit for work in group.works[first : last + 1]}) > 1
-        wants_two = crosses and tiles.stage.binding == "pipeline" and bool(tiles.loops)
-        if depth:
-            need = _Need(group.dtypes[name].size_bits(elements), name, wants_two, (first, last))
-            needs[group.spine[depth]].append(need)
+        need = _Need(np.ceil(elements * group.bits(name)), name, overlaps & crosses, (first, last))
+        needs[group.spine[depth]].append(need)
     return needs

@@ -1,15 +1,18 @@
-"""A mapping for a problem: from a table of tuned ones if it is there, or else by the heuristic."""
+"""A mapping for a problem: from a table of tuned ones if it is there, or else by the mapper."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from math import prod
 from os import PathLike
 from typing import Any, NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import Settings
-from comet_sim.mapper.builder.choice import Choice
+from comet_sim.mapper.builder.choice import FLASH_DECODING, Choice
+from comet_sim.mapper.builder.cost import rounds_of
 from comet_sim.mapper.builder.kinds import guesses
 from comet_sim.mapper.builder.space import Space
-from comet_sim.mapper.builder.tiles import Tiles
+from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.traffic import traffic
 from comet_sim.mapper.builder.tuned import find_entry, shipped_table
 from comet_sim.plan.build import plan
@@ -29,6 +32,10 @@ class Built(NamedTuple):
     warnings: tuple[str, ...]
     # The problem and the mapping, as a file would hold them.
     document: dict[str, Any]
+    # The sum of its stages' times: each simulated alone, or for a table's entry estimated.
+    cycles: float
+    # How many parts each dimension has over the chips.
+    chip_split: Mapping[str, int]
 
 
 def build(
@@ -51,51 +58,64 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
     except InputError:
         for dataflow in ("fused", "flash") if space.settings.dataflow == AUTO else ():
             with suppress(InputError):
-                choice, workload = space.best(dataflow)
-                root_bytes = root_need(space.hardware, workload)
-                note = _note(space, choice, "the heuristic")
-                note += f", fused to fit {space.hardware.root}"
-                document = space.document(choice)
-                fused = Built(workload, choice, "heuristic", note, built.warnings, document)
-                return fused, root_bytes
+                choice, cycles = space.best(dataflow)
+                fused = _built(space, choice, cycles, "the heuristic", built.warnings)
+                note = f"{fused.note}, fused to fit {space.hardware.root}"
+                return fused._replace(note=note), root_need(space.hardware, fused.workload)
         raise
 
 
 def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
     warnings = list(guesses(list(space.problem.operations.values())))
     tables = [(tuned, f"the tuned table {tuned}")] if tuned else []
-
-    def built(choice: Choice, source: str, name: str) -> Built:
-        note, document = _note(space, choice, name), space.document(choice)
-        return Built(space.workload(choice), choice, source, note, tuple(warnings), document)
-
     for path, name in (*tables, (shipped_table(), "the shipped tuned table")):
         if found := find_entry(path, space, warnings):
             choice, place = found
             try:
                 plan(space.hardware, space.workload(choice))
-                return built(choice, "table", name)
             except InputError as error:
                 warnings.append(f"{place}: this entry is passed over, since {error.cause}")
-    return built(space.best(space.settings.dataflow)[0], "heuristic", "the heuristic")
+                continue
+            cycles = space.estimated_cycles(choice)
+            return _built(space, choice, cycles, name, warnings)._replace(source="table")
+    best = _built(space, *space.best(space.settings.dataflow), "the heuristic", warnings)
+    pinned = any(group.tile_pins for group, _ in space.stages(best.choice))
+    if (space.settings.query_tile or space.settings.key_tile) and not pinned:
+        warnings.append("query_tile and key_tile have no effect, since no stage is FlashAttention")
+    return best._replace(warnings=tuple(warnings))
+
+
+def _built(
+    space: Space, choice: Choice, cycles: float, source: str, warnings: Iterable[str]
+) -> Built:
+    note, document = _note(space, choice, source), space.document(choice)
+    workload, split = space.workload(choice), choice.sharding.parts
+    return Built(workload, choice, "heuristic", note, tuple(warnings), document, cycles, split)
 
 
 def _note(space: Space, choice: Choice, source: str) -> str:
     note = f"mapping from {source}, dataflow {choice.dataflow}"
     if choice.stages[1:]:
-        kinds = list(dict.fromkeys(stage.dataflow for stage in choice.stages))
+        kinds = list(dict.fromkeys(stage.style for stage in choice.stages))
         note += f" in {len(choice.stages)} stages"
         note += "" if kinds == [choice.dataflow] else f" ({', '.join(kinds)})"
+    stages, sharding = space.stages(choice), choice.sharding
+    for group, stage in stages:
+        if stage.dataflow == FLASH_DECODING:
+            parts = prod(f for spread in stage.spatial for dim, f in spread if dim in group.carried)
+            note += f", keys split over {parts} cores"
     if space.hardware.chips == 1:
         return note
-    splits = [" x ".join(f"{d}={f}" for d, f in split.items()) for split in space.sharding.splits]
+    splits = [" x ".join(f"{d}={f}" for d, f in split.items()) for split in sharding.splits]
+    if not any(splits) and space.shardings[1:]:
+        return f"{note}, on one chip, since that is quicker than any split over several"
     if not any(splits):
         return f"{note}, on one chip, since no dimension can be split over several"
-    note += f", {space.sharding.parallel}-parallel over chips ({', '.join(splits[::-1])})"
+    note += f", {sharding.parallel}-parallel over chips ({', '.join(splits[::-1])})"
     rounds = [
-        Tiles(space.group(stage), stage).rounds(exchange)
-        for stage in choice.stages
-        for exchange in traffic(space.group(stage), stage).exchanges
+        int(rounds_of(Tilings.of(group, [stage]), exchange)[1][0])
+        for group, stage in stages
+        for exchange in traffic(group, stage).exchanges
         if not exchange.depth
     ]
     if not rounds:
@@ -103,5 +123,5 @@ def _note(space: Space, choice: Choice, source: str) -> str:
     if not space.settings.overlap:
         return f"{note}, collectives not overlapped"
     if max(rounds) == 1:
-        return f"{note}, collectives not overlapped, since one piece is estimated to be quickest"
+        return f"{note}, collectives not overlapped, since one piece is quickest"
     return f"{note}, collectives overlapped in up to {max(rounds)} pieces"

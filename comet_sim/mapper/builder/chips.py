@@ -1,24 +1,33 @@
 """Which dimensions of a problem are split over the chips."""
 
 from collections.abc import Iterable, Mapping
-from math import gcd, prod
+from contextlib import suppress
+from math import gcd, isqrt, prod
 from typing import NamedTuple
 
 from comet_sim.errors import InputError
+from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.flash import attentions
+from comet_sim.spec.collective import AUTO
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.problem import Operation, Problem
+from comet_sim.spec.window import Window
 
 Split = Mapping[str, int]
 
 
 class Sharding(NamedTuple):
-    """Each split fills all the chips. An operation with none of its dimensions is repeated."""
+    """Its splits use the same chips. An operation with none of their dimensions is repeated."""
 
     parallel: str = ""
     splits: tuple[Split, ...] = ()
     # The inputs that start sharded and travel round the chips, with the dimension of the shards.
     passed: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def parts(self) -> Split:
+        """Of every dimension that is split."""
+        return {dim: count for split in self.splits for dim, count in split.items()}
 
     def own(self, operations: Iterable[Operation]) -> list[Split]:
         dims = {dim for operation in operations for dim in operation.dims}
@@ -28,7 +37,32 @@ class Sharding(NamedTuple):
         return [*self.own(operations), *self.splits, {}][0]
 
 
-def shard(problem: Problem, chips: int, parallel: str) -> Sharding:
+def shardings(problem: Problem, chips: int, settings: Settings) -> list[Sharding]:
+    """The splits to choose from. Under `parallel=auto`, some leave chips idle."""
+    if settings.chip_split is not None:
+        return [_pinned(problem, chips, settings.chip_split)]
+    if settings.parallel != AUTO or chips == 1:
+        return [_named(problem, chips, settings.parallel)]
+    found: list[Sharding] = []
+    for count in (chips, *(2**n for n in range((chips - 1).bit_length() - 1, 0, -1))):
+        options = [_data(problem, count), *_other_data(problem, count), _tensor(problem, count)]
+        with suppress(InputError):
+            options.append(_ring(problem, count) or Sharding())
+        found += [each for i, each in enumerate(options) if each.splits and each not in options[:i]]
+    return [*found, Sharding()]
+
+
+def _pinned(problem: Problem, chips: int, split: Split) -> Sharding:
+    split = {dim: parts for dim, parts in split.items() if parts > 1}
+    operations = problem.operations.values()
+    summed = split.keys() & {dim for operation in operations for dim in operation.reduced_dims}
+    if prod(split.values()) > chips or not split.keys() <= set(_splittable(problem)):
+        cut = " x ".join(f"{dim}={parts}" for dim, parts in split.items())
+        raise InputError(f"this problem cannot be split over {chips} chips as {cut}", problem.place)
+    return Sharding("tensor" if summed else "data", (split,)) if split else Sharding()
+
+
+def _named(problem: Problem, chips: int, parallel: str) -> Sharding:
     if chips == 1:
         return Sharding()
     if parallel == "sequence" and (ring := _ring(problem, chips)):
@@ -40,30 +74,27 @@ def shard(problem: Problem, chips: int, parallel: str) -> Sharding:
     return by_data
 
 
-def shard_size(size: int, chips: int) -> int:
-    """What one chip takes. Every stage must cut it exactly, so it is given small factors."""
-    even = rest = -(-size // chips)
-    for prime in range(2, 64):
-        while rest % prime == 0:
-            rest //= prime
-    unit = 1 if rest == 1 else 1 << (even.bit_length() - 5)
-    return -(-even // unit) * unit
-
-
 def _splittable(problem: Problem) -> list[str]:
     """Not a dimension that stands for another in some view of a tensor, or that carries state."""
-    views: dict[str, tuple[str, ...]] = {}
-    barred = set()
+    views: dict[str, tuple[str | Window, ...]] = {}
+    barred: set[str] = set()
     for operation in problem.operations.values():
         barred.update([operation.carry.over] if operation.carry else [])
         for name, tensor in operation.tensors.items():
-            for pair in zip(views.setdefault(name, tensor.dims), tensor.dims, strict=True):
-                barred.update(pair if pair[0] != pair[1] else ())
-    return [dim for dim, size in problem.sizes.items() if dim not in barred and size > 1]
+            for pair in zip(views.setdefault(name, tensor.axes), tensor.axes, strict=True):
+                for axis in pair if pair[0] != pair[1] else ():
+                    barred.update([axis] if isinstance(axis, str) else axis.dims)
+    met = dict.fromkeys(
+        dim
+        for operation in problem.operations.values()
+        for name in (operation.output, *operation.inputs)
+        for dim in operation.tensors[name].dims
+    )
+    return [dim for dim in met if dim not in barred and problem.sizes[dim] > 1]
 
 
 def _filled(problem: Problem, dims: list[str], chips: int) -> dict[str, int]:
-    """Even shares of `dims`, taken in order; the chips that are left pad the largest share."""
+    """Even shares of `dims`, taken in order; the chips that are left cut the largest."""
     split = {}
     for dim in dims:
         split[dim] = gcd(problem.sizes[dim], chips)
@@ -72,16 +103,37 @@ def _filled(problem: Problem, dims: list[str], chips: int) -> dict[str, int]:
     return {dim: factor for dim, factor in split.items() if factor > 1}
 
 
-def _data(problem: Problem, chips: int) -> Sharding:
+def _independent(problem: Problem) -> list[str]:
+    """The dimensions whose parts need nothing from one another."""
     operations = problem.operations.values()
     reduced = {dim for operation in operations for dim in operation.reduced_dims}
-    dims = [
+    return [
         dim
         for dim in _splittable(problem)
         if dim not in reduced
         and all(dim in op.dims for op in operations if is_contraction(op))
         and any(dim in op.dims for op in operations)
     ]
+
+
+def _other_data(problem: Problem, chips: int) -> list[Sharding]:
+    """Along each such dimension alone, and along the two longest about equally."""
+    sizes, dims = problem.sizes, _independent(problem)
+    splits = [{dim: min(chips, sizes[dim])} for dim in dims]
+    if dims[1:] and (side := max(n for n in range(1, isqrt(chips) + 1) if chips % n == 0)) > 1:
+        short, long = sorted(dims, key=sizes.__getitem__)[-2:]
+        splits.append({short: min(side, sizes[short]), long: min(chips // side, sizes[long])})
+    return [Sharding("data", (split,)) for split in splits]
+
+
+def data_as_listed(problem: Problem, chips: int) -> Sharding:
+    """The data-parallel split by the file's order of dimensions, which a tuned entry may have."""
+    independent = _independent(problem)
+    return _data(problem, chips, [dim for dim in problem.sizes if dim in independent])
+
+
+def _data(problem: Problem, chips: int, dims: list[str] | None = None) -> Sharding:
+    dims = dims or _independent(problem)
     if not dims:
         return Sharding()
     chips = min(chips, prod(problem.sizes[dim] for dim in dims))

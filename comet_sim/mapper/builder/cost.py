@@ -1,259 +1,331 @@
-"""A quick estimate of a stage's time, good enough to rank tilings before any is simulated.
+"""A quick estimate of the time of many tilings, good enough to draw up a short list to simulate.
 
 A stage is a pipeline: fills, the matrix unit, the vector unit, collectives and drains. It takes as
 long as its busiest part, plus one tile's time in each of the others. A transfer whose buffer has no
-room for a second tile overlaps with nothing.
+room for a second tile overlaps with nothing. Every figure here is an array, with an element for
+each tiling.
 """
 
 from collections import defaultdict
-from functools import lru_cache
-from math import inf, log2, prod
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from comet_sim.machine.combining import can_fetch, combiner
+from comet_sim.machine.protocols import library_calls
 from comet_sim.mapper.builder.buffers import Fit, fit
-from comet_sim.mapper.builder.choice import Factors, Stage
-from comet_sim.mapper.builder.group import FusedGroup
-from comet_sim.mapper.builder.hardware_summary import Pipe
-from comet_sim.mapper.builder.leaves import leaf
-from comet_sim.mapper.builder.tiles import Tiles, on_mesh
+from comet_sim.mapper.builder.leaves import leaf_times
+from comet_sim.mapper.builder.tilings import Array, Tilings
 from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
-# About how many iterations of a steady loop the simulator runs; it skips the others.
-_SIMULATED_ITERATIONS = 7
-# About how many transfers and reductions a core makes in one collective.
-_COLLECTIVE_STEPS = 6
 # A collective shares links and ports with its own other steps, other groups, fills and drains.
 _CROWDING = 1.5
+# Multicasts to children that form no block of the mesh load a memory's ports this unevenly.
+_SCATTERED = 2
+# The rate at which partial sums are added is taken from a tile of this many elements.
+_SAMPLE_ELEMENTS = 2**16
+# A library's time for a collective is interpolated between these sizes.
+_SAMPLE_BYTES = [0, *(8**n for n in range(4, 10)), 2**44]
 
 
-class StageCost(NamedTuple):
-    cycles: float
-    # The fullest buffer's need over its size. Above 1, the stage does not fit.
-    fullness: float
-    fullest: str
-    # What all parts are busy for, added up, and the tasks of one core.
-    effort: float = 0
-    tasks: int = 1
-    padded: bool = False
-    double_buffered: bool = True
-    collectives: bool = False
-    # The tasks and transfers of all cores that the simulator will not be able to skip.
-    simulated: int = 0
+class Estimates(NamedTuple):
+    # Infinite for a tiling that does not fit.
+    cycles: Array
+    # The cycles for which all parts are busy, added up.
+    effort: Array
+    # The fullest buffer's need over its size. Infinite for a tiling that breaks a rule.
+    fullness: Array
 
 
-class _PipelinePart:
+class _Part:
     """One part of the pipeline, and its cycles."""
 
-    __slots__ = ("exposed", "first", "lead", "one", "starving", "total")
-
     def __init__(self) -> None:
-        # In all; for one tile; for a core's first result; for the first that goes to the root.
-        self.total = self.one = self.first = self.lead = 0.0
+        # In all, and for one tile.
+        self.total: Any = 0.0
+        self.one: Any = 0.0
+        # For a core's first result, and for the first that goes to the root.
+        self.first: Any = 0.0
+        self.lead: Any = 0.0
+        # The flight of one tile, during which the part is free, and the most tiles of one tensor.
+        self.latency = 0.0
+        self.tiles: Any = 1.0
         # Those in which the parts that depend on it stand still, and of those, the ones in which
         # only the matrix unit does.
-        self.exposed = self.starving = 0.0
+        self.exposed: Any = 0.0
+        self.starving: Any = 0.0
 
-    def add(self, cycles: float, times: float, results: tuple[int, int]) -> None:
-        self.total += cycles * times
-        self.one += cycles
-        self.first += cycles * times / results[0]
-        self.lead += cycles * times / results[1]
+    def add(self, cycles: Array, times: Array, results: tuple[Array, Array]) -> None:
+        total = cycles * times
+        self.total = self.total + total
+        self.one = self.one + cycles
+        self.first = self.first + total / results[0]
+        self.lead = self.lead + total / results[1]
+        self.tiles = np.maximum(self.tiles, times)
 
 
 # By (late, depth, name). The late parts are those that wait for a finished sum.
-_Parts = dict[tuple[bool, int, str], _PipelinePart]
+_Parts = dict[tuple[bool, int, str], _Part]
 
 
-def cost(group: FusedGroup, stage: Stage, share: float = 1) -> StageCost:
+def estimate(tilings: Tilings, share: float = 1) -> Estimates:
     """`share` is how much of each buffer may be used."""
-    tiles, moved = Tiles(group, stage), traffic(group, stage)
-    if not _sound(group, tiles):
-        return StageCost(inf, inf, "")
-    room = fit(group, tiles, moved, share)
-    parts: _Parts = defaultdict(_PipelinePart)
-    visible = _visible(group, tiles)
+    found = Estimates(*np.full((3, tilings.count), np.inf))
+    for columns in tilings.by_collectives():
+        alike = tilings.select(columns)
+        moved = traffic(alike.group, alike.stage(0))
+        room = fit(alike, moved, share)
+        fullness = np.where(
+            sound(alike), _most(np.zeros(alike.count), *room.fullness.values()), np.inf
+        )
+        found.fullness[columns] = fullness
+        if len(fits := np.flatnonzero(fullness <= 1)):
+            single = {key: refused[fits] for key, refused in room.single.items()}
+            room = Fit({}, single, room.hands_over[fits])
+            at = columns[fits]
+            found.cycles[at], found.effort[at] = _timed(alike.select(fits), moved, room)
+    return found
+
+
+def sound(tilings: Tilings) -> Array:
+    """Whether each tiling has the instances that it uses, and would compute the right result."""
+    group, core = tilings.group, len(tilings.group.fanouts)
+    shared = set(group.dims) - group.private
+    right = tilings.innermost(core, shared) < tilings.outermost(group.private)
+    if group.pieced:
+        later = {dim for work in group.works if work.gathered for dim in work.operation.dims}
+        right &= tilings.innermost(core, later - group.whole - group.private) < tilings.outermost(
+            group.whole
+        )
+    used = tilings.spatial.prod(axis=1) * tilings.instances
+    right &= (used <= np.array(group.fanouts, int)[:, None]).all(axis=0)
+    for dim in group.carried & group.summed:
+        # An online softmax must begin with a key that counts, on every core.
+        row, hidden = group.dims.index(dim), group.sizes[group.mask.query] if group.mask else 1
+        steps = zip(tilings.spatial[:, row], tilings.extents[1:], strict=True)
+        start = sum((count - 1) * extents[dim] for count, extents in steps)
+        right &= start <= max(0, group.sizes[dim] - hidden)
+    return np.asarray(right)
+
+
+def _timed(tilings: Tilings, moved: Traffic, room: Fit) -> tuple[Array, Array]:
+    """The cycles and the effort of tilings that fit."""
+    group, core = tilings.group, len(tilings.group.fanouts)
+    parts: _Parts = defaultdict(_Part)
+    visible = _visible(tilings)
     for move in moved.moves:
-        _add_move(parts, tiles, move, moved, room, visible)
-    overlapped = stage.binding == "pipeline" and room.hands_over
-    core, tasks = len(stage.temporal), 0
+        _add_move(parts, tilings.seen_by(group.works[move.work]), move, moved, room, visible)
+    overlapped = (tilings.pipelined > 0) & room.hands_over
+    leaves = leaf_times(tilings)
     for index, work in enumerate(group.works):
-        dims = work.operation.dims
-        tile = tiles.tile(work, core)
-        runs = prod(f for _, d, f in tiles.loops if d in group.repeats[index])
-        cycles = leaf(group, index, tuple(tile[dim] for dim in dims)).cycles
-        late = overlapped and work.type != "gemm"
-        parts[late, core, ""].add(cycles, runs * visible, tiles.results(core, dims))
-        tasks += runs
+        cycles, own = leaves[index], tilings.seen_by(work)
+        runs = own.iterations(core, group.repeats[index])
+        if group.mask and group.mask.key in group.repeats[index]:
+            runs = runs * visible
+        results = own.results(core, work.operation.dims)
+        unit, made = group.summary.hardware.unit(work.unit), work.operation.tensors
+        if opening := unit.overhead_cycles(1) - unit.overhead_cycles(0):
+            # Paid for each matrix of each new result, and shared out here over the leaf's runs.
+            tiles = own.iterations(core, set(made[work.operation.output].dims) - group.carried)
+            tiles = tiles * tilings.product(tilings.extents[core][d] for d in work.roles["batch"])
+            cycles = cycles + opening * tiles / runs
+        late = overlapped & (work.type != "gemm")
+        parts[False, core, ""].add(cycles * ~late, runs, results)
+        if work.type != "gemm":
+            parts[True, core, ""].add(cycles * late, runs, results)
     for exchange in [each for each in moved.exchanges if each.depth]:
-        inline = not overlapped and exchange.before < len(group.works)
-        part = parts[(False, core, "") if inline else (True, exchange.depth - 1, "links")]
-        results = tiles.results(exchange.depth, exchange.dims)
-        part.add(_exchange(tiles, exchange)[0], tiles.rounds(exchange), results)
+        cycles, rounds = _exchange(tilings, exchange)[0], rounds_of(tilings, exchange)[1]
+        results = tilings.results(exchange.depth, exchange.dims)
+        inline = ~overlapped & (exchange.before < len(group.works))
+        parts[False, core, ""].add(cycles * inline, rounds, results)
+        parts[True, exchange.depth - 1, "links"].add(cycles * ~inline, rounds, results)
     effort = sum(part.total * (1 if at else _ROOT_WEIGHT) for (_, at, _), part in parts.items())
-    apart = sum([_add_between_chips(parts, tiles, e) for e in moved.exchanges if not e.depth])
-    cycles = _pipelined(parts, tiles) + apart
-    doubled = room.hands_over and not room.single
-    spread = any(dim in group.summed for factors in stage.spatial for dim, _ in factors)
-    traits = bool(tiles.padded), doubled, spread, _simulated(tiles, moved)
-    return StageCost(cycles, room.fullness, room.fullest, effort, tasks, *traits)
+    apart = sum([_add_between_chips(parts, tilings, e) for e in moved.exchanges if not e.depth])
+    return _pipelined(parts, tilings) + apart, np.asarray(effort)
 
 
-def _simulated(tiles: Tiles, moved: Traffic) -> int:
-    group, core = tiles.group, len(tiles.stage.temporal)
-    # Under a causal mask, no two iterations of a loop on the queries are alike.
-    uneven = group.mask.query if group.mask else ""
-    loops = [(d, f if d == uneven else min(f, _SIMULATED_ITERATIONS)) for _, d, f in tiles.loops]
-    steps = [1] * len(group.works)
-    for move in moved.moves:
-        steps[move.work] += move.depth == core - 1
-    for exchange in moved.exchanges:
-        steps[exchange.work] += _COLLECTIVE_STEPS * (exchange.depth == core)
-    each = sum(
-        count * prod([f for d, f in loops if d in dims])
-        for count, dims in zip(steps, group.repeats, strict=True)
-    )
-    return each * prod([f for factors in tiles.stage.spatial for _, f in factors])
-
-
-def _sound(group: FusedGroup, tiles: Tiles) -> bool:
-    inner = [dim in group.private for _, dim, _ in tiles.loops]
-    if inner != sorted(inner):
-        return False
-    return not any(dim in group.chips for dim in tiles.padded)
-
-
-def _visible(group: FusedGroup, tiles: Tiles) -> float:
+def _visible(tilings: Tilings) -> Array | float:
     """The share of the innermost loop on the keys that a causal mask leaves to run."""
-    mask = group.mask
+    group, mask = tilings.group, tilings.group.mask
     if mask is None or any(mask.key in group.made[n].tensors[n].dims for n in group.kept):
         return 1
-    keys = [i for i, (_, dim, _) in enumerate(tiles.loops) if dim == mask.key]
-    if not keys:
-        return 1
-    size = tiles.extents[0][mask.query] * group.chips.get(mask.query, 1)
-    last_query: float = size
-    for depth, dim, count in tiles.loops[: keys[-1]]:
-        if dim == mask.query:
-            last_query -= (count - 1) * tiles.extents[depth][dim] / count / 2
+    query, key = map(group.dims.index, (mask.query, mask.key))
+    place = tilings.innermost(len(group.fanouts), [mask.key])
+    # Over the loops on the queries around that loop, the last query is this on average.
+    last_query = tilings.extents[0][mask.query] * group.chips.get(mask.query, 1)
+    steps = np.ones(tilings.count)
+    for depth, counts in enumerate(tilings.temporal):
+        stride = tilings.extents[depth][mask.query] / counts[query]
+        around = tilings.places[depth, query] < place
+        last_query = last_query - around * (counts[query] - 1) * stride / 2
+        steps = np.where(counts[key] > 1, counts[key], steps)
     shift = group.problem.sizes[mask.key] - group.problem.sizes[mask.query]
-    share = min(1.0, (last_query + shift) / group.sizes[mask.key])
-    return share + (1 - share) / tiles.loops[keys[-1]][2]
+    seen = last_query + shift
+    if mask.window:
+        queries = tilings.extents[-1][mask.query] * tilings.spatial[:, query].prod(axis=0)
+        seen = np.minimum(seen, mask.window + queries - 1)
+    share = np.minimum(1, seen / group.sizes[mask.key])
+    # A loop that fills a shared memory runs for as long as any dealt tile beneath it needs.
+    shared = (tilings.instances[1:] > 1).any(axis=0) & (tilings.innermost(0, [mask.key]) == place)
+    return np.where(shared, 1, share + (1 - share) / steps)
 
 
 def _add_move(
-    parts: _Parts, tiles: Tiles, move: TileMove, moved: Traffic, room: Fit, visible: float
+    parts: _Parts,
+    tilings: Tilings,
+    move: TileMove,
+    moved: Traffic,
+    room: Fit,
+    visible: Array | float,
 ) -> None:
-    group, depth, dims = tiles.group, move.depth, move.dims
-    work = group.works[move.work]
-    ranged, tile = work.operation.dims, tiles.tile(work, depth + 1)
-    size_bytes = prod([tile[dim] for dim in dims]) * group.bits(move.tensor) / 8
+    group, depth, dims = tilings.group, move.depth, move.dims
+    work, hardware = group.works[move.work], group.summary.hardware
+    ranged, tile = work.operation.dims, tilings.extents[depth + 1]
+    elements = tilings.elements(move.work, move.tensor, tile) * tilings.union(depth + 1, dims)
+    size_bytes = elements * (group.bits(move.tensor) / 8)
     pipe = group.summary.pipe(move.target, move.child, move.drains)
-    spread = tuple(tiles.spread(work, depth).items())
+    spread = tilings.spread[depth]
     if move.drains:
         # One child writes what several have worked out alike, or have combined.
         combined = any(e.tensor == move.tensor and e.depth > depth for e in moved.exchanges)
-        spread = tuple(pair for pair in spread if pair[0] in (dims if combined else ranged))
-    cycles = size_bytes * _pace(pipe, spread, dims) + pipe.latency_cycles
-    if move.drains and any(dim not in dims for dim, _ in spread):
+        spread = {d: f for d, f in spread.items() if d in (dims if combined else ranged)}
+    distinct = tilings.product(count for dim, count in spread.items() if dim in dims)
+    distinct *= tilings.instances[depth]
+    copies = tilings.product(count for dim, count in spread.items() if dim not in dims)
+    if pipe.multicasts and group.settings.multicast:
+        along_x, block = tilings.sharing_a_row(depth, pipe.mesh, spread.keys() - dims)
+        pace, transfers = distinct * pipe.multicast_pace(along_x, copies / along_x), distinct
+        if hardware.memory(move.target).ports > 1 and pipe.mesh[1] > 1:
+            pace *= np.where(block | (copies == 1), 1, _SCATTERED)
+    else:
+        pace, transfers = distinct * copies * pipe.together, distinct * copies
+    cycles = size_bytes * np.maximum(pipe.alone, pace * tilings.real_share(dims))
+    cycles = np.maximum(cycles, np.maximum(pipe.issue_alone, transfers * pipe.issue_together))
+    if move.drains and copies.max() > 1:
         # The parts meet in the parent. All children but one fetch the running sum and add to it.
-        elements = prod([tile[dim] for dim in dims])
-        if can_fetch(group.summary.hardware, move.target, move.child):
+        adding = combiner(hardware, move.target, "add", _SAMPLE_ELEMENTS).cycles / _SAMPLE_ELEMENTS
+        joining = elements * adding
+        if can_fetch(hardware, move.target, move.child):
             down = group.summary.pipe(move.target, move.child, False)
-            fetching = prod(f for _, f in spread) - prod(f for dim, f in spread if dim in dims)
-            cycles += size_bytes * max(down.alone, fetching * down.together) + down.latency_cycles
-        cycles += combiner(group.summary.hardware, move.target, "add", elements).cycles
-    times, different = tiles.changes(depth, ranged, dims)
-    if depth == len(group.fanouts) - 1 and not group.carried.isdisjoint(dims):
-        cycles *= visible
+            pace = np.maximum(down.alone, distinct * (copies - 1) * down.together)
+            joining += size_bytes * pace + down.latency_cycles
+        cycles += joining * (copies > 1)
+    times = tilings.changes(depth, ranged, dims)
+    again = times - tilings.iterations(depth, dims)
+    innermost = depth == len(group.fanouts) - 1
+    if group.mask and group.mask.key in dims:
+        # Only the innermost loop on the keys ends early.
+        deepest = tilings.innermost(len(group.fanouts), [group.mask.key])
+        times = times * np.where(tilings.innermost(depth, [group.mask.key]) == deepest, visible, 1)
     part = parts[move.drains, depth, pipe.network]
-    part.add(cycles, times, tiles.results(depth, ranged, dims))
-    if move.drains and times > different:
-        parts[False, depth, pipe.network].total += cycles * (times - different)
-    if (move.tensor, move.child) in room.single:
-        part.exposed += cycles * (times - 1)
-        if depth == len(group.fanouts) - 1 and work.type == "gemm" and not move.drains:
-            part.starving += cycles * (times - 1)
+    part.add(cycles, times, tilings.results(depth, dims))
+    part.latency = max(part.latency, pipe.latency_cycles)
+    if hardware.memory(move.target).cache_bytes:
+        # The memory behind the cache sees each tensor once.
+        once = group.elements(move.work, move.tensor, group.sizes) * group.bits(move.tensor) / 8
+        memory = parts[move.drains, depth, "memory"]
+        first = np.minimum(once, size_bytes * distinct)
+        memory.add(first * pipe.uncached, once / first, tilings.results(depth, dims))
+    if move.drains and again.any():
+        back = parts[False, depth, pipe.network]
+        back.total = back.total + cycles * again
+    if (single := room.single[move.tensor, move.child]).any():
+        exposed = single * (cycles + pipe.latency_cycles) * (times - 1)
+        part.exposed = part.exposed + exposed
+        if innermost and work.type == "gemm" and not move.drains:
+            part.starving = part.starving + exposed
 
 
-@lru_cache(maxsize=4096)
-def _pace(pipe: Pipe, spread: Factors, dims: tuple[str, ...]) -> float:
-    axes = on_mesh(dict(spread), pipe.mesh[0])
-    along_x, along_y = (prod(f for dim, f in axis.items() if dim not in dims) for axis in axes)
-    return pipe.cycles_per_byte(
-        prod(factor for dim, factor in spread if dim in dims), along_x, along_y
-    )
+def rounds_of(tilings: Tilings, exchange: StageCollective) -> tuple[Array, Array]:
+    """How often the tile of a collective changes, and how many times the collective runs."""
+    ranged = tilings.group.operations[exchange.work].dims
+    changes = tilings.changes(exchange.depth, ranged, exchange.dims)
+    return changes, tilings.iterations(exchange.depth, exchange.dims)
 
 
-def _add_between_chips(parts: _Parts, tiles: Tiles, exchange: StageCollective) -> float:
+def _add_between_chips(parts: _Parts, tilings: Tilings, exchange: StageCollective) -> Array:
     """Returns the cycles of a collective that nothing overlaps with; any other becomes a part."""
-    group, (cycles, sent_bytes) = tiles.group, _exchange(tiles, exchange)
-    ranged, late = group.operations[exchange.work].dims, exchange.before > 0
-    changes, rounds = tiles.changes(0, ranged, exchange.dims)
+    group, (cycles, sent_bytes) = tilings.group, _exchange(tilings, exchange)
+    late, (changes, rounds) = exchange.before > 0, rounds_of(tilings, exchange)
     # Inside a loop on its sum, no tile is finished until the last pass.
-    if not group.settings.overlap or rounds == 1 or (late and changes > rounds):
-        return cycles * rounds
-    parts[late, 0, "links"].add(cycles, rounds, tiles.results(0, exchange.dims))
-    for up in (False, True):
+    apart = (rounds == 1) | (late & (changes > rounds)) | (not group.settings.overlap)
+    parts[late, 0, "links"].add(cycles * ~apart, rounds, tilings.results(0, exchange.dims))
+    for up in (False, True) if group.spine[1:] else ():
         pipe = group.summary.pipe(group.spine[0], group.spine[1], up)
-        parts[up, 0, pipe.network].total += sent_bytes * pipe.together * rounds
-    return 0
+        port = parts[up, 0, pipe.network]
+        port.total = port.total + ~apart * sent_bytes * pipe.together * rounds
+    return np.asarray(apart * cycles * rounds)
 
 
-def _exchange(tiles: Tiles, exchange: StageCollective) -> tuple[float, float]:
+def _exchange(tilings: Tilings, exchange: StageCollective) -> tuple[Array, Array]:
     """The cycles of one such collective, and the bytes that each party sends and receives."""
-    group, depth = tiles.group, exchange.depth
-    inner = min(depth + 1, len(tiles.extents) - 1)
-    spread = [dict(factors) for factors in tiles.stage.spatial]
-    extents = tiles.extents[inner]
-    elements = prod(
-        extents[d] * (spread[depth].get(d, 1) if inner > depth else 1) for d in exchange.dims
-    )
-    size_bytes = elements * group.bits(exchange.tensor) / 8
+    group, depth, core = tilings.group, exchange.depth, len(tilings.group.fanouts)
+    tile = tilings.extents[depth]
+    elements = tilings.product(tile[dim] for dim in exchange.dims)
+    if depth < core:
+        before = tilings.iterations(depth - 1, exchange.dims)
+        elements *= before / tilings.iterations(depth, exchange.dims)
+    size_bytes = elements * (group.bits(exchange.tensor) / 8)
     pipe = group.summary.peers(group.spine[depth])
     if depth:
-        slots = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
-        parties = prod(f for at in slots for d, f in spread[at].items() if d in group.summed)
-        sent = size_bytes * (parties - 1 if exchange.kind == "gather" else 2)
-        cycles = _CROWDING * (sent * pipe.alone + 2 * log2(parties) * pipe.latency_cycles)
-    else:
-        chips, reduces = group.summary.hardware.chips, exchange.kind == "allreduce"
-        sent = size_bytes * (chips - 1) / chips * (1 + reduces)
-        # An all-reduce goes both ways round the ring.
-        cycles = _CROWDING * sent * pipe.alone / (2 if reduces and chips > 2 else 1)
-        cycles += chips * pipe.latency_cycles + group.summary.startup_cycles
-    return cycles + (elements / group.summary.lanes if depth and exchange.reduction_op else 0), sent
+        summed = [i for i, dim in enumerate(group.dims) if dim in group.summed]
+        spanned = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
+        parties = tilings.spatial[spanned][:, summed].prod(axis=(0, 1))
+        sent = size_bytes * (parties - 1 if exchange.kind == "gather" else 2 - 2 / parties)
+        step = pipe.latency_cycles + pipe.issue_alone
+        cycles = _CROWDING * (sent * pipe.alone + 2 * np.log2(parties) * step)
+        return cycles + elements / group.summary.lanes * bool(exchange.reduction_op), sent
+    chips, reduces = int(np.prod(list(group.chips.values()))), exchange.kind == "allreduce"
+    sent = size_bytes * (chips - 1) / chips * (1 + reduces)
+    calls = [library_calls(group.summary.hardware, exchange.kind, chips, n) for n in _SAMPLE_BYTES]
+    if calls[0]:
+        return np.interp(size_bytes, _SAMPLE_BYTES, [each[0].cycles for each in calls]), sent
+    # An all-reduce goes both ways round the ring.
+    cycles = _CROWDING * sent * pipe.alone / (2 if reduces and chips > 2 else 1)
+    return cycles + chips * pipe.latency_cycles + group.summary.startup_cycles, sent
 
 
-def _pipelined(parts: _Parts, tiles: Tiles) -> float:
-    group = tiles.group
-    outer = prod(count for depth, _, count in tiles.loops if depth == 0)
-    outer_results = tiles.results(0, group.sizes)[1]
+def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
+    group, core = tilings.group, len(tilings.group.fanouts)
+    outer, outer_results = tilings.iterations(0, group.dims), tilings.results(0, group.dims)[1]
     # Parts at one depth work side by side, so only the slowest of them delays a tile.
-    ones: dict[tuple[bool, int, bool], float] = defaultdict(float)
-    tail = lead = first_sum = 0.0
+    ones: dict[tuple[bool, int, bool], Any] = defaultdict(float)
+    # What is left to do after the root's last fill, before its first drain, and before the first
+    # finished sum.
+    tail = lead = first_sum = longest = np.zeros(tilings.count)
     for (late, depth, name), part in parts.items():
         key = late, depth, name == "links"
-        ones[key] = max(ones[key], part.one)
+        ones[key] = _most(ones[key], part.one + part.latency)
         if depth:
-            tail = max(tail, part.total / (outer_results if late else outer) - part.one)
-            lead = max(lead, part.lead - part.one)
+            tail = _most(tail, part.total / (outer_results if late else outer) - part.one)
+            lead = _most(lead, part.lead - part.one)
         if not late:
-            first_sum = max(first_sum, part.first - part.one)
-    longest = 0.0
-    exposed = [(depth, part) for (_, depth, _), part in parts.items() if part.exposed]
+            first_sum = _most(first_sum, part.first - part.one)
+    starving = sum([part.starving for part in parts.values()])
     for (late, depth, _), part in parts.items():
-        waits = (first_sum if late else 0) if depth else max(first_sum, lead) if late else tail
-        waits += sum([other.exposed for at, other in exposed if at <= depth and other is not part])
-        if late and depth == len(group.fanouts):
-            waits -= sum([other.starving for _, other in exposed])
-        longest = max(longest, part.total - part.one + waits)
+        waits = (first_sum if late else 0) if depth else _most(first_sum, lead) if late else tail
+        above = [other for (_, at, _), other in parts.items() if at <= depth and other is not part]
+        waits = waits + sum([other.exposed for other in above])
+        if late and depth == core:
+            waits = waits - starving
+        longest = _most(longest, part.total - part.one + waits)
+        if part.latency:
+            # Two slots take turns: each is filled, waits out the flight, and is used.
+            using = _most(0, *(p.total for (_, at, _), p in parts.items() if at > depth))
+            turn = (part.total + using) / part.tiles + part.latency
+            longest = _most(longest, (part.tiles - 1) * turn / 2)
     for depth, levels in enumerate(group.levels[:-1]):
-        if group.summary.hardware.memory(levels[0]).half_duplex:
-            both = [
-                part for (_, at, name), part in parts.items() if at == depth and name != "links"
-            ]
-            longest = max(longest, sum(part.total - part.one for part in both))
-    return sum(ones.values()) + longest
+        memory = group.summary.hardware.memory(levels[0])
+        if memory.half_duplex:
+            here = {key: part for key, part in parts.items() if key[1] == depth}
+            names = {"memory"} if memory.cache_bytes else {key[2] for key in here} - {"links"}
+            both = [part for key, part in here.items() if key[2] in names]
+            longest = _most(longest, sum([part.total - part.one for part in both]))
+    return np.asarray(sum(ones.values()) + longest)
+
+
+def _most(*figures: Any) -> Any:
+    return reduce(np.maximum, figures)

@@ -88,7 +88,7 @@ def _inlined(term: Term, makers: Mapping[str, Operation], depth: int = 8) -> Ter
     return term
 
 
-def _online(problem: Problem, attention: Attention, number: int) -> list[Operation]:
+def _online(problem: Problem, attention: Attention, number: int, split: bool) -> list[Operation]:
     """The operations that take the place of `attention.replaced`; `number` keeps names apart."""
     row_max, product, key = attention.row_max, attention.product, attention.key_dim
     taken = {name for op in problem.operations.values() for name in (op.name, *op.tensors)}
@@ -100,7 +100,8 @@ def _online(problem: Problem, attention: Attention, number: int) -> list[Operati
     s, t, p, u = attention.scores, row_max.output, attention.weights, attention.row_sum.output
     top, fade, total, part, mix = map(fresh, ("Top", "Fade", "Total", "Part", "Mix"))
     dims = {name: tensor.dims for op in (row_max, product) for name, tensor in op.tensors.items()}
-    dims |= dict.fromkeys((top, fade, total, u), dims[t])
+    peak, scale, whole = map(fresh, ("Peak", "Scale", "Whole"))
+    dims |= dict.fromkeys((top, fade, total, u, peak, scale, whole), dims[t])
     dims |= dict.fromkeys((part, mix), dims[product.output])
 
     def step(name: str, output: str, computes: str, *inputs: str) -> Operation:
@@ -112,6 +113,16 @@ def _online(problem: Problem, attention: Attention, number: int) -> list[Operati
             name, inputs, output, ranged, tensors, computes, carry, mask, product.place
         )
 
+    ending = [step(fresh("NORMALIZE"), product.output, f"{mix} / {total}", mix, total)]
+    if split:
+        # `combined_states` says which of these are joined over the cores that share the keys.
+        share = f"{mix} * {scale} / {whole}"
+        ending = [
+            step(fresh("PEAK"), peak, top, top),
+            step(fresh("RESCALE"), scale, f"exp({top} - {peak})", top, peak),
+            step(fresh("WHOLE"), whole, f"{total} * {scale}", total, scale),
+            step(fresh("NORMALIZE"), product.output, share, mix, scale, whole),
+        ]
     return [
         row_max,
         step(fresh("FADE"), fade, f"exp({top} - max({top}, {t}))", top, t),
@@ -121,17 +132,28 @@ def _online(problem: Problem, attention: Attention, number: int) -> list[Operati
         step(fresh("TOTAL"), total, f"{total} * {fade} + {u}", total, fade, u),
         step(product.name, part, product.computes, *product.inputs),
         step(fresh("MIX"), mix, f"{mix} * {fade} + {part}", mix, fade, part),
-        step(fresh("NORMALIZE"), product.output, f"{mix} / {total}", mix, total),
+        *ending,
     ]
 
 
-def with_online_softmax(problem: Problem, run: tuple[Operation, ...]) -> tuple[Operation, ...]:
-    """`run`, with the first attention that lies wholly inside it restated."""
+def combined_states(operations: tuple[Operation, ...]) -> dict[str, str]:
+    """With split keys: the results that the cores combine after their loops, and how."""
+    peak, _, whole, result = operations[-4:]
+    return {peak.output: "max", whole.output: "add", result.output: "add"}
+
+
+def with_online_softmax(
+    problem: Problem, run: tuple[Operation, ...], split: bool
+) -> tuple[Operation, ...]:
+    """`run`, with the first attention that lies wholly inside it restated.
+
+    With `split`, several cores may each take some of the keys, as in Flash-Decoding.
+    """
     for number, attention in enumerate(attentions(problem), 1):
         if attention.replaced <= {operation.name for operation in run}:
             kept = [
                 op for op in run if op is attention.product or op.name not in attention.replaced
             ]
             at = kept.index(attention.product)
-            return (*kept[:at], *_online(problem, attention, number), *kept[at + 1 :])
+            return (*kept[:at], *_online(problem, attention, number, split), *kept[at + 1 :])
     return run

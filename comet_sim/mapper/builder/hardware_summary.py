@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from math import log
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Route
 from comet_sim.machine.routing import route
+from comet_sim.machine.scaling import cached_via
 from comet_sim.spec.hardware import Hardware
+from comet_sim.spec.unit import UnitWork
 
 # Memory levels, from the root down.
 Path = tuple[str, ...]
-
-_SAMPLES_A_SIDE = 4
 
 
 class Engine(NamedTuple):
@@ -36,21 +38,25 @@ class Pipe(NamedTuple):
     latency_cycles: float
     # For one child on its own.
     alone: float
-    # For each byte of different data, when all children are served: each with its own, a row of
-    # the mesh with the same, a column with the same, or all with the same.
+    # For each byte, when all children are served, each with its own data.
     together: float
+    # As `together`, for data that the parent's cache does not hold.
+    uncached: float
+    # The cycles that each transfer takes however small it is, alone and together.
+    issue_alone: float
+    issue_together: float
+    # As `together`, when a row of the mesh gets the same data, a column does, or all do.
     multicasts: tuple[float, float, float] | None = None
 
-    def cycles_per_byte(self, distinct: int, along_x: int, along_y: int) -> float:
-        """For `distinct` tiles, each of which goes to a block of `along_x` x `along_y` children."""
-        if self.multicasts is None:
-            return max(self.alone, distinct * along_x * along_y * self.together)
+    def multicast_pace(self, along_x: Any, along_y: Any) -> Any:
+        """For a tile that goes to a block of `along_x` x `along_y` children. Takes arrays."""
+        assert self.multicasts is not None
         rows, columns, whole = self.multicasts
         # Between the four patterns that were measured.
-        x = min(1, log(along_x, max(2, self.mesh[0])))
-        y = min(1, log(along_y, max(2, self.mesh[1])))
+        x = np.minimum(1, np.log(along_x) / np.log(max(2, self.mesh[0])))
+        y = np.minimum(1, np.log(along_y) / np.log(max(2, self.mesh[1])))
         flat, tall = self.together ** (1 - x) * rows**x, columns ** (1 - x) * whole**x
-        return max(self.alone, distinct * float(flat ** (1 - y) * tall**y))
+        return flat ** (1 - y) * tall**y
 
 
 class HardwareSummary:
@@ -58,14 +64,17 @@ class HardwareSummary:
 
     def __init__(self, hardware: Hardware) -> None:
         self.hardware = hardware
-        self._machine = build_machine(hardware)
+        self.machine = build_machine(hardware)
         self._pipes: dict[tuple[str, str, bool], Pipe] = {}
+        # For each shape of stage, what `trials.trials_of` has found out.
+        self.trials: dict[object, object] = {}
+        self._unit_cycles: dict[object, dict[tuple[int, ...], list[float]]] = {}
         units = [name for name, level in hardware.levels.items() if level.is_compute]
         self._vector = [name for name in units if hardware.unit(name).is_vector]
         self._matrix = [name for name in units if name not in self._vector]
-        root = self._machine.first[hardware.root]
+        root = self.machine.first[hardware.root]
         # What a collective among all chips takes before any data moves.
-        self.startup_cycles = startup_cycles(self._machine, range(root, root + hardware.chips))
+        self.startup_cycles = startup_cycles(self.machine, range(root, root + hardware.chips))
         self.lanes = max((hardware.unit(name).lanes for name in self._vector), default=1)
 
     def engine(self, matrix: bool) -> Engine:
@@ -87,26 +96,48 @@ class HardwareSummary:
         first, second = [*others, output, output][:2] if matrix else (output, output)
         return Engine(unit, self._path(first), self._path(second), self._path(output))
 
+    def unit_cycles(self, unit: str, work: UnitWork, extents: Any, repeats: Any) -> Any:
+        """A unit's time for many leaves. `extents` has arrays of a primitive's m, n, k and batch.
+
+        The unit is asked for one primitive and for two. Each further one costs as the second does.
+        """
+        known = self._unit_cycles.setdefault((unit, work), {})
+        shapes = list(zip(*extents.reshape(4, -1).tolist(), strict=True))
+        for shape in set(shapes).difference(known):
+            m, n, k, batch = shape
+            sized = work._replace(m=m, n=n, k=k, batch=batch, accumulated_length=m)
+            known[shape] = [
+                self.hardware.unit(unit)
+                .cost(sized._replace(repeats=times, points=times * prod(shape)))
+                .cycles
+                for times in (1, 2)
+            ]
+        once, twice = np.array([known[shape] for shape in shapes]).T.reshape(2, *repeats.shape)
+        return once + (repeats - 1) * (twice - once)
+
     def pipe(self, parent: str, child: str, up: bool) -> Pipe:
         if (parent, child, up) not in self._pipes:
             self._pipes[parent, child, up] = self._measured(parent, child, up)
         return self._pipes[parent, child, up]
 
     def _measured(self, parent: str, child: str, up: bool) -> Pipe:
-        machine, link = self._machine, self.hardware.connections[parent, child]
+        machine, link = self.machine, self.hardware.connections[parent, child]
         width = link.fanout if link.count else link.mesh_x
         mesh = width, link.fanout // width
-        xs, ys = (range(0, side, -(-side // _SAMPLES_A_SIDE)) for side in mesh)
-        rows = [tuple(machine.first[child] + y * width + x for x in xs) for y in ys]
+        first = machine.first[child]
+        rows = [tuple(range(first + y * width, first + (y + 1) * width)) for y in range(mesh[1])]
         everyone = tuple(seat for row in rows for seat in row)
 
-        def routes(groups: Iterable[tuple[int, ...]]) -> list[Route]:
-            pairs = (((machine.first[parent],), group) for group in groups)
-            return [route(machine, *(pair[::-1] if up else pair)) for pair in pairs]
+        cached = cached_via(1 if self.hardware.memory(parent).cache_bytes else 0)
+
+        def routes(groups: Iterable[tuple[int, ...]], via: str = cached) -> list[Route]:
+            own = (machine.first[parent],)
+            pairs = ((group, own) if up else (own, group) for group in groups)
+            return [route(machine, sources, targets, via) for sources, targets in pairs]
 
         single = routes((seat,) for seat in everyone)
-        alone, together = map(self._cycles_per_byte, (single[-1:], single))
-        pipe = Pipe(link.network or child, mesh, self._latency_cycles(single[-1]), alone, together)
+        uncached = routes(((seat,) for seat in everyone), "")
+        pipe = self._pipe(link.network or child, mesh, single, uncached)
         if up or not (link.broadcast_support or link.crossbar):
             return pipe
         patterns = (rows, zip(*rows, strict=True), [everyone])
@@ -116,21 +147,29 @@ class HardwareSummary:
     def peers(self, level: str) -> Pipe:
         """Between two instances of a level; those of the root are on different chips."""
         if (level, level, False) not in self._pipes:
-            first = self._machine.first[level]
-            way = route(self._machine, (first,), (first + 1,), "link")
-            latency, per_byte = self._latency_cycles(way), self._cycles_per_byte([way])
-            self._pipes[level, level, False] = Pipe(level, (1, 1), latency, per_byte, per_byte)
+            first = self.machine.first[level]
+            way = route(self.machine, (first,), (first + 1,), "link")
+            self._pipes[level, level, False] = self._pipe(level, (1, 1), [way], [way])
         return self._pipes[level, level, False]
 
-    def _cycles_per_byte(self, routes: list[Route]) -> float:
-        busy: dict[int, float] = defaultdict(float)
-        for resource, load in (load for way in routes for load in way.loads):
-            busy[resource] += load / self._machine.resources[resource].bytes_per_cycle
-        return max(busy.values()) / len(routes)
+    def _pipe(
+        self, network: str, mesh: tuple[int, int], routes: list[Route], uncached: list[Route]
+    ) -> Pipe:
+        """`routes` has one for each child, the farthest last."""
+        alone, together, missed = map(self._cycles_per_byte, (routes[-1:], routes, uncached))
+        issues = [way.fixed_loads for way in routes]
+        issuing = self._busiest(issues[-1:]), self._busiest(issues)
+        return Pipe(network, mesh, routes[-1].latency_cycles[0], alone, together, missed, *issuing)
 
-    @staticmethod
-    def _latency_cycles(way: Route) -> float:
-        return way.latency_cycles[0] + sum(cycles for _, cycles in way.fixed_loads)
+    def _cycles_per_byte(self, routes: list[Route]) -> float:
+        return self._busiest([way.loads for way in routes])
+
+    def _busiest(self, loads: list[tuple[tuple[int, float], ...]]) -> float:
+        """The cycles of the busiest resource, for each of the transfers that have these loads."""
+        busy: dict[int, float] = defaultdict(float)
+        for resource, load in (load for each in loads for load in each):
+            busy[resource] += load / self.machine.resources[resource].bytes_per_cycle
+        return max(busy.values(), default=0) / len(loads)
 
     def _memories(self, unit: str) -> list[str]:
         return [name for name in self.hardware.levels if (name, unit) in self.hardware.connections]
@@ -150,3 +189,13 @@ class HardwareSummary:
     def _path(self, level: str) -> Path:
         parent = self.hardware.levels[level].parent
         return (*self._path(parent), level) if parent else (level,)
+
+
+_last_summary: list[HardwareSummary] = []
+
+
+def summary_of(hardware: Hardware) -> HardwareSummary:
+    """The problems of one model are mapped in a row onto one `Hardware`, and share its summary."""
+    if not _last_summary or _last_summary[0].hardware is not hardware:
+        _last_summary[:] = [HardwareSummary(hardware)]
+    return _last_summary[0]

@@ -1,98 +1,202 @@
-"""How one unit works through its tile: the primitive, and the time that it takes."""
+"""How a unit works through a core's tile: the primitive, and the time that it takes."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from comet_sim.machine.leaf import OperandStream, block_cost, leaf_cycles
+import numpy as np
+
+from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
-from comet_sim.spec.mapping import Step
+from comet_sim.mapper.builder.tilings import Array, Tilings, ceil_div, cut, fingerprints, pack
+from comet_sim.spec.unit import NativeShape
 
-Extents = Mapping[str, int]
+# Shorter streams fill an array more often, but overlap better with their own operands.
+_STREAM_PIECES = 4
 
 
 class Leaf(NamedTuple):
-    primitive: Extents
+    primitive: Mapping[str, int]
     # The leaf's loops, outermost first, with their counts.
-    loops: Extents
+    loops: Mapping[str, int]
     # The dimension that a matrix unit streams.
     streamed: str
     # Over several units that share the memory.
-    spread: Extents
-    cycles: float
+    spread: Mapping[str, int]
+
+    def covered(self, dim: str) -> int:
+        """This is more than the tile where the last primitive is ragged."""
+        return self.primitive[dim] * self.loops[dim] * self.spread.get(dim, 1)
 
 
-@lru_cache(maxsize=8192)
-def leaf(group: FusedGroup, index: int, tile: tuple[int, ...]) -> Leaf:
-    """`tile` has an extent for each of the operation's dimensions."""
-    work = group.works[index]
+class _Options(NamedTuple):
+    """The primitives to choose from. Each array is indexed by option and then by tile."""
+
+    primitive: dict[str, Array]
+    loops: dict[str, Array]
+    spread: dict[str, Array]
+    cycles: Array
+
+
+def leaf(tilings: Tilings, work: AssignedOperation) -> Leaf:
+    """The quickest leaf of a work in the first of the tilings."""
+    group = tilings.group
+    found = _options(group, work, *_tile(tilings, work))
+    best = int(found.cycles[:, 0].argmin())
+    primitive, loops = (
+        {dim: int(rows[best, 0]) for dim, rows in each.items()}
+        for each in (found.primitive, found.loops)
+    )
+    rows = work.roles["m"] if work.type == "gemm" else []
+    streamed = max(rows, key=primitive.__getitem__, default="")
+    return Leaf(primitive, loops, streamed, {d: int(row[0]) for d, row in found.spread.items()})
+
+
+def leaf_times(tilings: Tilings) -> list[Array]:
+    """For each work, the cycles of its quickest leaf in each tiling."""
+    group, core = tilings.group, len(tilings.group.fanouts)
+    summed = dict.fromkeys(dim for op in group.operations for dim in op.reduced_dims)
+    # A gathered work has whole rows, however they were cut.
+    rows = [tilings.extents[0][dim] for dim in group.whole]
+    keys = fingerprints(
+        np.vstack((tilings.tile, *rows, *(tilings.innermost(core, [d]) >= 0 for d in summed)))
+    )
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    distinct = tilings.select(first)
+    times = (_options(group, work, *_tile(distinct, work)).cycles for work in group.works)
+    return [cycles.min(axis=0)[inverse] for cycles in times]
+
+
+def _tile(tilings: Tilings, work: AssignedOperation) -> tuple[dict[str, Array], Array]:
+    """A core's tile of a work, and whether it adds to a result that earlier tiles have begun."""
+    group, core = tilings.group, len(tilings.group.fanouts)
+    tilings = tilings.seen_by(work)
+    extents = tilings.extents[core]
+    summed = set(work.operation.reduced_dims) - group.carried
+    warm = tilings.innermost(core, summed) >= 0 if summed else np.zeros(tilings.count, bool)
+    return {dim: extents[dim].astype(np.int64) for dim in work.operation.dims}, warm
+
+
+def _options(
+    group: FusedGroup, work: AssignedOperation, tile: dict[str, Array], warm: Array
+) -> _Options:
     operation, hardware = work.operation, group.summary.hardware
-    extents = dict(zip(operation.dims, tile, strict=True))
-    spread, units = {}, hardware.fanouts[work.unit][-1]
-    for dim in operation.tensors[operation.output].dims if units > 1 else ():
-        spread[dim] = next(n for n in range(units, 0, -1) if extents[dim] % n == 0)
-        extents[dim] //= spread[dim]
-        units //= spread[dim]
-    order = sorted(operation.dims, key=lambda dim: dim in operation.reduced_dims)
-    streamed, primitives = _primitives(group, work, extents)
-    options = []
-    for primitive in primitives:
-        loops = {dim: extents[dim] // primitive[dim] for dim in order}
-        option = Leaf(primitive, loops, streamed, spread, 0)
-        options.append(option._replace(cycles=_cycles(group, work, option, extents)))
-    return min(options, key=lambda option: option.cycles)
+    spread: dict[str, Array] = {}
+    if (units := hardware.fanouts[work.unit][-1]) > 1:
+        dims = operation.tensors[operation.output].dims
+        factors = cut([tile[dim] for dim in dims], np.full(len(warm), units))
+        spread = dict(zip(dims, factors, strict=True))
+        tile = tile | {dim: ceil_div(tile[dim], factor) for dim, factor in spread.items()}
+    choices = _primitives(group, work, tile)
+    primitive = {dim: np.array([choice[dim] for choice in choices]) for dim in tile}
+    order = sorted(group.in_order(operation.dims), key=lambda dim: dim in operation.reduced_dims)
+    loops = {dim: ceil_div(tile[dim], primitive[dim]) for dim in order}
+    active = _active(
+        group, work, tile, primitive, prod(loops.values(), start=np.ones((len(choices), len(warm))))
+    )
+    cycles = _streamed(group, work, primitive, loops, warm, active)
+    return _Options(primitive, loops, spread, cycles + hardware.unit(work.unit).overhead_cycles(0))
+
+
+def _active(
+    group: FusedGroup,
+    work: AssignedOperation,
+    tile: dict[str, Array],
+    primitive: dict[str, Array],
+    repeats: Array,
+) -> Array:
+    """The unit's own time for `repeats` primitives."""
+    unit, ones = group.summary.hardware.unit(work.unit), np.ones(repeats.shape, np.int64)
+    extents = [prod((primitive[dim] for dim in dims), start=ones) for dims in work.roles.values()]
+    if not unit.is_vector:
+        return np.asarray(
+            group.summary.unit_cycles(work.unit, work.asked, np.array(extents), repeats)
+        )
+    rows, columns = (side or 1 for side in unit.native_shape()[:2])
+    full = rows * columns * unit.lanes
+    per_point = unit.cost(work.asked._replace(n=full, points=full)).cycles / full
+    if rows * columns == 1:
+        return np.asarray(per_point * repeats * ceil_div(extents[1], unit.lanes) * unit.lanes)
+    # A unit that works in blocks pads the whole tile, whatever the primitive.
+    width = tile[work.operation.dims[-1]] if len(tile) > 1 else columns
+    blocks = ceil_div(prod(tile.values(), start=ones), width * rows) * ceil_div(width, columns)
+    return np.asarray(per_point * blocks * rows * columns)
 
 
 def _primitives(
-    group: FusedGroup, work: AssignedOperation, extents: Extents
-) -> tuple[str, list[Extents]]:
-    operation, unit = work.operation, group.summary.hardware.unit(work.unit)
-    ones = dict.fromkeys(extents, 1)
-    if unit.is_vector:
-        even = [dim for dim in reversed(operation.dims) if extents[dim] % unit.lanes == 0]
-        return "", [{**ones, even[0]: unit.lanes} if even else extents]
-    shape = unit.native_shape()
-    if shape == (1, 1, 1) or not extents:
-        return "", [ones]
-    first, second = (operation.tensors[name].dims for name in (operation.inputs * 2)[:2])
-    summed = operation.reduced_dims
-    rows = [dim for dim in first if dim not in second and dim not in summed]
-    columns = [dim for dim in second if dim not in first and dim not in summed]
-    whole = {**ones, **{dim: extents[dim] for dim in (*rows, *columns, *summed)}}
-    _trim(whole, rows, shape.m)
-    _trim(whole, columns, shape.n)
-    _trim(whole, list(summed), shape.k)
-    if not rows:
-        return "", [whole]
-    # Shorter streams fill the array more often, but overlap better with their own operands.
-    streamed = max(rows, key=whole.__getitem__)
-    lengths = [whole[streamed] // n for n in (1, 2, 4) if whole[streamed] % n == 0]
-    return streamed, [{**whole, streamed: length} for length in lengths]
+    group: FusedGroup, work: AssignedOperation, tile: dict[str, Array]
+) -> list[dict[str, Array]]:
+    """Blocks that fill the unit: one that may be ragged, one that divides, and a shorter stream."""
+    unit, by_role = group.summary.hardware.unit(work.unit), work.roles
+    largest = NativeShape(n=unit.lanes) if unit.is_vector else unit.largest_primitive()
+    rooms, native = largest._asdict(), unit.native_shape()._asdict()
+    packed, dividing = dict[str, Array](), dict[str, Array]()
+    for role, dims in by_role.items():
+        extents, room = [tile[dim] for dim in dims], rooms.get(role, 1)
+        block = pack(extents, room) if room else extents
+        side = 0 if unit.is_vector else native.get(role)
+        if len(dims) == 1 and room and side and side < room:
+            block = [np.minimum(extents[0], ceil_div(block[0], side) * side)]
+        packed |= zip(dims, block, strict=True)
+        dividing |= zip(dims, _dividing(extents, room) if room else extents, strict=True)
+    # A ragged leaf is held in by the size of the core's tile, which all works must agree on.
+    exact = group.whole if group.works[-1].gathered else ()
+    for dim in tile.keys() & (exact if group.fanouts else tile):
+        packed[dim] = np.where(tile[dim] % packed[dim], tile[dim], packed[dim])
+    found = [dividing, packed]
+    if (
+        work.type == "gemm"
+        and by_role["m"]
+        and not largest.m
+        and group.fanouts
+        and not {*exact} & {*by_role["m"]}
+    ):
+        rows = [tile[dim] for dim in by_role["m"]]
+        shorter = pack(rows, ceil_div(prod(rows), _STREAM_PIECES))
+        found.append(packed | dict(zip(by_role["m"], shorter, strict=True)))
+    return found
 
 
-def _trim(primitive: dict[str, int], dims: list[str], room: int | None) -> None:
-    """Cuts `dims` to one side of the unit, if equal pieces of about that size exist."""
-    if dims and room:
-        dim = max(dims, key=primitive.__getitem__)
-        least = -(-prod(primitive[each] for each in dims) // room)
-        pieces = (n for n in range(least, least + min(least // 4, 64) + 1))
-        primitive[dim] //= next((n for n in pieces if primitive[dim] % n == 0), 1)
+def _dividing(extents: Sequence[Array], room: Array | int) -> list[Array]:
+    """The largest block whose extents divide both these and, together, `room`."""
+    block: list[Array] = []
+    for extent in reversed(extents):
+        block.insert(0, np.gcd(extent, room))
+        room = room // block[0]
+    return block
 
 
-def _cycles(group: FusedGroup, work: AssignedOperation, option: Leaf, extents: Extents) -> float:
-    """An estimate, which leaves out the reading back of partial results."""
+def _streamed(
+    group: FusedGroup,
+    work: AssignedOperation,
+    primitive: dict[str, Array],
+    loops: dict[str, Array],
+    warm: Array,
+    active: Array,
+) -> Array:
+    """The leaf's time with its operands' streams, by the rule of `machine.leaf.leaf_cycles`."""
     hardware, operation = group.summary.hardware, work.operation
-    streamed = (option.streamed,) if option.streamed else ()
-    dtypes = tuple(group.dtypes[name] for name in operation.inputs)
-    step = Step(0, operation.name, work.type, option.primitive, {}, streamed, operand_dtypes=dtypes)
-    busy, _ = block_cost(hardware.unit(work.unit), step, operation, extents)
-    streams = []
-    for name, tensor in operation.tensors.items():
-        steps = tiles = 1
-        for dim, count in option.loops.items():
-            steps *= count
-            tiles = steps if count > 1 and dim in tensor.dims else tiles
-        bits = prod(option.primitive[dim] for dim in tensor.dims) * group.bits(name)
-        streams.append(OperandStream(work.paths[name][-1], name == operation.output, bits, tiles))
-    return leaf_cycles(hardware, work.unit, streams, busy)
+    streams: list[tuple[str, bool, Any]] = [
+        (name, False, 1) for name in dict.fromkeys(operation.inputs)
+    ]
+    streams.append((operation.output, True, 1))
+    if warm.any():
+        streams.append((operation.output, False, warm))
+    # Cycles by level and direction: for one tile of each stream, and for all the others.
+    exposed: dict[tuple[str, bool], Array] = {}
+    hidden: dict[tuple[str, bool], Array] = {}
+    for name, written, present in streams:
+        dims, level = operation.tensors[name].dims, work.paths[name][-1]
+        steps = tiles = np.ones(active.shape)
+        for dim, count in loops.items():
+            steps = steps * count
+            tiles = np.where(count > 1, steps, tiles) if dim in dims else tiles
+        rate = stream_bytes_per_cycle(hardware, level, work.unit, written)
+        cycles = prod([primitive[dim] for dim in dims], start=present * group.bits(name) / 8 / rate)
+        exposed[level, written] = exposed.get((level, written), 0) + cycles + 0 * active
+        hidden[level, written] = hidden.get((level, written), 0) + cycles * (tiles - 1)
+    fill, drain = (
+        np.max([cycles for (_, written), cycles in exposed.items() if written == way], axis=0)
+        for way in (False, True)
+    )
+    return np.asarray(fill + np.max([active, *hidden.values()], axis=0) + drain)

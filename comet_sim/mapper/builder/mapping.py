@@ -1,18 +1,30 @@
 """Writes stages as an ordinary mapping, in COMET's format."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from comet_sim.errors import InputError
+from comet_sim.formats.constants import Constants
+from comet_sim.formats.mapping.tree import read_mapping
+from comet_sim.formats.yamlfile import from_data
 from comet_sim.mapper.builder.choice import Stage
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.mapper.builder.leaves import leaf
-from comet_sim.mapper.builder.tiles import Tiles, on_mesh
+from comet_sim.mapper.builder.tilings import Tilings, along_rows
 from comet_sim.mapper.builder.traffic import StageCollective, TileMove, traffic
+from comet_sim.plan.fit import check_fit
+from comet_sim.plan.layouts import layouts
+from comet_sim.plan.tree import tile_tree
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.dtype import DType
-from comet_sim.spec.hardware import CHIPS
+from comet_sim.spec.hardware import CHIPS, Connection
+from comet_sim.spec.job import Workload
+from comet_sim.spec.problem import Problem
 
 Node = dict[str, Any]
 Factors = Mapping[str, int]
@@ -26,32 +38,86 @@ class _Entry(NamedTuple):
     dtype: DType
 
 
-def mapping_of(stages: Sequence[tuple[FusedGroup, Stage]]) -> Node:
+def written(problem: Problem, stages: Sequence[tuple[FusedGroup, Stage]]) -> tuple[Node, Workload]:
+    """The mapping as a file would hold it, and as read. The stages supply the operations."""
+    hardware = stages[0][0].summary.hardware
+    operations = {op.name: op for group, _ in stages for op in group.operations}
+    problem = replace(problem, operations=operations)
+    mapping = _mapping(problem, stages)
+    value = from_data(mapping, "the built mapping")
+    root = read_mapping(value, hardware, problem, Constants({}), [])
+    workload = Workload(problem, root)
+    if root.fit_live:
+        return mapping, workload
+    tree = tile_tree(hardware, problem, root)
+    cut = layouts(hardware, workload, tree)
+    try:
+        check_fit(hardware, tree, cut)
+    except InputError:
+        # COMET's check counts a tile once for each operation that uses it.
+        return {"fit": "live", **mapping}, Workload(problem, replace(root, fit_live=True))
+    return mapping, workload
+
+
+def _mapping(problem: Problem, stages: Sequence[tuple[FusedGroup, Stage]]) -> Node:
     gathered = {dim for group, _ in stages if group.dataflow == "gather" for dim in group.whole}
     writers = [_Writer(group, stage, gathered) for group, stage in stages]
-    first = writers[0]
-    root = first.outermost()
+    first, nests = writers[0], [writer.outermost() for writer in writers]
+    root = nests[0]
     if writers[1:] or first.group.chips:
-        io = (*first.group.problem.inputs, *first.group.problem.outputs)
+        io = (*problem.inputs, *problem.outputs)
         entries = [entry for w in writers for entry in w.entries(0) if entry.tensor in io]
-        children = _joined([w.outermost() for w in writers], ["sequential"] * len(writers))
+        children = _joined(nests, ["sequential"] * len(writers))
         root = _tile("temporal", entries, [[{}]] * len(entries), first.dims[:1], children)
-    sizes = first.group.problem.sizes
-    pad = [dim for dim in sizes if any(w.covered.get(dim, 0) > sizes[dim] for w in writers)]
-    subtree = root.pop("subtree")
-    return {**root, **({"pad": pad} if pad else {}), "subtree": subtree}
+    ragged = [dim for dim in problem.sizes if any(dim in writer.ragged for writer in writers)]
+    return _with(root, remainder=ragged)
+
+
+def _with(node: Node, **keys: object) -> Node:
+    """The node with those of the keys that are not empty, which go before its subtree."""
+    head = {key: value for key, value in node.items() if key != "subtree"}
+    given = {key: value for key, value in keys.items() if value or value is False}
+    return head | given | {"subtree": node["subtree"]}
 
 
 class _Writer:
     def __init__(self, group: FusedGroup, stage: Stage, gathered: set[str]) -> None:
         self.group, self.stage, self.gathered = group, stage, gathered
-        self.tiles = Tiles(group, stage)
+        self.tilings = Tilings.of(group, [stage])
         self.moves, self.exchanges, self.homes = traffic(group, stage)
         self.all = range(len(group.works))
         self.core = len(stage.temporal)
         sizes = group.problem.sizes
-        self.dims = [dim for dim in group.sizes if sizes[dim] > 1] or list(sizes)[:1]
-        self.covered = {d: e * group.chips.get(d, 1) for d, e in self.tiles.extents[0].items()}
+        self.dims = [dim for dim in group.dims if sizes[dim] > 1] or list(sizes)[:1]
+        self.leaves = [leaf(self.tilings, work) for work in group.works]
+        # The extents of a chip's share and of a core's tile that the tiles beneath overshoot.
+        covered = {dim: int(extent[0]) for dim, extent in self.tilings.extents[0].items()}
+        self.share = {d: n for d, n in group.sizes.items() if d in group.chips and covered[d] > n}
+        self.tile = {
+            dim: int(extent[0])
+            for work, found in zip(group.works, self.leaves, strict=True)
+            for dim, extent in self.tilings.seen_by(work).extents[self.core].items()
+            if dim in found.loops and found.covered(dim) > extent[0]
+        }
+        over = [dim for dim in covered if covered[dim] * group.chips.get(dim, 1) > sizes[dim]]
+        self.ragged = {*over, *self.tile}
+
+    def _spread(self, work: AssignedOperation, depth: int) -> dict[str, int]:
+        return self._own(work, dict(self.stage.spatial[depth]))
+
+    def _own(self, work: AssignedOperation, factors: Factors) -> dict[str, int]:
+        """Without those on the rows that a work takes whole."""
+        joined = self.group.whole if work.gathered else ()
+        return {dim: factor for dim, factor in factors.items() if dim not in joined}
+
+    def _dealing(self) -> Node:
+        """The keys with which the outermost temporal tile deals its tiles in waves."""
+        group, tilings = self.group, self.tilings
+        dealt = {d: n for d, n in zip(group.dims, tilings.dealt[:, 0], strict=True) if n > 1}
+        keys: Node = {"deal": list(dealt), "pair": group.paired if group.paired in dealt else ""}
+        if group.banded and (band := tilings.band()[0]) < dealt.get(group.banded[0], 0):
+            keys["band"] = _items({group.banded[0]: int(band)})
+        return keys
 
     def outermost(self) -> Node:
         nest = self._temporal(0, self.all)
@@ -64,7 +130,9 @@ class _Writer:
         factors = [[self.group.chips]] * len(entries)
         dims = list(dict.fromkeys((*self.dims, *self.group.chips)))
         subtree = _joined(children, ["sequential"] * len(children))
-        return _tile("spatial", entries, factors, dims, subtree)
+        return _with(
+            _tile("spatial", entries, factors, dims, subtree), tile_size=_items(self.share)
+        )
 
     def entries(self, depth: int, works: range | None = None) -> list[_Entry]:
         moves = [m for m in self.moves if m.depth == depth and m.work in (works or self.all)]
@@ -87,8 +155,17 @@ class _Writer:
             if not any(entry.work is work for entry in entries):
                 entries += [e._replace(work=work) for e in entries if self._shares(work, e)][:1]
         loops = dict(self.stage.temporal[depth])
+        if self.group.whole & loops.keys():
+            # A work without an entry would follow the loop in which its rows are made.
+            for work in (self.group.works[index] for index in works):
+                if not any(entry.work is work for entry in entries):
+                    name = work.operation.output
+                    entries.append(
+                        entries[-1]._replace(work=work, tensor=name, dtype=self.group.dtypes[name])
+                    )
         factors = [
-            [{d: f for d, f in loops.items() if d in e.work.operation.dims}] for e in entries
+            [self._own(e.work, {d: f for d, f in loops.items() if d in e.work.operation.dims})]
+            for e in entries
         ]
         cuts = {works.start, works.stop}
         for name, home in self.homes.items():
@@ -103,7 +180,8 @@ class _Writer:
         binding = self.stage.binding if depth else "pipeline"
         order = [*reversed(loops), *(dim for dim in reversed(self.dims) if dim not in loops)]
         subtree = _joined(children, [binding] * len(children))
-        return _tile("temporal", entries, factors, self.dims, subtree, order)
+        node = _tile("temporal", entries, factors, self.dims, subtree, order)
+        return node if depth else _with(node, **self._dealing())
 
     def _shares(self, work: AssignedOperation, entry: _Entry) -> bool:
         return entry.tensor in work.operation.inputs and entry.tensor not in self.group.made
@@ -111,19 +189,50 @@ class _Writer:
     def _spatial(self, depth: int, works: range) -> Node:
         entries = self.entries(depth, works)
         link = self.group.summary.hardware.connections[entries[0].target, entries[0].child]
-        factors = [self._seated(self.tiles.spread(e.work, depth), link.mesh_x) for e in entries]
+        factors = self._seated([self._spread(entry.work, depth) for entry in entries], link)
         below = (
             self._leaves(works) if depth + 1 == self.core else [self._temporal(depth + 1, works)]
         )
-        return _tile("spatial", entries, factors, self.dims, below)
+        instances = self.stage.instances[depth] if self.stage.instances else 1
+        return _with(
+            _tile("spatial", entries, factors, self.dims, below),
+            instances=instances if instances > 1 else None,
+            tile_size=_items(self.tile) if depth + 1 == self.core else None,
+            multicast=None if self.group.settings.multicast else False,
+        )
 
-    def _seated(self, spread: Factors, width: int) -> list[Factors]:
+    def _seated(self, spreads: list[Factors], link: Connection) -> list[list[Factors]]:
+        """Each entry's factor strings: along the mesh's X, then along its Y.
+
+        The plan seats the dimensions of one string by their names. Where that would differ from
+        their order here, each gets a string of its own, so that no name changes a result.
+        """
+        axes = [self._on_mesh(spread, link) for spread in spreads]
+        widest = max(axes, key=lambda own: prod(f for axis in own for f in axis.values()))
+        x, y = ([dim for dim, factor in axis.items() if factor > 1] for axis in widest)
+        used = prod(widest[0].values()) * prod(widest[1].values())
+        # Then the plan takes the first children, whichever way the strings are written.
+        full = (
+            x and prod(widest[0].values()) == link.mesh_x and used > widest[0][x[0]] * link.mesh_y
+        )
+        if x == sorted(x) and y == sorted(y) and (full or len(x) < 2):
+            return axes
+        strings = [(0, dim) for dim in x or [""]] + [(1, dim) for dim in y]
+        return [[{dim: own[axis].get(dim, 1)} for axis, dim in strings] for own in axes]
+
+    def _on_mesh(self, spread: Factors, link: Connection) -> list[Factors]:
         """A gather ends on the first children, so those must be the ones that go on from it.
 
         Equal factors get equal seats all through a mapping, so this holds for every stage.
         """
         if not self.gathered:
-            return on_mesh(spread, width)
+            counts = [np.asarray(factor) for factor in spread.values()]
+            along_x = dict(
+                zip(
+                    spread, map(int, along_rows(counts, (link.mesh_x, link.mesh_y))[0]), strict=True
+                )
+            )
+            return [along_x, {dim: factor // along_x[dim] for dim, factor in spread.items()}]
         return [{d: f for d, f in spread.items() if (d in self.gathered) == y} for y in (0, 1)]
 
     def _leaves(self, works: range) -> list[Node]:
@@ -142,12 +251,11 @@ class _Writer:
 
     def _leaf(self, index: int) -> Node:
         group, work = self.group, self.group.works[index]
-        operation, tile = work.operation, self.tiles.tile(work, self.core)
-        found = leaf(group, index, tuple(tile[dim] for dim in operation.dims))
-        sizes = group.problem.sizes
+        operation, found = work.operation, self.leaves[index]
+        sizes = {dim: group.problem.sizes[dim] for dim in (*group.dims, *group.problem.sizes)}
         own = [d for d in sizes if d in operation.dims and (d in self.dims or d == found.streamed)]
         # COMET wants the factors to multiply out even on dimensions that the operation lacks.
-        spread = [group.chips, *(self.tiles.spread(work, depth) for depth in range(self.core))]
+        spread = [group.chips, *(self._spread(work, depth) for depth in range(self.core))]
         steps = {
             dim: found.primitive.get(dim) or -(-size // prod(s.get(dim, 1) for s in spread))
             for dim, size in sizes.items()

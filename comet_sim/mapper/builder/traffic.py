@@ -3,7 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from comet_sim.mapper.builder.choice import Stage
+from comet_sim.mapper.builder.choice import FLASH_DECODING, Stage
+from comet_sim.mapper.builder.flash import combined_states
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.spec.hardware import CHIPS
 from comet_sim.spec.mapping import combine_operation
@@ -95,6 +96,8 @@ def _hand_over(
     output = work.operation.output
     dims, core = work.operation.tensors[output].dims, len(spine) - 1
     readers = _readers(group, index)
+    if group.dataflow == FLASH_DECODING:
+        return core, _joined_state(group, index, spread)
     if group.dataflow == "gather":
         readers = [other for other in readers if group.works[other].gathered and not work.gathered]
     cut = dims if group.dataflow == "gather" else work.operation.reduced_dims
@@ -112,6 +115,21 @@ def _hand_over(
     return depth, StageCollective(
         kind, output, dims, depth, levels, dim, index, before, combine_operation(work.type)
     )
+
+
+def _joined_state(
+    group: FusedGroup, index: int, spread: tuple[tuple[str, ...], ...]
+) -> StageCollective | None:
+    """The collective that joins a work's result over the cores that share the keys, if any."""
+    operation, readers = group.operations[index], _readers(group, index)
+    combine = combined_states(group.operations).get(operation.output)
+    levels = tuple(group.spine[depth + 1] for depth, dims in enumerate(spread) if dims)
+    if not combine or not levels:
+        return None
+    kind, (key,) = "allreduce" if readers else "reduction", group.carried
+    dims, before = operation.tensors[operation.output].dims, [*readers, len(group.works)][0]
+    core = len(group.spine) - 1
+    return StageCollective(kind, operation.output, dims, core, levels, key, index, before, combine)
 
 
 def _between_chips(group: FusedGroup) -> list[StageCollective]:

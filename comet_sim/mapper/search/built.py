@@ -1,7 +1,7 @@
 """The builder's mappings, as a space to search."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -15,10 +15,15 @@ from comet_sim.formats.builder_settings import Settings
 from comet_sim.formats.constraints import CORE, Constraint
 from comet_sim.mapper.builder.build import build_in
 from comet_sim.mapper.builder.choice import Choice, Stage
-from comet_sim.mapper.builder.descent import factorings
+from comet_sim.mapper.builder.cost import estimate
+from comet_sim.mapper.builder.group import FusedGroup
+from comet_sim.mapper.builder.shortlist import Shortlist
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.text import document_text
+from comet_sim.mapper.builder.tilings import Tilings
+from comet_sim.mapper.builder.trials import Budget
 from comet_sim.mapper.builder.tuned import write_entry
+from comet_sim.mapper.search.listing import factorings, stages_of, with_algorithms
 from comet_sim.mapper.search.trials import Point, at_most
 from comet_sim.plan.layouts import layouts
 from comet_sim.plan.root import root_need
@@ -31,6 +36,13 @@ from comet_sim.spec.problem import Problem
 
 # By (target, type, dimension). The builder lays out meshes itself, so X and Y count as one.
 Pins = dict[tuple[str, str, str], Constraint]
+
+# With this the mapper makes a search's best start: a longer list, and less trust in the estimate.
+_THOROUGH = Budget(width=10, simulations=16, rivals=6, doubt=1.1)
+# For the start of each named dataflow.
+_HASTY = Budget(simulations=1, rivals=1)
+# About how many neighbours one stage has.
+_NEIGHBOURS = 48
 
 
 @dataclass(frozen=True)
@@ -68,11 +80,23 @@ class BuiltSpace:
     def listed(self, most: int) -> list[Point] | None:
         # Listing a large problem's choices would pass over millions that do not fit, before the
         # first that does. Its factors can be counted without that.
-        groups = (self.builder.group(stage) for first in self.firsts for stage in first.stages)
+        groups = (group for first in self.firsts for group, _ in self.builder.stages(first))
         if any(at_most(factorings(group), most) is None for group in groups):
             return None
-        choices = at_most(self.builder.choices(), most)
+        choices = at_most(self.choices(), most)
         return choices and [choice for choice in choices if self.sound(_choice(choice))]
+
+    def choices(self) -> Iterator[Choice]:
+        """Every choice that fits, and whose factors divide the sizes."""
+
+        def stages(groups: list[FusedGroup]) -> Iterator[tuple[Stage, ...]]:
+            for first in stages_of(groups[0]):
+                yield from ((first, *rest) for rest in (stages(groups[1:]) if groups[1:] else [()]))
+
+        for sharding in self.builder.shardings:
+            cutter = self.builder.cutter(sharding)
+            for groups in cutter.crossed([(run, self.settings.dataflow) for run in cutter.chains]):
+                yield from (Choice(each, sharding) for each in stages(groups))
 
     def sound(self, choice: Choice) -> bool:
         """Whether the choice splits only dimensions that its dataflow allows.
@@ -81,18 +105,41 @@ class BuiltSpace:
         """
         return all(
             dim in dims
-            for stage in choice.stages
-            for group in [self.builder.group(stage)]
+            for group, stage in self.builder.stages(choice)
             for tiles, free in ((stage.temporal, group.loopable), (stage.spatial, group.spreadable))
             for factors, dims in zip(tiles, free, strict=True)
             for dim, _ in factors
         )
 
     def neighbours(self, point: Point) -> list[Point]:
-        return list(self.builder.neighbours(_choice(point)))
+        """Those that fit, and differ in one set of choices of one stage."""
+        choice = _choice(point)
+        return [
+            replace(choice, stages=(*choice.stages[:index], other, *choice.stages[index + 1 :]))
+            for index, (group, stage) in enumerate(self.builder.stages(choice))
+            for other in self._near(group, stage)
+        ]
+
+    @cached_property
+    def _known(self) -> tuple[dict[object, list[Stage]], dict[object, float]]:
+        """By group and stage: its neighbours, and its estimated cycles."""
+        return {}, {}
+
+    def _near(self, group: FusedGroup, stage: Stage) -> list[Stage]:
+        near, cycles = self._known
+        if (group, stage) not in near:
+            found = Shortlist(group, 1, 1).around(stage, _NEIGHBOURS)
+            cycles.update({(group, each.stage): each.cycles for each in found})
+            others = [each.stage for each in found] + with_algorithms(group, stage)
+            near[group, stage] = [other for other in dict.fromkeys(others) if other != stage]
+        return near[group, stage]
 
     def guess_cycles(self, point: Point) -> float:
-        return self.builder.cycles(_choice(point))
+        stages, cycles = self.builder.stages(_choice(point)), self._known[1]
+        for group, stage in stages:
+            if (group, stage) not in cycles:
+                cycles[group, stage] = float(estimate(Tilings.of(group, [stage])).cycles[0])
+        return sum(cycles[each] + self.hardware.launch_cycles for each in stages)
 
     def job(self, point: Point) -> Job:
         workload = self.builder.workload(_choice(point))
@@ -106,18 +153,24 @@ class BuiltSpace:
         return document_text({"format": 1, **self.builder.document(_choice(point))}, comment)
 
     def summary(self, point: Point) -> str:
-        stages = _choice(point).stages
-        named = [f"{'+'.join(stage.operations)} " * (len(stages) > 1) for stage in stages]
-        return " | ".join(map(str.__add__, named, map(self._stage_text, stages)))
+        stages = self.builder.stages(choice := _choice(point))
+        texts = [
+            f"{'+'.join(stage.operations)} " * (len(stages) > 1) + self._stage_text(group, stage)
+            for group, stage in stages
+        ]
+        split = " ".join(f"{dim}={count}" for dim, count in choice.sharding.parts.items())
+        return " | ".join([f"chips {split}", *texts] if split else texts)
 
-    def _stage_text(self, stage: Stage) -> str:
+    @staticmethod
+    def _stage_text(group: FusedGroup, stage: Stage) -> str:
         parts = [stage.dataflow + f", {stage.binding}" * (len(stage.operations) > 1)]
         parts[0] += f", {stage.algorithm}" * (stage.algorithm != AUTO)
-        levels = self.builder.group(stage).levels
-        for names, *tiles in zip(levels, stage.temporal, stage.spatial, strict=False):
+        for names, *tiles in zip(group.levels, stage.temporal, stage.spatial, strict=False):
             for kind, factors in zip(("temporal", "spatial"), tiles, strict=True):
                 if factors:
                     parts.append(" ".join([names[0], kind, *(f"{d}={n}" for d, n in factors)]))
+        parts += [f"dealt to {prod(stage.instances)}"] if stage.instances else []
+        parts += [" ".join(["tile", *(f"{d}={n}" for d, n in stage.tile)])] if stage.tile else []
         return "; ".join(parts)
 
     def write_tuned(self, path: Path, point: Point) -> None:
@@ -161,25 +214,30 @@ def built_space(
 def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> BuiltSpace:
     """The space with its starting points, of those that meet the pins.
 
-    They are the mapping that `run` would use, and the heuristic's choice for each dataflow.
+    They are the mapping that `run` would use, the mapper's choice with a larger budget, and its
+    choice for each dataflow.
     """
     builder, asked = space.builder, space.settings.dataflow
     own = [] if space.pins else [build_in(builder, tuned).choice]
     found: list[Choice] = []
     skipped = []
-    for dataflow in (asked, *(builder.dataflows() if asked == AUTO else ())):
+    others = [(name, _HASTY) for name in (builder.dataflows() if asked == AUTO else ())]
+    for dataflow, budget in ((asked, _THOROUGH._replace(deadline=deadline)), *others):
         # `flash` rewrites the problem, and the bound for the space needs it in both forms.
-        forms = {any(stage.dataflow == "flash" for stage in c.stages) for c in (*own, *found)}
-        if dataflow != asked and time.time() > deadline and (dataflow == "flash") in forms:
-            skipped.append(dataflow)
-            continue
-        with suppress(InputError):
-            choice, workload = builder.best(dataflow)
-            if not space.pins or (
-                space.sound(choice) and not _broken(space.hardware, workload, space.pins)
-            ):
-                found.append(choice)
-    firsts = dict.fromkeys([*own, *sorted(found, key=builder.cycles)])
+        forms = {choice.dataflow == "flash" for choice in (*own, *found)}
+        needed = not forms or (dataflow != asked and (dataflow == "flash") not in forms)
+        if time.time() < deadline or needed:
+            with suppress(InputError):
+                choice = builder.best(dataflow, budget).choice
+                if not space.pins or (
+                    space.sound(choice)
+                    and not _broken(space.hardware, builder.workload(choice), space.pins)
+                ):
+                    found.append(choice)
+            if dataflow != asked or time.time() < deadline:
+                continue
+        skipped.append(dataflow)
+    firsts = dict.fromkeys([*own, *found[:1], *sorted(found, key=space.guess_cycles)])
     return replace(space, firsts=tuple(firsts), skipped=tuple(skipped))
 
 

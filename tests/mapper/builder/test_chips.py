@@ -3,7 +3,6 @@
 import pytest
 
 import comet_sim
-from comet_sim.mapper.builder.chips import shard_size
 from tests.mapper.builder.cases import collectives, job_of, report_of
 
 LAYER = {"heads": 4, "kv_heads": 2, "head_size": 4, "tokens": 7, "hidden": 24}
@@ -21,7 +20,8 @@ RING = {"heads": 2, "head_size": 4, "tokens": 26}
     ],
 )
 def test_tensor_parallel_and_ring_workloads_pass_verify(workload, chips, shape, between, overlap):
-    job = job_of(workload, chips=chips, overlap=overlap, **shape)
+    parallel = "sequence" if workload == "attention" else "tensor"
+    job = job_of(workload, chips=chips, parallel=parallel, overlap=overlap, **shape)
     assert set(between) <= set(collectives(job))
     assert comet_sim.verify(job)
 
@@ -33,7 +33,11 @@ def test_tensor_parallel_and_ring_workloads_pass_verify(workload, chips, shape, 
         ("gemm", {"M": 1, "N": 1, "K": 8, "parallel": "data"}, "tensor-parallel over chips (K=4)"),
         ("gemm", {"M": 1, "N": 1, "K": 1}, "on one chip"),
         ("attention", RING | {"heads": 4, "parallel": "tensor"}, "over chips (G=4)"),
-        ("attention", {"heads": 4, "tokens": 1, "context": 8}, "data-parallel over chips (G=4)"),
+        (
+            "attention",
+            {"heads": 4, "tokens": 1, "context": 8, "parallel": "sequence"},
+            "data-parallel over chips (G=4)",
+        ),
     ],
 )
 def test_the_note_says_what_was_split(workload, constants, said):
@@ -43,11 +47,11 @@ def test_the_note_says_what_was_split(workload, constants, said):
 
 
 def test_chips_share_the_products_and_repeat_none():
-    assert report_of("gemm", chips=3, M=5, N=12, K=67)["macs"] == 5 * 12 * 67
+    assert report_of("gemm", chips=3, parallel="tensor", M=5, N=12, K=67)["macs"] == 5 * 12 * 67
 
 
 def test_overlap_hides_most_of_a_collective_behind_a_longer_product():
-    shape = {"M": 1024, "N": 512, "K": 16384, "DRAM.bw": 200}
+    shape = {"M": 1024, "N": 512, "K": 16384, "DRAM.bw": 200, "parallel": "tensor"}
     hidden, apart = (report_of("gemm", chips=2, overlap=o, **shape) for o in (True, False))
     assert "overlapped in" in hidden["notes"][0]
     assert "not overlapped" in apart["notes"][0]
@@ -61,6 +65,15 @@ def test_a_ring_needs_an_attention():
         job_of("gemm", chips=2, parallel="sequence")
 
 
-@pytest.mark.parametrize(("size", "chips", "share"), [(1024, 4, 256), (67, 4, 17), (2018, 2, 1024)])
-def test_a_share_is_padded_only_to_cover_the_size_or_to_lose_a_large_prime(size, chips, share):
-    assert shard_size(size, chips) == share
+def test_an_uneven_split_takes_what_its_largest_share_does():
+    """1,009 rows a chip are prime, and cost no more than 1,024 would, in proportion."""
+    even, uneven = (
+        report_of("gemm", chips=2, parallel="data", M=m, N=64, K=512) for m in (2048, 2017)
+    )
+    assert uneven["macs"] == 2017 * 64 * 512
+    assert uneven["cycles"] == pytest.approx(even["cycles"] * 1009 / 1024, rel=0.02)
+
+
+def test_the_default_split_is_the_quickest():
+    named = [report_of("gemm", "wormhole", "1x4", parallel=p)["cycles"] for p in ("data", "tensor")]
+    assert report_of("gemm", "wormhole", "1x4")["cycles"] <= min(*named, 18_745)

@@ -112,10 +112,10 @@ TEXTBOOK = {
 
 
 @pytest.mark.parametrize("workload", TEXTBOOK)
-def test_results_are_the_textbooks_although_the_rows_are_padded(workload):
+def test_results_are_the_textbooks_although_the_rows_are_ragged(workload):
     dataflow = "split-k" if workload == "gemm" else "distributed"
     job = job_of(workload, M=5, N=67, K=71, dataflow=dataflow, **CRAMPED)
-    assert job.workloads[0].mapping.pad
+    assert job.workloads[0].mapping.remainder
     assert_computes(job, TEXTBOOK[workload])
 
 

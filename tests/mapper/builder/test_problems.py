@@ -75,16 +75,11 @@ def test_operations_in_a_circle_are_refused():
         comet_sim.load(problem({"M": 4}, "A", "Y", there, back), arch="edge")
 
 
-def test_a_large_prime_is_padded_and_the_padding_takes_time_but_is_no_product():
+def test_a_large_prime_gets_a_smaller_last_tile_and_moves_nothing_needless():
     job = job_of("gemm", M=1, N=8191, K=64)
-    assert set(job.workloads[0].mapping.pad) == {"N"}
-    padded, whole = comet_sim.simulate(job).to_dict(), report_of("gemm", M=1, N=8192, K=64)
-    assert (padded["macs"], whole["macs"]) == (8191 * 64, 8192 * 64)
-    assert padded["cycles"] == pytest.approx(whole["cycles"], rel=0.01)
-
-
-def test_sizes_that_divide_are_not_padded():
-    assert not job_of("gemm", M=96, N=320, K=768).workloads[0].mapping.pad
+    assert "N" in job.workloads[0].mapping.remainder
+    report = comet_sim.simulate(job).to_dict()
+    assert (report["macs"], report["traffic_bytes"]["DRAM"]["write"]) == (8191 * 64, 8191 * 2)
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 5120, 13824), (77, 768, 3072), (257, 1024, 4096)])

@@ -1,0 +1,330 @@
+"""Draws up the short list of a group's tilings, by the estimate.
+
+Whole sets of recipes are priced at once: every way to share the instances among the axes, and a
+ladder of tiles at each depth. A few of the best, each with its own use of the instances, go on to
+the next set. The sets depend on the problem and on the unit's shape, and hardly on the size of the
+machine, so a larger machine is offered what a smaller one was.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import product
+from math import isqrt, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from comet_sim.mapper.builder.axes import Axes, Axis, Recipes
+from comet_sim.mapper.builder.choice import Stage
+from comet_sim.mapper.builder.cost import estimate
+from comet_sim.mapper.builder.group import FusedGroup
+from comet_sim.mapper.builder.tilings import Array, Tilings, fingerprints
+
+# Of tilings that take about the same time, those that keep the machine less busy are preferred:
+# they use less energy, and contend less. This is the share of the effort that counts as time.
+_EFFORT = 0.02
+_DOES_NOT_FIT = 1e100
+# About how many tiles a ladder has, over all the axes, and the steps from a tile to its neighbours.
+_LADDER_TILES, _NEARBY_TILES = 500, 100
+_STEPS = (1, 2, 1 / 2, 4 / 3, 3 / 4, 9 / 8, 8 / 9)
+# Where spreads at all depths are crossed, each depth offers about the root of this many.
+_CROSSED_SPREADS = 400
+# Refining stops after a round that gains less than this, or after so many rounds.
+_GAIN, _MOST_ROUNDS = 0.005, 4
+# The most steps from the ladder's smallest tiles to ones that fit a very small buffer.
+_MOST_HALVINGS = 24
+# The later sets gain less than this factor on the first, in time and in the room needed.
+_HOPELESS, _HOPELESS_FULLNESS = 12, 4
+# How many of each set's best are remembered for the list.
+_REMEMBERED = 24
+
+
+class Candidate(NamedTuple):
+    stage: Stage
+    # As estimated; and with the effort counted in, which is what the list is ordered by.
+    cycles: float
+    merit: float
+
+
+class _Priced(NamedTuple):
+    """Recipes with their tilings and their figures, best first."""
+
+    recipes: Array
+    tilings: Array
+    merit: Array
+    cycles: Array
+
+    def select(self, columns: Array | slice) -> "_Priced":
+        return _Priced(*(each[..., columns] for each in self))
+
+
+class Shortlist:
+    """`share` is how much of each buffer may be used, and `width` how many recipes go on."""
+
+    def __init__(self, group: FusedGroup, share: float, width: int) -> None:
+        self.group, self.share, self.width = group, share, width
+        self.axes = Axes(group)
+        self._best: _Priced | None = None
+
+    @cached_property
+    def _first(self) -> tuple[Recipes, float]:
+        """The recipes that go on from the first set, and the merit of the best."""
+        beam, depths = self._seeds(), self.axes.depths
+        beam = self._advance(self._ladder(beam, depths - 1) if depths else beam)
+        return beam, self._merit()
+
+    def _merit(self) -> float:
+        assert self._best is not None
+        return float(self._best.merit[0])
+
+    def hopeless(self, rival_cycles: float) -> bool:
+        """Whether the first set already shows that nothing will come near a rival."""
+        merit = self._first[1]
+        if merit >= _DOES_NOT_FIT:
+            return rival_cycles < np.inf and merit > _HOPELESS_FULLNESS * _DOES_NOT_FIT
+        return merit > _HOPELESS * rival_cycles
+
+    @cached_property
+    def rough(self) -> Candidate:
+        """The best after one pass through the sets, for choosing among dataflows.
+
+        If nothing fits, its cycles are infinite and it is the stage that comes nearest.
+        """
+        beam = self._first[0]
+        for _ in range(_MOST_HALVINGS):
+            if self._merit() < _DOES_NOT_FIT:
+                break
+            before, beam = self._merit(), self._advance(*self._nearby(beam), *self._spreads(beam))
+            if self._merit() >= before:
+                break
+        for depth in reversed(range(self.axes.depths - 1)):
+            beam = self._advance(self._ladder(beam, depth), beam)
+        beam = self._advance(*self._spreads(beam), beam)
+        self._beam = self._advance(*self._nearby(beam), *self._arranged(beam), beam)
+        return self._listed(1)[0]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """The list, best first. It is empty if nothing fits."""
+        merit, beam = self.rough.merit, self._beam
+        for _ in range(_MOST_ROUNDS):
+            beam = self._advance(*self._nearby(beam), *self._spreads(beam), beam)
+            beam = self._advance(*self._nearby(beam), *self._arranged(beam), beam)
+            if self._merit() > merit * (1 - _GAIN):
+                break
+            merit = self._merit()
+        return [each for each in self._listed(4 * self.width) if each.cycles < np.inf]
+
+    def nearest(self) -> Stage:
+        """The stage that came nearest to fitting, where none does."""
+        return self.candidates[0].stage if self.candidates else self._listed(1)[0].stage
+
+    def around(self, stage: Stage, most: int) -> list[Candidate]:
+        """The best of those that fit and differ from `stage` in one set of choices."""
+        start = self.axes.recipes(Tilings.of(self.group, [stage]))
+        found = []
+        for sets in (self._nearby(start), self._arranged(start), self._spreads(start)):
+            if every := list(sets):
+                priced = self._priced(every)
+                priced = priced.select(priced.cycles < np.inf)
+                # The least busy are for a search after energy.
+                frugal = np.argsort(priced.merit - priced.cycles, kind="stable")[: most // 12]
+                columns = np.union1d(np.arange(len(priced.merit))[: most // 4], frugal)
+                found += self._candidates(priced.select(columns))
+        return [each for each in found if each.stage != stage]
+
+    def _listed(self, most: int) -> list[Candidate]:
+        """The best, where every second one uses the instances as none before it does."""
+        assert self._best is not None
+        # Tilings of exactly equal merit are nearly always mirror images.
+        best = self._best.select(np.unique(self._best.merit, return_index=True)[1])
+        leaders = self._leaders(best).tolist()
+        others = [column for column in range(len(best.merit)) if column not in leaders]
+        columns = sorted(leaders[: -(-most // 2)] + others[: most // 2])
+        return self._candidates(best.select(np.array(columns)))
+
+    def _candidates(self, priced: _Priced) -> list[Candidate]:
+        tilings = Tilings(self.group, priced.tilings)
+        figures = zip(priced.cycles.tolist(), priced.merit.tolist(), strict=True)
+        return [Candidate(tilings.stage(column), *each) for column, each in enumerate(figures)]
+
+    def _priced(self, sets: Sequence[Recipes]) -> _Priced:
+        recipes = np.hstack([each.table for each in sets])
+        table = self.axes.tilings(Recipes(self.axes, recipes)).table
+        columns = np.sort(np.unique(fingerprints(table), return_index=True)[1])
+        tilings = Tilings(self.group, np.ascontiguousarray(table[:, columns]))
+        cycles, effort, fullness = estimate(tilings, self.share)
+        # A tiling that does not fit ranks by how near it comes, so that the next sets get nearer.
+        merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, cycles + _EFFORT * effort)
+        merit[~self._keeps_dataflow(tilings)] = cycles[~self._keeps_dataflow(tilings)] = np.inf
+        found = _Priced(recipes[:, columns], tilings.table, merit, cycles)
+        return found.select(np.argsort(merit, kind="stable"))
+
+    def _keeps_dataflow(self, tilings: Tilings) -> Array:
+        rows = [i for i, dim in enumerate(self.group.dims) if dim in self.group.must_spread]
+        return np.asarray((tilings.spatial[:, rows] > 1).any(axis=(0, 1)) | (not rows))
+
+    def _leaders(self, priced: _Priced) -> Array:
+        """The first column for each way to use the instances."""
+        tilings = Tilings(self.group, priced.tilings)
+        uses = fingerprints(np.vstack((tilings.pipelined * 0, *tilings.spatial, tilings.instances)))
+        return np.sort(np.unique(uses, return_index=True)[1])
+
+    def _advance(self, *sets: Recipes) -> Recipes:
+        """Prices the recipes, remembers the best, and returns those that go on."""
+        priced = self._priced(sets)
+        leaders = self._leaders(priced)[: self.width]
+        kept = priced.select(np.union1d(leaders, np.arange(len(priced.merit))[:_REMEMBERED]))
+        if self._best is not None:
+            kept = _Priced(
+                *(np.concatenate(pair, -1) for pair in zip(self._best, kept, strict=True))
+            )
+        self._best = kept.select(np.argsort(kept.merit, kind="stable"))
+        going = priced.select(leaders)
+        beam = Recipes(self.axes, np.ascontiguousarray(going.recipes))
+        beam.target[:] = self.axes.recipes(Tilings(self.group, going.tilings)).target
+        return beam
+
+    def _seeds(self) -> Recipes:
+        """All instances on one axis, for each axis; shared out evenly; and dealt to."""
+        axes, group = self.axes, self.group
+        chosen = [[i] for i, axis in enumerate(axes.all) if any(axis.spread)]
+        chosen = [each for each in chosen if axes.all[each[0]].dims[0] not in group.private]
+        chosen = [*chosen, [i for (i,) in chosen], []]
+        seeds = axes.plain().repeated(len(chosen))
+        seeds.dealt[-1] = 1
+        for column, indices in enumerate(chosen):
+            left = [axis.size for axis in axes.all]
+            # The axis that the dataflow is named for gets two instances first.
+            needed = [i for i, axis in enumerate(axes.all) if axis.dims[0] in group.must_spread][:1]
+            for depth in reversed(range(axes.depths)):
+                spread, room = seeds.spread[depth, :, column], group.fanouts[depth]
+                if needed and axes.all[needed[0]].spread[depth]:
+                    spread[needed.pop()], room = 2, room // 2
+                able = sorted(
+                    (i for i in indices if axes.all[i].spread[depth]), key=left.__getitem__
+                )
+                for at, index in enumerate(able):
+                    count = max(1, min(left[index], int(room ** (1 / (len(able) - at)) + 1e-9)))
+                    spread[index] *= count
+                    room, left[index] = room // count, -(-left[index] // count)
+        return seeds
+
+    def _ladder(self, beam: Recipes, depth: int) -> Recipes:
+        """With tiles of all sizes at one depth."""
+        looped = sum(axis.looped for axis in self.axes.all)
+        rungs = max(3, round(_LADDER_TILES ** (1 / max(1, looped))))
+        memories = map(self.group.summary.hardware.memory, self.group.levels[depth + 1])
+        most = max(memory.capacity_bytes for memory in memories)
+        tiles = np.array([*product(*(_rungs(axis, rungs, most) for axis in self.axes.all))], int)
+        found = beam.repeated(len(tiles))
+        found.target[depth] = np.tile(tiles.T, beam.count)
+        return found
+
+    def _nearby(self, beam: Recipes) -> Iterator[Recipes]:
+        """With tiles a step larger or smaller along any axes, at one depth."""
+        factors = np.tile(_nearby_steps(tuple(a.looped for a in self.axes.all)), beam.count)
+        for depth in range(self.axes.depths):
+            found = beam.repeated(factors.shape[1] // beam.count)
+            scaled = found.target[depth] * factors
+            found.target[depth] = np.where(factors > 1, np.ceil(scaled), np.maximum(scaled, 1))
+            found.aligned[:] = 1
+            yield found
+        unaligned = beam.repeated(1)
+        unaligned.aligned[:] = 0
+        yield unaligned
+
+    def _arranged(self, beam: Recipes) -> Iterator[Recipes]:
+        """With other orders of the loops, turned on the mesh, or with the other binding."""
+        group, orders = self.group, range(len(self.axes.orders))
+        for depth, levels in enumerate(group.levels[:-1]):
+            # With several ports, a multicast along a row differs from one down a column.
+            turns = range(1 + (group.summary.hardware.memory(levels[0]).ports > 1))
+            bindings = range(2) if group.operations[1:] else [1]
+            options = np.array([*product(orders, turns, bindings)]).T
+            found = beam.repeated(options.shape[1])
+            found.order[depth], found.turned[depth], found.pipelined[:] = np.tile(
+                options, beam.count
+            )
+            yield found
+
+    def _spreads(self, beam: Recipes) -> Iterator[Recipes]:
+        """With every use of the instances: at one depth, and for the first recipe at all."""
+        axes, fanouts = self.axes, self.group.fanouts
+        busy = [depth for depth, fanout in enumerate(fanouts) if fanout > 1]
+        options = [
+            _shares(
+                tuple(axis.size if axis.spread[depth] else 1 for axis in axes.all), fanouts[depth]
+            )
+            for depth in busy
+        ]
+        sets = []
+        for depth, shares in zip(busy, options, strict=True):
+            sets.append(beam.repeated(len(shares)))
+            sets[-1].spread[depth] = np.tile(shares.T, beam.count)
+        if busy[1:]:
+            most = round(_CROSSED_SPREADS ** (1 / len(busy)))
+            crossed = np.array([*product(*(shares[:most] for shares in options))])
+            sets.append(beam.select(np.array([0])).repeated(len(crossed)))
+            sets[-1].spread[busy] = crossed.transpose(1, 2, 0)
+        for found in sets:
+            found.aligned[:], found.dealt[:] = 1, 0
+            yield found
+            if any(axis.granule > 1 for axis in axes.all):
+                other = found.repeated(1)
+                other.aligned[:] = 0
+                yield other
+            if self.group.dealable:
+                spare = 2 * found.spread.prod(axis=1) <= np.array(fanouts)[:, None]
+                other = found.select(np.flatnonzero(spare.any(axis=0)))
+                other.dealt[:] = 1
+                yield other
+
+
+def _rungs(axis: Axis, count: int, most: int) -> list[int]:
+    """About `count` tiles from small to whole, all but the last a power of two of granules."""
+    if not axis.looped:
+        return [axis.size]
+    top = min(axis.size, most)
+    unit = axis.granule if axis.granule > 1 else 32
+    least = max(1, min(unit, top, isqrt(most) // 2) // 2)
+    powers = np.geomspace(least / unit, top / unit, count)[:-1]
+    return sorted({*(max(1, int(unit * 2.0 ** np.round(np.log2(p)))) for p in powers), top})
+
+
+@lru_cache
+def _nearby_steps(looped: tuple[bool, ...]) -> Array:
+    """Columns of a factor for each axis: all that change few axes, or change them coarsely."""
+    steps = product(*(range(len(_STEPS) if each else 1) for each in looped))
+    weighed = sorted(
+        steps, key=lambda step: sum(1.5 + (each + 1) // 2 / 2 for each in step if each)
+    )
+    return np.take(_STEPS, np.array(weighed[:_NEARBY_TILES], int)).T
+
+
+@lru_cache(maxsize=1024)
+def _shares(sizes: tuple[int, ...], fanout: int) -> Array:
+    """Rows of an instance count for each axis. Those that use the most instances come first.
+
+    They are all the ways to use about every instance, and all the ways in powers of two.
+    """
+    powers = [[2**n for n in range(min(size, fanout).bit_length())] for size in sizes]
+    found = {counts for counts in product(*powers) if prod(counts) <= fanout}
+
+    def fill(counts: dict[int, int], rest: list[int], room: int) -> None:
+        if not rest:
+            found.add(tuple(counts.get(index, 1) for index in range(len(sizes))))
+            return
+        size = sizes[rest[0]]
+        dividing = [n for n in range(1, min(size, room) + 1) if size % n == 0]
+        widest = {min(size, room // n) for n in range(1, room + 1)}
+        for count in {*dividing, *widest} if rest[1:] else {dividing[-1], min(size, room)}:
+            fill(counts | {rest[0]: count}, rest[1:], room // count)
+
+    able = [index for index, size in enumerate(sizes) if size > 1]
+    # Among more than three axes, any two.
+    for chosen in [able] if len(able) <= 3 else [[a, b] for a in able for b in able if a < b]:
+        fill({}, chosen, fanout)
+    return np.array(
+        sorted(found, key=lambda counts: (-prod(counts), max(counts, default=1), counts))
+    )

@@ -1,0 +1,106 @@
+"""Simulates the short list of one stage, and remembers the outcome for all stages of its shape."""
+
+import time
+from math import inf
+from typing import NamedTuple
+
+from comet_sim.errors import InputError
+from comet_sim.mapper.builder.choice import Factors, Stage
+from comet_sim.mapper.builder.group import FusedGroup
+from comet_sim.mapper.builder.mapping import written
+from comet_sim.mapper.builder.shortlist import Candidate, Shortlist
+from comet_sim.run.cost import simulated_cost
+from comet_sim.spec.job import Job
+
+# The estimate's count of buffer space leaves out gaps between tiles. Where those matter, the list
+# is drawn up again with these shares of each buffer.
+_SHARES = (1, 0.8, 0.5, 0.25)
+# Simulated times this close count as equal, and the earlier on the list is kept.
+_TIE = 0.002
+
+
+class Budget(NamedTuple):
+    """How hard the mapper tries. The builder's is all counts, so its answer never varies."""
+
+    # How many tilings go on from one set of the short list to the next.
+    width: int = 4
+    # The most simulations of one stage, and the most ways to run one chain or to split the chips.
+    simulations: int = 4
+    rivals: int = 3
+    # Another tiling is simulated only if its estimate is under this multiple of the best time.
+    doubt: float = 0.98
+    # A search's `time.time()`, after which every stage gets just the simulation that it must have.
+    deadline: float = inf
+
+
+class Timed(NamedTuple):
+    """Stages that run in turn, and their simulated cycles. These are infinite if none fits."""
+
+    stages: tuple[Stage, ...]
+    cycles: float
+
+
+class StageTrials:
+    """What is known of the stages of one shape."""
+
+    def __init__(self, group: FusedGroup, width: int) -> None:
+        self.group = group
+        self.lists = [Shortlist(group, share, width) for share in _SHARES]
+        self._cycles: dict[Stage, float] = {}
+        # Why the last stage that could not run was refused.
+        self.refusal: InputError | None = None
+
+    def best(self, group: FusedGroup, budget: Budget) -> Timed:
+        """The quickest in simulation, in the names of `group`."""
+        for shortlist in self.lists:
+            found = self._quickest(shortlist.candidates, budget)
+            if found.cycles < inf or not shortlist.candidates:
+                break
+        return found._replace(stages=tuple(self.renamed(each, group) for each in found.stages))
+
+    def _quickest(self, candidates: list[Candidate], budget: Budget) -> Timed:
+        best, left = Timed((), inf), budget.simulations
+        for stage, estimated, _ in candidates:
+            if best.stages and (left <= 0 or time.time() > budget.deadline):
+                break
+            if estimated < best.cycles * budget.doubt:
+                cycles = self._simulated(stage)
+                left -= cycles < inf
+                best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
+        return best
+
+    def _simulated(self, stage: Stage) -> float:
+        if stage not in self._cycles:
+            machine = self.group.summary.machine
+            try:
+                workload = written(self.group.alone, [(self.group, stage)])[1]
+                self._cycles[stage] = simulated_cost(
+                    Job(machine.hardware, (workload,)), machine
+                ).cycles
+            except InputError as error:
+                self._cycles[stage], self.refusal = inf, error
+        return self._cycles[stage]
+
+    def renamed(self, stage: Stage, group: FusedGroup) -> Stage:
+        """A stage of the first group of this shape, as one of another."""
+        names = dict(zip(self.group.dims, group.dims, strict=True))
+
+        def rename(factors: Factors) -> Factors:
+            return tuple((names[dim], factor) for dim, factor in factors)
+
+        return stage._replace(
+            operations=tuple(operation.name for operation in group.run),
+            temporal=tuple(map(rename, stage.temporal)),
+            spatial=tuple(map(rename, stage.spatial)),
+            tile=rename(stage.tile),
+        )
+
+
+def trials_of(group: FusedGroup, budget: Budget) -> StageTrials:
+    """Groups of one shape on one machine share their trials, whichever problem they are in."""
+    known, key = group.summary.trials, (group.shape, budget.width)
+    if key not in known:
+        known[key] = StageTrials(group, budget.width)
+    found = known[key]
+    assert isinstance(found, StageTrials)
+    return found
