@@ -225,7 +225,10 @@ def sharing(*_):
         "3,000 over 200,000 cycles, 4 x 4": large_inputs.random_transfers(3000, 4, 200_000),
     }.items():
         job = comet_sim.load(yaml.load(text, yaml.CSafeLoader))
-        ours, exact = (comet_sim.simulate(job, exact=each).report.trace for each in (False, True))
+        ours, exact = (
+            comet_sim.simulate(job, exact=each, network="shared").report.trace
+            for each in (False, True)
+        )
         errors = abs(ours.totals.busy_ticks / exact.totals.busy_ticks - 1)
         print(
             f"  {name}: the run {ours.end_ticks / exact.end_ticks - 1:+.2%}; a transfer "

@@ -25,7 +25,7 @@ def transfers(count, span_cycles=0, repeat=1):
 
 def report_of(listed, exact=False):
     job = comet_sim.load({"scenario": {"network": NETWORK, "transfers": listed}})
-    return comet_sim.simulate(job, exact=exact).report
+    return comet_sim.simulate(job, exact=exact, network="shared").report
 
 
 @pytest.fixture
