@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -45,9 +45,13 @@ class Fabric:
         self.servers: dict[int, LinkProcess] = {}
         self._channels: dict[Hashable, Channel] = {}
         self._itineraries: dict[Hashable, Itinerary] = {}
-        self._outrunning: dict[tuple[int, int], bool] = {}
         self._rates: dict[tuple[int, int], dict[int, float]] = {}
         self._ticks_per_byte = [TICKS_PER_CYCLE / r.bytes_per_cycle for r in machine.resources]
+        self._all_hops: list[Hop] = []
+        # The ports are the resources before this one.
+        self._first_link = (
+            machine.networks[0].first_link if machine.networks else len(machine.resources)
+        )
         self._first_ports = [memory.first_port for memory in machine.memories]
 
     def for_transfer(self, move: Transfer) -> Itinerary:
@@ -68,7 +72,7 @@ class Fabric:
         if loads not in self._itineraries:
             starts = []
             for port, share in loads:
-                channel = self._channel(port, None, inf)
+                channel = self._channel(port, None, -1)
                 hop = Hop(channel, self._ticks_per_byte[port], 0, 0, target=0)
                 starts.append([Start(share, (hop,))])
             self._itineraries[loads] = Itinerary(starts, [len(loads)])
@@ -89,7 +93,9 @@ class Fabric:
         shared: dict[tuple[object, int], Hop] = {}
         for pair, path in enumerate(paths):
             source, target = divmod(pair, targets)
-            hops = self._hops(move, move.sources[source], path, ordered, tree == "reduction")
+            ends = move.sources[source], move.targets[target]
+            hops = self._hops(move, ends, path, ordered, tree == "reduction")
+            self._all_hops += hops
             hops[-1].target = target
             if tree == "multicast":
                 self._branch(hops, shared, source, firsts.setdefault(source, []))
@@ -133,64 +139,69 @@ class Fabric:
         return met
 
     def _hops(
-        self, move: Transfer, source: int, path: list[Step], ordered: bool, reduces: bool
+        self, move: Transfer, ends: tuple[int, int], path: list[Step], ordered: bool, reduces: bool
     ) -> list[Hop]:
         """A hop for each step of a path, not yet linked."""
-        machine, last = self.machine, len(path) - 1
+        machine, last, paces = self.machine, len(path) - 1, self._ticks_per_byte
         networks = [machine.networks[number].connection for number in {s.network for s in path}]
         endpoints = sum({n.child: n.endpoint_latency for n in networks}.values())
         entering = machine.networks[path[0].network].connection.endpoint_latency / 2
         adding = max(network.reduction_latency for network in networks) if reduces else 0
-        reading = machine.hardware.memory(machine.memories[source].level).access_latency
+        reading, writing = (
+            machine.hardware.memory(machine.memories[end].level).access_latency for end in ends
+        )
         # Answers to reads have channels of their own, so that writes cannot hold them up.
         answer = choice_of(move.via).purpose == "read"
-        on_links = {at for at, s in enumerate(path) if machine.resources[s.resource].kind == "link"}
+        on_links = [step.resource >= self._first_link for step in path]
         factors, hops = _load_factors(machine, move), []
         for at, (resource, network, cycles, channel) in enumerate(path):
             if at == last:
-                found = self._channel(resource, None, inf)
+                found, access = self._channel(resource, None, -1), writing
                 cycles = endpoints - entering
             else:
-                room = machine.networks[network].connection.buffer_bytes or DEFAULT_BUFFER_BYTES
                 # What can fill the next link twice over has a queue for that link alone.
                 following = path[at + 1].resource
-                quicker = self._ticks_per_byte[resource] * 2 <= self._ticks_per_byte[following]
+                quicker = paces[resource] * 2 <= paces[following]
                 name = answer, channel if ordered else ~at, following if quicker else -1
-                found = self._channel(resource, name, room)
-                cycles += entering if at == 0 else 0
-                if at in on_links:
-                    cycles += adding
-            flying = cycles + (reading if at == 0 else 0)
-            pace = self._ticks_per_byte[resource] * factors.get(resource, 1)
-            wire_bytes = flying * TICKS_PER_CYCLE / pace if pace else inf
-            if at not in on_links and self._outruns_links(path, at, on_links):
+                found, access = self._channel(resource, name, network), 0 if at else reading
+                cycles += (0 if at else entering) + (adding if on_links[at] else 0)
+            pace = paces[resource] * factors.get(resource, 1)
+            wire_bytes = (cycles + access) * TICKS_PER_CYCLE / pace if pace else inf
+            if not on_links[at] and self._outruns_links(path, at):
                 pace = 0
-            hops.append(
-                Hop(found, pace, int(cycles * TICKS_PER_CYCLE), wire_bytes, at in (0, last))
-            )
+            hops.append(Hop(found, pace, int(cycles * TICKS_PER_CYCLE), wire_bytes, access > 0))
         return hops
 
-    def _outruns_links(self, path: list[Step], at: int, on_links: set[int]) -> bool:
+    def mark_lone_feeders(self) -> None:
+        """Sets `Hop.leads_alone`. Every itinerary of the run must have been made."""
+        feeders: dict[object, set[object]] = defaultdict(set)
+        for itinerary in self._itineraries.values():
+            for start in chain.from_iterable(itinerary.starts):
+                for hop in start.hops:
+                    # Packets that begin here are rivals to those that pass.
+                    feeders[hop.channel.server].add(None)
+        for hop in self._all_hops:
+            for following in hop.onward:
+                feeders[following.channel.server].add(hop.channel.server)
+        for hop in self._all_hops:
+            hop.leads_alone = len(hop.onward) == 1 == len(feeders[hop.onward[0].channel.server])
+
+    def _outruns_links(self, path: list[Step], at: int) -> bool:
         """Whether a port at one end of a leg is as quick as all the links of its router together.
 
         Such a port holds nothing up, so packets pass it without taking turns.
         """
-        leaving = at + 1 in on_links
-        if not (leaving or at - 1 in on_links):
+        port = path[at]
+        leaving = at + 1 < len(path) and path[at + 1].resource >= self._first_link
+        link = path[at + 1] if leaving else path[max(at - 1, 0)]
+        if link.resource < self._first_link or link.network != port.network:
             return False
-        port, link = path[at], path[at + 1 if leaving else at - 1]
-        key = port.resource, link.resource
-        if key not in self._outrunning:
-            network, end = self.machine.networks[link.network], 0 if leaving else 1
-            router = network.graph.links[link.resource - network.first_link][:2][end]
-            total = self._link_rates(link.network, end)[router]
-            rate = self.machine.resources[port.resource].bytes_per_cycle
-            self._outrunning[key] = (
-                port.network == link.network
-                and rate >= total
-                and rate > (self.machine.resources[link.resource].bytes_per_cycle)
-            )
-        return self._outrunning[key]
+        if self._ticks_per_byte[port.resource] >= self._ticks_per_byte[link.resource]:
+            return False
+        network, end = self.machine.networks[link.network], 0 if leaving else 1
+        router = network.graph.links[link.resource - network.first_link][:2][end]
+        total = self._link_rates(link.network, end)[router]
+        return self.machine.resources[port.resource].bytes_per_cycle >= total
 
     def _link_rates(self, network: int, end: int) -> dict[int, float]:
         """By router, the bytes a cycle of the links that leave it (`end` 0) or enter it (1)."""
@@ -200,12 +211,15 @@ class Fabric:
                 rates[link.target if end else link.source] += link.bytes_per_cycle
         return self._rates[network, end]
 
-    def _channel(self, resource: int, name: Hashable, buffer_bytes: float) -> Channel:
-        """A port's channel into its memory has the name None, and never fills."""
+    def _channel(self, resource: int, name: Hashable, network: int) -> Channel:
+        """A port's channel into its memory has no name and no network, and never fills."""
         found = self._channels.get((resource, name))
         if found is None:
             server = self.servers.get(resource) or self._start(resource)
-            pace = self._ticks_per_byte[resource]
+            pace, buffer_bytes = self._ticks_per_byte[resource], inf
+            if network >= 0:
+                stated = self.machine.networks[network].connection.buffer_bytes
+                buffer_bytes = stated or DEFAULT_BUFFER_BYTES
             found = self._channels[resource, name] = Channel(server, pace, buffer_bytes)
             server.channels.append(found)
         return found

@@ -14,13 +14,16 @@ from comet_sim.sim.state import Execution
 
 # Of two packets that have been ready equally long, the one that was offered first goes first.
 _offer_order = count()
+NEVER = 1 << 200
 
 
 class Server(Protocol):
     """A port or link, as its queues see it."""
 
-    # When it is next to send, or infinity if it has nothing to send.
-    due: float
+    # When it is next to send, or `NEVER`; when its last packet has gone, and whose that was.
+    due: int
+    free_at: int
+    last_message: object
 
     def wake(self, ready: int) -> None:
         """Has it look for a packet to send at that time, or as soon after as it is free."""
@@ -35,7 +38,7 @@ class Hop:
     latency: int
     # The bytes that the link has in flight at full rate. They take no room in the next buffer.
     wire_bytes: float
-    # Whether a memory is read or written here, which adds its access latency.
+    # Whether a memory that has an access latency is read or written here.
     accesses: bool = False
     # Where a packet goes on to: one hop, several in a multicast, or none at a target.
     onward: tuple[Hop, ...] = ()
@@ -43,6 +46,8 @@ class Hop:
     target: int = -1
     # How many hops lead here. With several, their packets are combined into one.
     inputs: int = 1
+    # Whether it has one onward hop, whose port or link takes packets from no other.
+    leads_alone: bool = False
 
 
 @dataclass(slots=True, eq=False)

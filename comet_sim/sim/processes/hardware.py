@@ -62,6 +62,7 @@ class Processes:
         stream: Callable[[Execution], None] = self._stream_as_flow
         if packets:
             self.network = network = PacketNetwork(env, scheduler, *packets, self._flow_ended)
+            network.prepare(threads)
             stream = network.stream
             env.process(self.flow_network.run())
         users: dict[int, set[ThreadState]] = {}

@@ -1,11 +1,10 @@
 """A directed link of the packet model, which sends one whole packet at a time."""
 
 from heapq import heappop
-from math import inf
 
 from simpy import Environment, Event, Timeout
 
-from comet_sim.sim.packets.queues import Channel, Hop, Packet, Queue
+from comet_sim.sim.packets.queues import NEVER, Channel, Hop, Packet, Queue
 from comet_sim.sim.processes.alarms import Life
 
 # Bytes that are in flight may differ from those that a wire holds by the rounding of times.
@@ -28,7 +27,7 @@ class LinkProcess:
         self.channels: list[Channel] = []
         # The event that it sleeps on, and when that fires.
         self.alarm = Event(env)
-        self.due: float = inf
+        self.due = NEVER
         # When the packet that it sent last has gone, and whose that was.
         self.free_at = 0
         self.last_message: object = None
@@ -40,10 +39,10 @@ class LinkProcess:
         """
         while True:
             yield self.alarm
-            if channel := self.choose():
-                packet, hop = self.send(channel)
-                self.pass_on(packet, hop)
-            self.set_alarm()
+            now = self.due
+            if channel := self.choose(now):
+                self.pass_on(*self.send(channel, now))
+            self.set_alarm(now)
 
     def wake(self, ready: int) -> None:
         """Brings the alarm forward to that time, or to when the link is free."""
@@ -54,10 +53,10 @@ class LinkProcess:
             # The sleeping process now listens to the new alarm, and nobody to the old one.
             self.alarm.callbacks, later.callbacks = later.callbacks, []
 
-    def choose(self) -> Channel | None:
+    def choose(self, now: int) -> Channel | None:
         """Of the channels that have room for their first offer, the one whose offer is oldest."""
         # While it is awake, nothing needs to wake it.
-        now, self.due = self.due, -1
+        self.due = -1
         best = None
         for channel in self.channels:
             offers = channel.offers
@@ -71,10 +70,10 @@ class LinkProcess:
                     channel.blocked = True
         return best
 
-    def send(self, channel: Channel) -> tuple[Packet, Hop]:
+    def send(self, channel: Channel, now: int) -> tuple[Packet, Hop]:
         """Starts on a channel's first offer. Returns the packet as it reaches the far end."""
         ready, _, packet, hop, queue = heappop(channel.offers)
-        now, message = int(self.env.now), packet.message
+        message = packet.message
         if now > packet.head:
             if now > ready:
                 if now > self.free_at:
@@ -102,27 +101,54 @@ class LinkProcess:
         return packet, hop
 
     def pass_on(self, packet: Packet, hop: Hop) -> None:
-        """Puts a packet in the buffer at the far end."""
-        if hop.onward[0].inputs > 1:
-            _combine(packet, hop.onward[0])
-            return
-        channel = hop.channel
-        channel.held_bytes += packet.size_bytes
-        channel.packets.append(packet)
-        if len(channel.packets) == 1:
-            channel.offer(packet)
+        """Puts a packet in the buffer at the far end, or at its target.
 
-    def set_alarm(self) -> None:
+        A link that only one other feeds has no rival to wait for. If it will be free and has room
+        beyond, its sending is certain, and is booked at once to spare waking it.
+        """
+        while packet.onward:
+            channel, following = hop.channel, packet.onward[0]
+            if following.inputs > 1:
+                _combine(packet, following)
+                return
+            beyond, head = following.channel, packet.head
+            server = beyond.server
+            if (
+                not hop.leads_alone
+                or channel.packets
+                or beyond.offers
+                or server.due != NEVER
+                or head < server.free_at
+                or head < channel.free_at
+                or beyond.held_bytes + packet.size_bytes > beyond.buffer_bytes
+                or following.accesses
+            ):
+                channel.held_bytes += packet.size_bytes
+                channel.packets.append(packet)
+                if len(channel.packets) == 1:
+                    channel.offer(packet)
+                return
+            hop, gone = following, head + int(packet.size_bytes * following.ticks_per_byte)
+            channel.free_at = head + int(packet.size_bytes * channel.ticks_per_byte)
+            if gone < channel.free_at:
+                channel.free_at = gone
+            server.free_at, server.last_message = gone, packet.message
+            packet.head, packet.onward = head + hop.latency, hop.onward
+            packet.tail = (gone if gone > packet.tail else packet.tail) + hop.latency
+        packet.message.deliver(hop.target, packet.tail)
+
+    def set_alarm(self, now: int) -> None:
         """Sets the alarm for the next offer. A blocked channel wakes the link when it has room."""
-        due = inf
+        due = NEVER
         for channel in self.channels:
             if channel.offers and not channel.blocked and channel.offers[0][0] < due:
                 due = channel.offers[0][0]
-        if due == inf:
+        if due == NEVER:
             self.due, self.alarm = due, Event(self.env)
         else:
-            now = self.env.now
-            self.due = due = max(due, self.free_at, now)
+            if due < self.free_at:
+                due = self.free_at
+            self.due = due = due if due > now else now
             self.alarm = Timeout(self.env, due - now)
 
 

@@ -1,6 +1,6 @@
 """The network as packets: cuts transfers up, and reports when they have left and arrived."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -61,7 +61,6 @@ class PacketNetwork:
         self.calendar = Calendar(env)
         self.fabric = Fabric(env, machine)
         self.sizes = PacketSizes(machine)
-        self.instructions: dict[TaskState, Instruction] = {}
         self.plans: dict[TaskState, _Plan] = {}
         # The message of each execution that is in the calendar.
         self.messages: dict[Execution, Message] = {}
@@ -69,6 +68,18 @@ class PacketNetwork:
         self.issued_at: dict[int, int] = {}
         # The transfers that were held up after they had left.
         self.late: list[Late] = []
+
+    def prepare(self, threads: Sequence[ThreadState]) -> None:
+        """Plans every task that will go as packets, and so starts their ports and links."""
+        for thread in threads:
+            for task, item in zip(thread.tasks, _timed(thread.body), strict=True):
+                if task.loads and isinstance(item, Transfer):
+                    self.plans[task] = self._plan_transfer(task, item)
+                elif task.flows:
+                    itinerary = self.fabric.for_streams(task.loads)
+                    packets = self._packets(task, itinerary)
+                    self.plans[task] = _Plan(itinerary, packets, task.ticks / packets)
+        self.fabric.mark_lone_feeders()
 
     def run(self) -> Life:
         """Sleeps until a transfer has left its source or reached a target, and tells its thread."""
@@ -88,7 +99,7 @@ class PacketNetwork:
         task, now = transfer.task, transfer.start
         if task.first_start < 0:
             task.first_start = now
-        plan = self.plans.get(task) or self._plan_transfer(task, transfer.thread)
+        plan = self.plans[task]
         issued = now
         if plan.issuer >= 0:
             issued = max(now, self.issued_at.get(plan.issuer, 0)) + plan.issue_ticks
@@ -101,40 +112,37 @@ class PacketNetwork:
 
     def stream(self, computation: Execution) -> None:
         """Moves a computation's operands through their ports, at the pace of its unit."""
-        task = computation.task
-        if task not in self.plans:
-            itinerary = self.fabric.for_streams(task.loads)
-            packets = self._packets(task, itinerary)
-            self.plans[task] = _Plan(itinerary, packets, task.ticks / packets)
-        self._send(computation, self.plans[task], computation.start, self._sent, lambda *_: None)
+        self._send(
+            computation,
+            self.plans[computation.task],
+            computation.start,
+            self._sent,
+            lambda *_: None,
+        )
 
     def postpone(self, transfer: Execution, ticks: int) -> None:
         raise TypeError("loops are not skipped on packets: buffers may still be filling")
 
-    def _plan_transfer(self, task: TaskState, thread: ThreadState) -> _Plan:
-        if task not in self.instructions:
-            self.instructions.update(zip(thread.tasks, _timed(thread.body), strict=True))
-        move = self.instructions[task]
-        assert isinstance(move, Transfer)
+    def _plan_transfer(self, task: TaskState, move: Transfer) -> _Plan:
         ends = move.sources, move.targets, move.via
         way, itinerary = route(self.machine, *ends, task.size), self.fabric.for_transfer(move)
+        bare = route(self.machine, *ends) if way.fixed_loads else way
         flights = tuple(map(ticks, way.latency_cycles))
         issuer, issue_cycles = way.fixed_loads[0] if way.fixed_loads else (-1, 0)
         packets = self._packets(task, itinerary)
         # Arrivals that take no time alone may take some here.
         task.sent = move.sent
-        self.plans[task] = plan = _Plan(
+        return _Plan(
             itinerary,
             packets,
             task.size / packets / way.max_bytes_per_cycle * TICKS_PER_CYCLE,
             issuer,
             int(issue_cycles * TICKS_PER_CYCLE),
-            flights[0] - int(route(self.machine, *ends).latency_cycles[0] * TICKS_PER_CYCLE),
+            ticks(way.latency_cycles[0] - bare.latency_cycles[0]),
             choice_of(move.via).purpose == "read",
             flights,
             move.arrived,
         )
-        return plan
 
     def _packets(self, task: TaskState, itinerary: Itinerary) -> int:
         whole = task.size / self.sizes.on(task.loads) / self.packet_scale

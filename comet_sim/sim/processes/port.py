@@ -23,13 +23,11 @@ class PortProcess(LinkProcess):
         """
         while True:
             yield self.alarm
-            if channel := self.choose():
-                packet, hop = self.send(channel)
+            now = self.due
+            if channel := self.choose(now):
+                packet, hop = self.send(channel, now)
                 if hop.accesses:
                     packet.head += self.access_ticks
                     packet.tail += self.access_ticks
-                if hop.onward:
-                    self.pass_on(packet, hop)
-                else:
-                    packet.message.deliver(hop.target, packet.tail)
-            self.set_alarm()
+                self.pass_on(packet, hop)
+            self.set_alarm(now)
