@@ -9,12 +9,19 @@ frequency_ghz: 1.35           # [mlir]
 launch_cycles: 3500           # [wormhole]
 
 ComputeTiles:
-  - name: SystolicArray
-    attributes:               # 32 cycles for a product of two tiles at HiFi2 [mlir]
-      {array_rows: 1, array_cols: 1, num_sa_rows: 32, num_sa_cols: 32,
-       efficiency: 0.8}       # [wormhole]
+  - name: TensorCore
+    attributes:
+      macs_per_cycle: 2048    # a product of two 32 x 32 tiles takes 16 cycles a pass [mlir]
+      fidelity: HiFi2
+      block_m: 32             # [wormhole], as is the rest
+      block_n: 32
+      block_k: 32
+      accumulator_m: 128
+      accumulator_n: 64
+      mac_energy_pj: 0.1148
+      efficiency: 0.8
   - name: VSIMD
-    attributes: {computeWidth: 32}  # [wormhole]
+    attributes: {computeWidth: 32, block_rows: 32, block_cols: 32}  # [wormhole]
 
 MemoryTypes:
   - name: DRAM
@@ -83,7 +90,7 @@ Hierarchy:
           broadcast_support: true
           link_transfers: true
         connects:
-          - {name: Matrix, type: SystolicArray, is_compute: true, attributes: {bw: 30}}  # [wormhole]
+          - {name: Matrix, type: TensorCore, is_compute: true, attributes: {bw: 30}}  # [wormhole]
           - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 64}}  # [wormhole]
 
 Chips:

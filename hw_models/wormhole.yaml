@@ -10,18 +10,22 @@ frequency_ghz: 1              # [metal]
 launch_cycles: 3500           # [fitted] starting a program on the cores
 
 ComputeTiles:
-  - name: SystolicArray
+  - name: TensorCore
     attributes:
-      # A product of two 32 x 32 tiles takes 32 cycles at HiFi2 [metal]. The unit adds in trees
-      # and has no wavefront to fill, so it is written as 1,024 arrays of one multiplier.
-      array_rows: 1
-      array_cols: 1
-      num_sa_rows: 32
-      num_sa_cols: 32
+      macs_per_cycle: 2048    # a product of two 32 x 32 tiles takes 16 cycles a pass [metal]
+      fidelity: HiFi2
+      block_m: 32             # [metal]
+      block_n: 32
+      block_k: 32
+      accumulator_m: 128      # 8 tiles of the output, held as 4 x 2 [metal]
+      accumulator_n: 64
+      mac_energy_pj: 0.1148   # at HiFi2, that of the edge model
       efficiency: 0.8         # [fitted] the share of its peak that it sustains
   - name: VSIMD
     attributes:
       computeWidth: 32        # [isa]
+      block_rows: 32          # all work is in whole tiles [metal]
+      block_cols: 32
 
 MemoryTypes:
   - name: DRAM
@@ -87,7 +91,7 @@ Hierarchy:
           link_transfers: true
         connects:
           - name: Matrix
-            type: SystolicArray
+            type: TensorCore
             is_compute: true
             attributes:
               bw: 30          # [fitted] unpacking operands and packing results

@@ -115,9 +115,13 @@ def test_dma_contiguous_moves_the_estimate():
 @pytest.mark.parametrize(("key", "dim"), [("accumulator_m", "M"), ("accumulator_n", "N")])
 def test_the_accumulators_limit_a_built_primitive(key, dim):
     data = changed(TENSOR_CORE | dict.fromkeys(("problem", "mapping", "const"), GONE))
-    job = comet_sim.load(data, workload="gemm", constants={f"GEMMEngine.{key}": 16})
-    steps = [node for node in walk(job.workloads[0].mapping) if isinstance(node, Step)]
-    assert max(step.primitive[dim] for step in steps) <= 16
+
+    def extent(constants):
+        job = comet_sim.load(data, workload="gemm", constants=constants)
+        return max(n.primitive[dim] for n in walk(job.workloads[0].mapping) if isinstance(n, Step))
+
+    slow_operands = {"Hierarchy.GEMMEngine.bw": 4}
+    assert extent(slow_operands | {f"GEMMEngine.{key}": 16}) <= 16 < extent(slow_operands)
 
 
 def test_every_documented_key_has_a_case():
