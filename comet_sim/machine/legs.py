@@ -144,7 +144,10 @@ def _across_chips(
         def leave(chip: int, end: int | Endpoint, share: float) -> None:
             passing = sum(part for _, part in entries[chip])
             for entry, part in entries[chip]:
-                found[_top_leg(machine, chip, entry, end, plane)] += share * part / passing
+                key = chip, entry, end, plane
+                if (leg := machine.route_pieces.get(key)) is None:
+                    leg = machine.route_pieces[key] = _top_leg(machine, *key)
+                found[leg] += share * part / passing
 
         for index, share in shares.items():
             a, b, *_ = graph.links[index]

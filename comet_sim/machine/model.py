@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from comet_sim.machine.graph import Graph
 from comet_sim.spec.hardware import Connection, Hardware
@@ -110,6 +110,8 @@ class Machine:
     accesses: Mapping[str, Mapping[Access, tuple[int, ...]]] = field(default_factory=dict)
     # What `routing.route` has found so far.
     routes: dict[object, Route] = field(default_factory=dict, compare=False, repr=False)
+    # The pieces of routes that many routes between chips share.
+    route_pieces: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def at(self, level: str, position: tuple[int, ...]) -> int:
         """The index of the memory or unit of `level` at `position`."""

@@ -33,13 +33,21 @@ class _Part(NamedTuple):
     stripe_share: float
 
 
+class _Crossing(NamedTuple):
+    """What one leg of a path loads, and how far it is."""
+
+    # Each port and link, with the bytes that cross it for each byte of the transfer.
+    loads: list[tuple[int, float]]
+    # Instead, in a multicast or a reduction: (stripe, port or link, the part that crosses it).
+    parts: list[tuple[int, int, _Part]]
+    flight_cycles: float
+    hops: int
+
+
 class _Path(NamedTuple):
     """The part of a route that leads from one source to one target."""
 
-    # Each port and link crossed, with the bytes that cross it for each byte of the transfer.
-    loads: list[tuple[int, float]]
-    # Instead, in a multicast or a reduction: the parts of the data that cross each, by stripe.
-    parts: dict[tuple[int, int], list[_Part]]
+    crossings: list[_Crossing]
     latency_cycles: float
     networks: list[Network]
     hops: int
@@ -149,12 +157,16 @@ def _find(
     loads: dict[int, float] = defaultdict(float)
     # The paths of a multicast or a reduction carry each byte once where they run together.
     carried: dict[tuple[int, int, int, int], set[_Part]] = defaultdict(set)
+    seen = set()
     for (source, target), path in paths.items():
-        for resource, load in path.loads:
-            loads[resource] += load
         ends = -1 if reduces else source, -1 if multicasts else target
-        for crossing, parts in path.parts.items():
-            carried[(*crossing, *ends)].update(parts)
+        for crossing in path.crossings:
+            for resource, load in crossing.loads:
+                loads[resource] += load
+            if crossing.parts and (id(crossing), ends) not in seen:
+                seen.add((id(crossing), ends))
+                for stripe, resource, part in crossing.parts:
+                    carried[stripe, resource, ends[0], ends[1]].add(part)
     for (_, resource, *_), together in carried.items():
         loads[resource] += _covered(together)
     adding = max((n.connection.reduction_latency for n in networks), default=0) if reduces else 0
@@ -203,39 +215,51 @@ def _issuer(
 def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str = "") -> _Path:
     """`tree` is "out" in a multicast and "in" in a reduction, where the routers do that work."""
     way = legs_between(machine, source, target, choice.plane, spread=not tree)
-    loads: list[tuple[int, float]] = []
-    parts: dict[tuple[int, int], list[_Part]] = defaultdict(list)
-    flights, hops = {}, {}
-    for leg, leg_share in way.shares.items():
-        network = machine.networks[leg.network]
-        graph, first = network.graph, network.first_link
-        stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
-        share, flight, longest = leg_share / len(stripes), 0.0, 0
-        for stripe, (out, into) in enumerate(stripes):
-            ends = leg_routers(machine, leg, choice, (out, into))
-            links = graph.path(*ends)
-            if links is None:
-                raise unreachable(machine, source, target)
-            flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
-            longest = max(longest, len(links))
-            left, entered = leg_ports(machine, leg, (source, target), choice, (out, into))
-            ports = entered + left
-            if tree:
-                for link, start, stop in graph.branches(*ends, inward=tree == "in"):
-                    parts[stripe, first + link].append(_Part(start, stop, share))
-                for port in ports:
-                    parts[stripe, port].append(_Part(0, 1, share))
-            else:
-                shares = graph.shares(*ends)
-                loads += [(first + link, share * part) for link, part in shares.items()]
-                loads += [(port, share) for port in ports]
-        flights[leg], hops[leg] = flight, longest
+    # Paths of several legs have many of them in common.
+    known = machine.route_pieces if len(way.shares) > 1 else {}
+    crossings: dict[Leg, _Crossing] = {}
+    for leg, share in way.shares.items():
+        key = leg, share, leg.start.memory == source, leg.end.memory == target, choice, tree
+        if (found := known.get(key)) is None:
+            found = known[key] = _crossing(machine, leg, share, (source, target), choice, tree)
+        crossings[leg] = found
     networks = [machine.networks[leg.network] for leg in way.legs]
-    latency = sum([flights[leg] for leg in way.legs], _access_cycles(machine, source, target))
+    latency = sum(
+        [crossings[leg].flight_cycles for leg in way.legs], _access_cycles(machine, source, target)
+    )
     # Entering and leaving are paid once for each kind of network, however often it is crossed.
     latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
     branching = [machine.networks[leg.network] for leg in way.legs if can_branch(machine, leg)]
-    return _Path(loads, parts, latency, networks, sum([hops[leg] for leg in way.legs]), branching)
+    hops = sum([crossings[leg].hops for leg in way.legs])
+    return _Path(list(crossings.values()), latency, networks, hops, branching)
+
+
+def _crossing(
+    machine: Machine, leg: Leg, leg_share: float, pair: tuple[int, int], choice: Choice, tree: str
+) -> _Crossing:
+    """One leg of the path between `pair`, which `leg_share` of the data takes."""
+    network = machine.networks[leg.network]
+    graph, first = network.graph, network.first_link
+    stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
+    share, flight, longest = leg_share / len(stripes), 0.0, 0
+    loads: list[tuple[int, float]] = []
+    parts: list[tuple[int, int, _Part]] = []
+    for stripe, (out, into) in enumerate(stripes):
+        ends = leg_routers(machine, leg, choice, (out, into))
+        links = graph.path(*ends)
+        if links is None:
+            raise unreachable(machine, *pair)
+        flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
+        longest = max(longest, len(links))
+        left, entered = leg_ports(machine, leg, pair, choice, (out, into))
+        if tree:
+            branches = graph.branches(*ends, inward=tree == "in")
+            parts += [(stripe, first + link, _Part(a, b, share)) for link, a, b in branches]
+            parts += [(stripe, port, _Part(0, 1, share)) for port in entered + left]
+        else:
+            loads += [(first + link, share * part) for link, part in graph.shares(*ends).items()]
+            loads += [(port, share) for port in entered + left]
+    return _Crossing(loads, parts, flight, longest)
 
 
 def leg_routers(

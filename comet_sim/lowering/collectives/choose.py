@@ -108,8 +108,10 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
     """The algorithm that should end first, if nothing else is on the network."""
     comm, most = comms[0], MOST_TRANSFERS // len(comms)
 
-    def sends(name: str, detail: Detail) -> list[Send] | None:
-        return _at_most(most, _scheme(name, elements, comm._replace(detail=detail)))
+    def sends(name: str, detail: Detail, samples: int = comm.samples) -> list[Send] | None:
+        return _at_most(
+            most, _scheme(name, elements, comm._replace(detail=detail, samples=samples))
+        )
 
     def cycles(found: list[Send]) -> float:
         return expected_cycles(found, len(comms), arithmetic)
@@ -124,6 +126,7 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
     for name in names if len(chips) > 2 else ():
         found = outlines[name] if name in outlines else sends(name, "looped")
         least[name] = chip_link_cycles(found or [], len(comms), arithmetic) / _TIE**3
+    samples = dict.fromkeys(names, comm.samples)
     waiting = [(least[name], order, name) for order, name in enumerate(names)]
     heapify(waiting)
     timed, too_long = [], []
@@ -134,6 +137,11 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
             break
         if outline := outlines.pop(name, None):
             least[name] = cycles(outline)
+            # A larger sample may still rule it out, for far less than all of its sends cost.
+            samples[name] *= 2
+            sampled = outline[0].weight != 1 and 4 * samples[name] < len(comm.ranks)
+            if sampled and least[name] * _TIE < best:
+                outlines[name] = sends(name, "outline", samples[name])
             heappush(waiting, (least[name], order, name))
             continue
         if (found := sends(name, "looped")) is None:

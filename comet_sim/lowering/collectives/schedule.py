@@ -100,6 +100,8 @@ class Communicator(NamedTuple):
     # An alltoall's blocks, as [source][target].
     pairs: Sequence[Sequence[ElementSet]] = ()
     detail: Detail = "full"
+    # In an outline of sends between all, to how many others each participant sends.
+    samples: int = 12
 
     def part(self, ranks: Sequence[int], shares: Sequence[ElementSet]) -> "Communicator":
         """A communicator of some of the participants, for a collective of their own."""

@@ -40,14 +40,13 @@ def classify(
         ranks = [rank_trait(groups[stmt]) for stmt in statements if stmt in groups]
         return [*ranks, {position: position for position in apart}]
 
-    # How each statement's trip counts and tile sizes differ among its instances.
-    kinds = {stmt: contexts[stmt].tiling.kinds(stmt) for stmt in contexts if merge}
-
     if not merge:
         lower(collectives)
         for stmt, context in contexts.items():
             context.classes[stmt] = Classes(chips)
         return groups
+    # How each statement's trip counts and tile sizes differ among its instances.
+    kinds = {stmt: context.tiling.kinds(stmt) for stmt, context in contexts.items()}
     lower([stmt for stmt in collectives if crosses_chips(stmt)])
     chips = chip_classes(machine, list(contexts), [*traits(collectives), *kinds.values()])
     lower([stmt for stmt in collectives if stmt not in groups])

@@ -11,11 +11,9 @@ from comet_sim.lowering.collectives.schedule import (
     with_mirrors,
 )
 
-# An outline has each participant send to this many others.
-_SAMPLES = 12
-# The discount on an outline's load. An outline must not overestimate, and a sample of the sends can
-# be less evenly spread over the links than all of them.
-_SAMPLE_TRUST = 0.7
+# An outline must not overestimate, and a sample of the sends can be less evenly spread over the
+# links than all of them. So its load is discounted by this over the number of samples: 30% for 12.
+_UNEVENNESS = 3.6
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -30,15 +28,15 @@ def _scatter(comm: Communicator) -> Iterator[Send]:
 
 def _between_all(comm: Communicator, block: Callable[[int, int], ElementSet]) -> Iterator[Send]:
     count = len(comm.ranks)
-    if comm.detail != "outline" or count <= 2 * _SAMPLES:
+    if comm.detail != "outline" or count <= 2 * comm.samples:
         # Each starts with its next neighbour, so that their packets do not all make for one port.
         for offset, source in product(range(1, count), range(count)):
             target = (source + offset) % count
             yield comm.send(0, source, target, block(source, target))
         return
     # Multiples of the golden ratio spread evenly, and fall into step with no grid.
-    offsets = sorted({1 + int(k * _GOLDEN_RATIO % 1 * (count - 1)) for k in range(_SAMPLES)})
-    weight = _SAMPLE_TRUST * (count - 1) / len(offsets)
+    offsets = sorted({1 + int(k * _GOLDEN_RATIO % 1 * (count - 1)) for k in range(comm.samples)})
+    weight = (1 - _UNEVENNESS / comm.samples) * (count - 1) / len(offsets)
     for source, offset in product(range(count), offsets):
         target = (source + offset) % count
         yield comm.send(0, source, target, block(source, target))._replace(weight=weight)
