@@ -10,12 +10,12 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from comet_sim.machine.model import Machine
-from comet_sim.program.instructions import Compute
-from comet_sim.program.program import Draft, Program, Thread, flatten
+from comet_sim.program.program import Draft, Program, Thread
 from comet_sim.program.timings import Timings
 from comet_sim.spec.job import Job, Repetition, Work, Workload
 
 if TYPE_CHECKING:
+    from comet_sim.lowering.mapping.classes import Trait
     from comet_sim.lowering.mapping.merging import Merge
     from comet_sim.spec.kernel import Kernel
     from comet_sim.spec.multicast_matmul import MulticastMatmul
@@ -32,16 +32,16 @@ class LoweringTarget(NamedTuple):
     timings: Timings | None
     # For each workload or scenario item that another waits for, the signal of its end.
     ended: Mapping[str, int]
-    # When instances that run the same code become one thread, and the positions that never do.
+    # When instances that run the same code become one thread, and how other work sets them apart.
     merge: Merge = "never"
-    apart: Sequence[tuple[int, ...]] = ()
+    disturbed: Trait | None = None
 
 
 def _workloads(into: LoweringTarget, workloads: Sequence[Workload]) -> None:
     from comet_sim.lowering.mapping.lower import lower_workloads
 
     lower_workloads(
-        into.draft, into.machine, workloads, into.timings, into.ended, into.merge, into.apart
+        into.draft, into.machine, workloads, into.timings, into.ended, into.merge, into.disturbed
     )
 
 
@@ -96,9 +96,9 @@ def lower(
     job: Job, machine: Machine, timings: Timings | None = None, merge: Merge = "never"
 ) -> Program:
     """The job's program. A kind of work that `LOWERINGS` lacks raises `KeyError`."""
-    apart = _used_by_others(job, machine) if merge != "never" and job.workloads else []
+    disturbed = _disturbed(job, machine) if merge != "never" and job.workloads else None
     draft = Draft()
-    _add_work(job.work, LoweringTarget(draft, machine, timings, {}, merge, apart))
+    _add_work(job.work, LoweringTarget(draft, machine, timings, {}, merge, disturbed))
     return draft.finish()
 
 
@@ -113,14 +113,12 @@ def _add_work(all_work: Sequence[Work], into: LoweringTarget) -> None:
             LOWERINGS[kind](target, found)
 
 
-def _used_by_others(job: Job, machine: Machine) -> list[tuple[int, ...]]:
-    """The units that work other than workloads holds and, if there is such work, all chips."""
+def _disturbed(job: Job, machine: Machine) -> Trait:
+    """How the work other than workloads disturbs each instance, found by lowering it on trial."""
+    from comet_sim.lowering.mapping.disturbance import disturbance
+
     others = tuple(work for work in job.work if not isinstance(work, Workload | Repetition))
     # A thread in the workloads' place lets the others be background traffic.
     trial = Draft([Thread("workloads", ())])
     _add_work(others, LoweringTarget(trial, machine, None, {}))
-    threads = trial.threads[1:]
-    found = (item for thread in threads for item in flatten(thread.body))
-    units = {item.unit for item in found if isinstance(item, Compute) and item.unit >= 0}
-    chips = [(chip,) for chip in range(machine.hardware.chips) if threads]
-    return chips + [machine.units[unit].position for unit in sorted(units)]
+    return disturbance(machine, trial.threads[1:])

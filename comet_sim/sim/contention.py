@@ -93,10 +93,12 @@ def _undominated(routes: list[Loads], capacity: list[float]) -> set[int]:
     for number, route in enumerate(routes):
         for resource, load in route:
             fill.setdefault(resource, {})[number] = load / capacity[resource]
-    kept = set(fill)
+    # Of resources that all flows fill alike, as those of different chips often are, one will do.
+    kept = set({tuple(fill[resource].items()): resource for resource in sorted(fill)}.values())
+    routes = [tuple([pair for pair in route if pair[0] in kept]) for route in routes]
     # The resources of each route, those that it fills fastest first.
     ranked = [sorted(route, key=lambda pair: -pair[1] / capacity[pair[0]]) for route in routes]
-    for resource in sorted(fill):
+    for resource in sorted(kept):
         own = fill[resource]
         first, least = next(iter(own.items()))
         for other, _ in ranked[first]:

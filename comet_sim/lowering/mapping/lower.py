@@ -1,10 +1,11 @@
 """Adds the threads of mapped workloads to a draft."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from comet_sim.lowering.mapping.between import exchanging, reservation
 from comet_sim.lowering.mapping.bodies import in_loops
+from comet_sim.lowering.mapping.classes import Trait
 from comet_sim.lowering.mapping.collectives import collective_actors
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
 from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
@@ -16,7 +17,7 @@ from comet_sim.lowering.mapping.transfers import transfer_actors
 from comet_sim.machine.model import Machine
 from comet_sim.plan.build import plan
 from comet_sim.plan.cache import cached_shares
-from comet_sim.plan.model import Plan, Position
+from comet_sim.plan.model import Plan
 from comet_sim.plan.tiling import Detail, Tiling
 from comet_sim.program.data import Store
 from comet_sim.program.instructions import (
@@ -41,15 +42,15 @@ def lower_workloads(
     timings: Timings | None = None,
     ended: Mapping[str, int] | None = None,
     merge: Merge = "never",
-    apart: Collection[Position] = (),
+    disturbed: Trait | None = None,
 ) -> None:
     """Adds the threads of each workload, behind its launch and whatever it waits for.
 
     `ended` has a signal for each workload or item that another waits for, which becomes 1 when that
     has ended. Without it the workloads are outside any scenario, and wait only for one another.
 
-    `merge` says when instances that run the same code become one thread. The units and chips at
-    the positions `apart` stay classes of one, since other work uses them.
+    `merge` says when instances that run the same code become one thread. Those that other work
+    has `disturbed` in different ways stay apart.
     """
     if ended is None:
         awaited = {name for workload in workloads for name in workload.after}
@@ -63,7 +64,9 @@ def lower_workloads(
     ]
     groups: Groups = {}
     for together in overlapping(workloads):
-        groups |= classify([(contexts[i], plans[i]) for i in together], apart, merge=merging)
+        groups |= classify(
+            [(contexts[i], plans[i]) for i in together], disturbed or {}, merge=merging
+        )
     for workload, context, planned in zip(workloads, contexts, plans, strict=True):
         threads = _threads(context, workload, planned, groups)
         before: list[Instruction] = []

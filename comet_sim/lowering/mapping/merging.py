@@ -1,6 +1,6 @@
 """Gives every statement of some workloads its classes of instances."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from comet_sim.lowering.mapping.classes import (
@@ -13,14 +13,14 @@ from comet_sim.lowering.mapping.classes import (
 from comet_sim.lowering.mapping.collectives import Group, crosses_chips, lower_groups, rank_trait
 from comet_sim.lowering.mapping.model import LoweringContext
 from comet_sim.lowering.mapping.stages import stages
-from comet_sim.plan.model import Plan, Position, Statement
+from comet_sim.plan.model import Plan, Statement
 
 Merge = Literal["never", "if slow", "always"]
 Groups = dict[Statement, list[Group]]
 
 
 def classify(
-    workloads: Sequence[tuple[LoweringContext, Plan]], apart: Collection[Position], *, merge: bool
+    workloads: Sequence[tuple[LoweringContext, Plan]], disturbed: Trait, *, merge: bool
 ) -> Groups:
     """Fills in the `classes` of workloads that may overlap, and returns their collectives.
 
@@ -38,7 +38,7 @@ def classify(
 
     def traits(statements: Sequence[Statement]) -> list[Trait]:
         ranks = [rank_trait(groups[stmt]) for stmt in statements if stmt in groups]
-        return [*ranks, {position: position for position in apart}]
+        return [*ranks, disturbed]
 
     if not merge:
         lower(collectives)
