@@ -21,7 +21,7 @@ def set_densities(
             continue
         extents = dict(stmt.extents)
         for loop in stmt.loops[-1:]:
-            adjacent = stmt.layout.strides.get(loop) == extents.get(loop.dim, 0)
+            adjacent = loop.dim in extents and stmt.layout.strides.get(loop) == extents[loop.dim]
             if adjacent and not _overwritten(stmt, buffers):
                 extents[loop.dim] *= loop.count
         stmt.density = view.density(extents, problem.sizes)

@@ -1,5 +1,6 @@
 """Models move no more through DRAM than they must, and pay for what they move between chips."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,23 @@ def test_a_split_can_follow_its_input_through_other_dimensions():
     assert following(ROWS, outer, sizes) == {"B": 2, "M": 2}
     assert following(COLUMNS, outer, sizes) == {"K": 4}
     assert following(Spread(((4, 4),), 4), outer, sizes) is None
+
+
+def test_a_move_between_splits_is_simulated_or_avoided():
+    path = CASES / "chips-free.mlir"
+    job = comet_sim.load(path, arch="wormhole", chips="1x4")
+    # The second reduction keeps the rows where they are, and adds up one row of sums over chips.
+    assert not any(workload.exchanges for workload in job.workloads)
+    assert comet_sim.verify(job)
+    alone = comet_sim.simulate(job).cycles
+    assert alone < run(path, "wormhole")["cycles"]
+    # Each chip sends 3/4 of its 2 MiB, over two links of 11.75 B a cycle.
+    first, second = job.workloads
+    moved = (exchange("DRAM", ROWS, COLUMNS, 2048 * 2048 * 2),)
+    forced = job.with_workloads(first, replace(second, exchanges=moved))
+    assert comet_sim.simulate(forced).cycles > alone + 2**21 * 3 / 4 / (2 * 11.75)
+
+
+def test_more_chips_do_not_slow_a_small_model(tmp_path):
+    path = saved(tmp_path, layers(512, residual=True))
+    assert run(path, "wormhole", chips="1x4")["cycles"] <= 1.03 * run(path, "wormhole")["cycles"]

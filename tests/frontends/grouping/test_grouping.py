@@ -7,7 +7,7 @@ import comet_sim
 from comet_sim.errors import InputError
 from comet_sim.frontends.grouping.groups import group
 from comet_sim.frontends.grouping.problem import pose
-from comet_sim.loading import model as load
+from comet_sim.loading import model_chain as load
 from comet_sim.spec.formula import is_contraction
 from comet_sim.verify.tiled import tiled_outputs
 from tests.frontends.mlir.snippets import Function, graph_of, saved
