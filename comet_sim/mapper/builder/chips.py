@@ -42,7 +42,9 @@ def shardings(problem: Problem, chips: int, settings: Settings) -> list[Sharding
     if settings.chip_split is not None:
         return [_pinned(problem, chips, settings.chip_split)]
     if settings.parallel != AUTO or chips == 1:
-        return [_named(problem, chips, settings.parallel)]
+        named = _named(problem, chips, settings.parallel)
+        others = _other_data(problem, chips) if named.parallel == "data" else []
+        return [named, *(e for e in others if e != named and prod(e.parts.values()) == chips)]
     found: list[Sharding] = []
     for count in (chips, *(2**n for n in range((chips - 1).bit_length() - 1, 0, -1))):
         options = [_data(problem, count), *_other_data(problem, count), _tensor(problem, count)]

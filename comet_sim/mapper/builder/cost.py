@@ -8,6 +8,7 @@ each tiling.
 
 from collections import defaultdict
 from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -221,7 +222,7 @@ def _add_move(
         deepest = tilings.innermost(len(group.fanouts), [group.mask.key])
         times = times * np.where(tilings.innermost(depth, [group.mask.key]) == deepest, visible, 1)
     part = parts[move.drains, depth, pipe.network]
-    part.add(cycles, times, tilings.results(depth, dims))
+    part.add(cycles, times - again if move.drains else times, tilings.results(depth, dims))
     part.latency = max(part.latency, pipe.latency_cycles)
     if hardware.memory(move.target).cache_bytes:
         # The memory behind the cache sees each tensor once.
@@ -230,8 +231,9 @@ def _add_move(
         first = np.minimum(once, size_bytes * distinct)
         memory.add(first * pipe.uncached, once / first, tilings.results(depth, dims))
     if move.drains and again.any():
-        back = parts[False, depth, pipe.network]
-        back.total = back.total + cycles * again
+        # Partial sums go up and come back, without waiting for a finished one.
+        for key in ((False, depth, pipe.network), (False, depth, "partial sums")):
+            parts[key].total = parts[key].total + cycles * again
     if (single := room.single[move.tensor, move.child]).any():
         exposed = single * (cycles + pipe.latency_cycles) * (times - 1)
         part.exposed = part.exposed + exposed
@@ -317,13 +319,15 @@ def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
             using = _most(0, *(p.total for (_, at, _), p in parts.items() if at > depth))
             turn = (part.total + using) / part.tiles + part.latency
             longest = _most(longest, (part.tiles - 1) * turn / 2)
-    for depth, levels in enumerate(group.levels[:-1]):
-        memory = group.summary.hardware.memory(levels[0])
-        if memory.half_duplex:
-            here = {key: part for key, part in parts.items() if key[1] == depth}
-            names = {"memory"} if memory.cache_bytes else {key[2] for key in here} - {"links"}
-            both = [part for key, part in here.items() if key[2] in names]
-            longest = _most(longest, sum([part.total - part.one for part in both]))
+    for depth, (parent, child) in enumerate(pairwise(group.spine)):
+        cached = group.summary.hardware.memory(parent).cache_bytes
+        network = "memory" if cached else group.summary.pipe(parent, child, True).network
+        down, up = (parts.get((late, depth, network)) for late in (False, True))
+        if down and up:
+            spilled = 0 if cached else parts.get((False, depth, "partial sums"), _Part()).total
+            busy = down.total - down.one, up.total - up.one + spilled
+            shared = group.summary.interference(parent, child) * np.minimum(*busy)
+            longest = _most(longest, np.maximum(*busy) + shared)
     return np.asarray(sum(ones.values()) + longest)
 
 

@@ -7,7 +7,7 @@ refined and simulated, and the simulator chooses.
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from math import inf, prod
+from math import inf, prod, sqrt
 from typing import NamedTuple
 
 from comet_sim.errors import InputError
@@ -28,8 +28,6 @@ _STYLES = ("flash", FLASH_DECODING, "unfused", "rows", "distributed", "split-k",
 _NEGLIGIBLE = 0.015
 # A way whose rough estimate is over this multiple of the best is not refined.
 NEAR = 1.3
-# A chain with less than this share of the problem's work gets one simulation for each stage.
-_MINOR = 0.02
 
 
 class Way(NamedTuple):
@@ -72,11 +70,11 @@ class Cutter:
     def choose(self, dataflow: str) -> Timed:
         """Chains for which the dataflow means nothing get their quickest."""
         found = []
+        # Losses in several chains seldom all reach their limit.
+        slack = self.budget.gain * self.rough_cycles(dataflow) / sqrt(len(self.chains))
         for run in self.chains:
-            minor = self._bound(run) < _MINOR * self.bound
-            budget = self.budget._replace(simulations=1, rivals=1) if minor else self.budget
             ways = self._ways(run, dataflow)
-            found.append(self._quickest(ways, budget))
+            found.append(self._quickest(ways, slack if abs(slack) < inf else 0))
             if found[-1].cycles == inf:
                 raise self._refusal(ways, dataflow)
         return _in_turn(found)
@@ -152,19 +150,21 @@ class Cutter:
                 return []
         return [Way(sum(least), None, tuple(each))]
 
-    def _quickest(self, ways: list[Way], budget: Budget) -> Timed:
+    def _quickest(self, ways: list[Way], slack: float) -> Timed:
+        budget = self.budget
         near = [way for way in ways if way.cycles <= NEAR * ways[0].cycles][: budget.rivals]
-        near.sort(key=self._refined)
+        # No rival can gain much on a chain that is short in itself.
+        near = near[:1] if (NEAR - 1) * ways[0].cycles < slack else sorted(near, key=self._refined)
         best = Timed((), inf)
         # If the plan refuses all that are near, the others have their turn.
         for number, way in enumerate((*near, *(way for way in ways if way not in near))):
             if best.stages and (number >= len(near) or time.time() > budget.deadline):
                 break
-            if self._refined(way) < best.cycles * budget.doubt:
+            if self._refined(way) < best.cycles - slack:
                 if way.group:
-                    found = trials_of(way.group, budget).best(way.group, budget)
+                    found = trials_of(way.group, budget).best(way.group, budget, slack, best.cycles)
                 else:
-                    found = _in_turn([self._quickest(own, budget) for own in way.parts])
+                    found = _in_turn([self._quickest(own, slack) for own in way.parts])
                 best = min(best, found, key=lambda timed: timed.cycles)
         return best
 

@@ -66,6 +66,7 @@ class HardwareSummary:
         self.hardware = hardware
         self.machine = build_machine(hardware)
         self._pipes: dict[tuple[str, str, bool], Pipe] = {}
+        self._interference: dict[tuple[str, str], float] = {}
         # For each shape of stage, what `trials.trials_of` has found out.
         self.trials: dict[object, object] = {}
         self._unit_cycles: dict[object, dict[tuple[int, ...], list[float]]] = {}
@@ -119,6 +120,17 @@ class HardwareSummary:
         if (parent, child, up) not in self._pipes:
             self._pipes[parent, child, up] = self._measured(parent, child, up)
         return self._pipes[parent, child, up]
+
+    def interference(self, parent: str, child: str) -> float:
+        """How much fills and drains between two levels take from each other, from 0 to 1."""
+        if (parent, child) not in self._interference:
+            own, first = (self.machine.first[parent],), self.machine.first[child]
+            seats = [(first + n,) for n in range(self.hardware.connections[parent, child].fanout)]
+            down = [route(self.machine, own, seat) for seat in seats]
+            up = [route(self.machine, seat, own) for seat in seats]
+            less, more = sorted(map(self._cycles_per_byte, (down, up)))
+            self._interference[parent, child] = (2 * self._cycles_per_byte(down + up) - more) / less
+        return self._interference[parent, child]
 
     def _measured(self, parent: str, child: str, up: bool) -> Pipe:
         machine, link = self.machine, self.hardware.connections[parent, child]

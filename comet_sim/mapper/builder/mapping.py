@@ -115,7 +115,7 @@ class _Writer:
         group, tilings = self.group, self.tilings
         dealt = {d: n for d, n in zip(group.dims, tilings.dealt[:, 0], strict=True) if n > 1}
         keys: Node = {"deal": list(dealt), "pair": group.paired if group.paired in dealt else ""}
-        if group.banded and (band := tilings.band()[0]) < dealt.get(group.banded[0], 0):
+        if group.banded and (band := tilings.band[0]) < dealt.get(group.banded[0], 0):
             keys["band"] = _items({group.banded[0]: int(band)})
         return keys
 

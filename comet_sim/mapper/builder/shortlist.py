@@ -35,6 +35,8 @@ _GAIN, _MOST_ROUNDS = 0.005, 4
 _MOST_HALVINGS = 24
 # The later sets gain less than this factor on the first, in time and in the room needed.
 _HOPELESS, _HOPELESS_FULLNESS = 12, 4
+# A tiling gets ahead on the list for being different only if it is within this of the best.
+_UNLIKE_WITHIN = 1.25
 # How many of each set's best are remembered for the list.
 _REMEMBERED = 24
 
@@ -134,14 +136,21 @@ class Shortlist:
         return [each for each in found if each.stage != stage]
 
     def _listed(self, most: int) -> list[Candidate]:
-        """The best, where every second one uses the instances as none before it does."""
+        """The best. Those that are unlike all better ones, in instances and in tile, come first."""
         assert self._best is not None
+        best = self._best
+        tilings = Tilings(self.group, best.tilings)
+        uses, tiles = self._uses(tilings).tolist(), fingerprints(tilings.tile).tolist()
+        unlike, others, seen = [], [], set[tuple[str, int]]()
         # Tilings of exactly equal merit are nearly always mirror images.
-        best = self._best.select(np.unique(self._best.merit, return_index=True)[1])
-        leaders = self._leaders(best).tolist()
-        others = [column for column in range(len(best.merit)) if column not in leaders]
-        columns = sorted(leaders[: -(-most // 2)] + others[: most // 2])
-        return self._candidates(best.select(np.array(columns)))
+        for column in np.unique(best.merit, return_index=True)[1].tolist():
+            traits = {("uses", uses[column]), ("tile", tiles[column])}
+            if seen.isdisjoint(traits) and best.merit[column] <= _UNLIKE_WITHIN * best.merit[0]:
+                unlike.append(column)
+                seen |= traits
+            else:
+                others.append(column)
+        return self._candidates(best.select(np.array([*unlike[: -(-most // 2)], *others][:most])))
 
     def _candidates(self, priced: _Priced) -> list[Candidate]:
         tilings = Tilings(self.group, priced.tilings)
@@ -166,9 +175,12 @@ class Shortlist:
 
     def _leaders(self, priced: _Priced) -> Array:
         """The first column for each way to use the instances."""
-        tilings = Tilings(self.group, priced.tilings)
-        uses = fingerprints(np.vstack((tilings.pipelined * 0, *tilings.spatial, tilings.instances)))
+        uses = self._uses(Tilings(self.group, priced.tilings))
         return np.sort(np.unique(uses, return_index=True)[1])
+
+    @staticmethod
+    def _uses(tilings: Tilings) -> Array:
+        return fingerprints(np.vstack((*tilings.spatial, tilings.instances)))
 
     def _advance(self, *sets: Recipes) -> Recipes:
         """Prices the recipes, remembers the best, and returns those that go on."""

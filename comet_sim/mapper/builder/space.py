@@ -10,7 +10,7 @@ from comet_sim.formats.builder_settings import Settings
 from comet_sim.mapper.builder.chips import Sharding, shardings
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.cost import estimate
-from comet_sim.mapper.builder.cuts import NEAR, Cutter
+from comet_sim.mapper.builder.cuts import Cutter
 from comet_sim.mapper.builder.fusion import Run, chains, in_order
 from comet_sim.mapper.builder.group import Fixed, FusedGroup
 from comet_sim.mapper.builder.hardware_summary import summary_of
@@ -24,6 +24,9 @@ from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Workload
 from comet_sim.spec.problem import Problem
+
+# Another split is simulated only if its rough estimate is under this multiple of the best time.
+_NEAR = 1.05
 
 
 class Best(NamedTuple):
@@ -90,8 +93,8 @@ class Space:
         best = Best(Choice(stages, self.shardings[first]), cycles)
         for index in others:
             if (
-                rough[index] < NEAR * best.cycles
-                and cutters[index].bound < budget.doubt * best.cycles
+                rough[index] < _NEAR * best.cycles
+                and cutters[index].bound < (1 - budget.gain) * best.cycles
             ):
                 with suppress(InputError):
                     stages, cycles = cutters[index].choose(dataflow)

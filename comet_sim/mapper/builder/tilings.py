@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,15 @@ Extents = Mapping[str, Array]
 
 # Above the place of any loop in a nest.
 _INNERMOST = 2**30
+
+
+class _Loops(NamedTuple):
+    """Some of the loops, with a row for each. The first `at_root` are those at the root."""
+
+    counts: Array
+    places: Array
+    innermost: Array
+    at_root: int
 
 
 class Tilings:
@@ -40,7 +49,7 @@ class Tilings:
         self.instances, self.turned = table[end:-1].reshape(2, depths, self.count)
         self.pipelined = table[-1]
         self._meshes: dict[object, tuple[Extents, Array]] = {}
-        self._selected: dict[object, tuple[Array, Array]] = {}
+        self._selected: dict[object, _Loops] = {}
 
     @classmethod
     def ones(cls, group: FusedGroup, count: int) -> Tilings:
@@ -156,7 +165,11 @@ class Tilings:
     def real_share(self, dims: Collection[str]) -> Array:
         """How much of the tiles with `dims` is real: the last is ragged, the last wave short."""
         ragged = self.product(self.group.sizes[dim] / self.extents[0][dim] for dim in dims)
-        return np.asarray(ragged * self.dealt.prod(axis=0) / (self.waves * self.slots))
+        return ragged * self._occupancy if self._deals else ragged
+
+    @cached_property
+    def _occupancy(self) -> Array:
+        return np.asarray(self.dealt.prod(axis=0) / (self.waves * self.slots))
 
     @cached_property
     def slots(self) -> Array:
@@ -180,6 +193,7 @@ class Tilings:
         pairs = tiles // blocks * ceil_div(blocks, 2)
         return np.asarray(ceil_div(pairs, self.slots) * np.minimum(blocks, 2))
 
+    @cached_property
     def band(self) -> Array:
         """How many tiles along the first of `group.banded` are numbered in a row.
 
@@ -193,15 +207,15 @@ class Tilings:
 
     def union(self, depth: int, dims: Collection[str]) -> Array | int:
         """How many different tiles with `dims` one wave needs in a memory at `depth`, at most."""
-        below = self.instances[depth:].prod(axis=0)
-        if below.max() == 1:
+        if not self._deals or depth >= len(self.instances):
             return 1
+        below = self.instances[depth:].prod(axis=0)
         # The digits of a tile's number, from the fastest.
         digits = [
             (dim, self.dealt[self.group.dims.index(dim)]) for dim in self.group.dealable[::-1]
         ]
         if self.group.banded:
-            (dim, count), band = digits[0], self.band()
+            (dim, count), band = digits[0], self.band
             digits = [(dim, band), *digits[1:], (dim, np.ceil(count / band))]
         found, stride = np.ones(self.count), np.ones(self.count)
         for dim, count in digits:
@@ -224,37 +238,50 @@ class Tilings:
         counts[:1] /= self.dealt
         return counts
 
-    def _loops(self, depth: int, dims: Collection[str]) -> tuple[Array, Array]:
-        """The counts and places of the loops on `dims` down to `depth`, the outer depths first.
+    def _loops(self, depth: int, dims: Collection[str]) -> _Loops:
+        """The loops on `dims` down to `depth`, the outer depths first.
 
         The first is the loop over waves, if it steps along any of `dims`.
         """
-        rows = tuple(i for i, dim in enumerate(self.group.dims) if dim in dims)
-        depth = min(depth, len(self.temporal) - 1)
-        if (depth, rows) not in self._selected:
-            waves = np.where((self.dealt[rows,] > 1).any(axis=0) & (depth >= 0), self.waves, 1)
-            counts, places = self._counts[: depth + 1, rows], self.places[: depth + 1, rows]
-            self._selected[depth, rows] = (
-                np.concatenate((waves[None], *counts), dtype=float),
-                np.concatenate((np.where(waves > 1, 0, -1)[None], *places)),
-            )
-        return self._selected[depth, rows]
+        key = min(depth, len(self.temporal) - 1), frozenset(dims)
+        if key not in self._selected:
+            rows = [i for i, dim in enumerate(self.group.dims) if dim in dims]
+            looped = [(at, i) for at in range(key[0] + 1) for i in rows if self._looped[at][i]]
+            counts, places = np.empty((2, len(looped) + 1, self.count))
+            counts[0], places[0] = 1, -1
+            if self._deals and key[0] >= 0:
+                steps = (self.dealt[rows] > 1).any(axis=0) & (self.waves > 1)
+                counts[0], places[0] = np.where(steps, self.waves, 1), steps - 1.0
+            for number, loop in enumerate(looped, 1):
+                counts[number], places[number] = self._counts[loop], self.places[loop]
+            at_root = 1 + sum(not at for at, _ in looped)
+            self._selected[key] = _Loops(counts, places, places.max(axis=0), at_root)
+        return self._selected[key]
+
+    @cached_property
+    def _looped(self) -> list[list[bool]]:
+        """By depth and dimension, whether any tiling has such a loop."""
+        return list(np.asarray((self._counts > 1).any(axis=2)).tolist())
+
+    @cached_property
+    def _deals(self) -> bool:
+        return bool(self.slots.max() > 1)
 
     def iterations(self, depth: int, dims: Collection[str]) -> Array:
         """Of all the loops on `dims`, down to `depth`."""
-        return np.asarray(self._loops(depth, dims)[0].prod(axis=0))
+        return np.asarray(self._loops(depth, dims).counts.prod(axis=0))
 
     def innermost(self, depth: int, dims: Collection[str]) -> Array:
         """The place of the innermost loop on `dims`, down to `depth`."""
-        return np.asarray(self._loops(depth, dims)[1].max(axis=0))
+        return self._loops(depth, dims).innermost
 
     def outermost(self, dims: Collection[str]) -> Array:
-        places = self._loops(len(self.temporal), dims)[1]
+        places = self._loops(len(self.temporal), dims).places
         return np.asarray(np.where(places < 0, _INNERMOST, places).min(axis=0))
 
     def changes(self, depth: int, ranged: Collection[str], dims: Collection[str]) -> Array:
         """How often a tile with `dims` changes in the loops on `ranged` down to `depth`."""
-        counts, places = self._loops(depth, ranged)
+        counts, places, *_ = self._loops(depth, ranged)
         return np.asarray(np.where(places <= self.innermost(depth, dims), counts, 1).prod(axis=0))
 
     def results(self, depth: int, dims: Collection[str]) -> tuple[Array, Array]:
@@ -262,13 +289,19 @@ class Tilings:
 
         The first figure counts a core's results, and the second those that go to the root.
         """
-        counts, places = self._loops(depth, self.group.result_dims)
-        around = np.where(places <= self.innermost(depth, dims), counts, 1)
-        return around.prod(axis=0), around[: 1 + len(self.group.result_dims)].prod(axis=0)
+        counts, places, _, at_root = self._loops(depth, self.group.result_dims)
+        # Inside a loop on a sum, no result is finished until the last pass.
+        last = np.minimum(self.innermost(depth, dims), self._outermost_sum)
+        around = np.where(places <= last, counts, 1)
+        return around.prod(axis=0), around[:at_root].prod(axis=0)
+
+    @cached_property
+    def _outermost_sum(self) -> Array:
+        return self.outermost(set(self.group.dims).difference(self.group.result_dims))
 
     def held(self, dims: Collection[str], across: Collection[str]) -> Array:
         """How many tiles with `dims` wait in a buffer for the end of a loop on `across`."""
-        counts, places = self._loops(len(self.temporal), dims)
+        counts, places, *_ = self._loops(len(self.temporal), dims)
         return np.asarray(np.where(places >= self.outermost(across), counts, 1).prod(axis=0))
 
 

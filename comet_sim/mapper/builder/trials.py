@@ -27,8 +27,9 @@ class Budget(NamedTuple):
     # The most simulations of one stage, and the most ways to run one chain or to split the chips.
     simulations: int = 4
     rivals: int = 3
-    # Another tiling is simulated only if its estimate is under this multiple of the best time.
-    doubt: float = 0.98
+    # Another tiling is simulated only if its estimate promises to gain this share of the whole
+    # problem's time. Below 0, some are tried that are expected to lose.
+    gain: float = 0.015
     # A search's `time.time()`, after which every stage gets just the simulation that it must have.
     deadline: float = inf
 
@@ -50,22 +51,33 @@ class StageTrials:
         # Why the last stage that could not run was refused.
         self.refusal: InputError | None = None
 
-    def best(self, group: FusedGroup, budget: Budget) -> Timed:
-        """The quickest in simulation, in the names of `group`."""
+    def best(self, group: FusedGroup, budget: Budget, slack: float, rival: float = inf) -> Timed:
+        """The quickest in simulation, in the names of `group`.
+
+        A gain of under `slack` cycles is not worth a simulation, nor is losing to `rival` cycles.
+        """
         for shortlist in self.lists:
-            found = self._quickest(shortlist.candidates, budget)
+            found = self._quickest(shortlist.candidates, budget, slack, rival)
             if found.cycles < inf or not shortlist.candidates:
                 break
         return found._replace(stages=tuple(self.renamed(each, group) for each in found.stages))
 
-    def _quickest(self, candidates: list[Candidate], budget: Budget) -> Timed:
-        best, left = Timed((), inf), budget.simulations
+    def _quickest(
+        self, candidates: list[Candidate], budget: Budget, slack: float, rival: float
+    ) -> Timed:
+        best, launch = Timed((), inf), self.group.summary.hardware.launch_cycles
+        # Simulated over estimated cycles, for each that has run.
+        errors: list[float] = []
         for stage, estimated, _ in candidates:
-            if best.stages and (left <= 0 or time.time() > budget.deadline):
+            if errors and (len(errors) >= budget.simulations or time.time() > budget.deadline):
                 break
-            if estimated < best.cycles * budget.doubt:
+            # What the estimate has missed in two unlike tilings, it is taken to miss in all.
+            expected = (estimated + launch) * (
+                max(1, min(errors)) if errors[1:] and slack > 0 else 1
+            )
+            if not errors or expected < min(best.cycles, rival) - slack:
                 cycles = self._simulated(stage)
-                left -= cycles < inf
+                errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
         return best
 

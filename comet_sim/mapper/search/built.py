@@ -38,7 +38,7 @@ from comet_sim.spec.problem import Problem
 Pins = dict[tuple[str, str, str], Constraint]
 
 # With this the mapper makes a search's best start: a longer list, and less trust in the estimate.
-_THOROUGH = Budget(width=10, simulations=16, rivals=6, doubt=1.1)
+_THOROUGH = Budget(width=10, simulations=16, rivals=6, gain=-0.05)
 # For the start of each named dataflow.
 _HASTY = Budget(simulations=1, rivals=1)
 # About how many neighbours one stage has.
