@@ -2,6 +2,7 @@
 
 import json
 import time
+from argparse import ArgumentParser
 from collections import defaultdict
 from statistics import mean
 
@@ -14,20 +15,28 @@ def recorded_cases():
     return [json.loads(line) for line in lines]
 
 
+def transfer_error(case, result):
+    """The mean error in the arrivals of a case's transfers."""
+    ends = result.to_dict()["ends"]
+    pairs = zip(case["scenario"]["transfers"], case["ends"], strict=True)
+    return mean(abs(ends[transfer["name"]] / end - 1) for transfer, end in pairs)
+
+
 def main():
+    parser = ArgumentParser(prog="python -m benchmarks.flit_level", description=__doc__)
+    parser.add_argument("--network", choices=("auto", "packets", "shared"), default="auto")
+    network = parser.parse_args().network
     cases = recorded_cases()
     jobs = [comet_sim.load({"scenario": case["scenario"]}) for case in cases]
     comet_sim.simulate(jobs[0])  # Imports are no part of the time.
     start = time.process_time()
-    results = [comet_sim.simulate(job) for job in jobs]
+    results = [comet_sim.simulate(job, network=network) for job in jobs]
     cycles = [result.cycles for result in results]
     seconds = time.process_time() - start
 
     totals, each = defaultdict(list), defaultdict(list)
     for case, result, simulated in zip(cases, results, cycles, strict=True):
-        ends = result.to_dict()["ends"]
-        pairs = zip(case["scenario"]["transfers"], case["ends"], strict=True)
-        arrivals = mean(abs(ends[transfer["name"]] / end - 1) for transfer, end in pairs)
+        arrivals = transfer_error(case, result)
         for family in (case["family"], "all"):
             totals[family].append(simulated / case["cycles"] - 1)
             each[family].append(arrivals)

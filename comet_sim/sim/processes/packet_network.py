@@ -71,10 +71,16 @@ class PacketNetwork:
 
     def prepare(self, threads: Sequence[ThreadState]) -> None:
         """Plans every task that will go as packets, and so starts their ports and links."""
+        known: dict[Transfer, _Plan] = {}
         for thread in threads:
             for task, item in zip(thread.tasks, _timed(thread.body), strict=True):
                 if task.loads and isinstance(item, Transfer):
-                    self.plans[task] = self._plan_transfer(task, item)
+                    # What the data stands for has no bearing on its way.
+                    move = item._replace(moves=()) if item.moves else item
+                    if move not in known:
+                        known[move] = self._plan_transfer(task, move)
+                    # Arrivals that take no time alone, and so count as sent, may take some here.
+                    self.plans[task], task.sent = known[move], move.sent
                 elif task.flows:
                     itinerary = self.fabric.for_streams(task.loads)
                     packets = self._packets(task, itinerary)
@@ -130,8 +136,6 @@ class PacketNetwork:
         flights = tuple(map(ticks, way.latency_cycles))
         issuer, issue_cycles = way.fixed_loads[0] if way.fixed_loads else (-1, 0)
         packets = self._packets(task, itinerary)
-        # Arrivals that take no time alone may take some here.
-        task.sent = move.sent
         return _Plan(
             itinerary,
             packets,

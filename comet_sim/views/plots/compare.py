@@ -1,6 +1,7 @@
 """The waterfall chart: from COMET's root cost to the simulated latency."""
 
 from collections.abc import Sequence
+from textwrap import fill
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
@@ -20,7 +21,9 @@ def waterfall(steps: Sequence[WaterfallStep], estimate: Estimate) -> Figure:
     bars = [(first.adds, 0, first.cycles, _TOTAL, f"{first.cycles:,}")]
     for name, adds, cycles, change in changes:
         colour = _SLOWER if change > 0 else _FASTER
-        bars.append((f"{adds}\n({name})", cycles - change, cycles, colour, f"{change:+,}"))
+        bars.append(
+            (f"{fill(adds, 18)}\n({name})", cycles - change, cycles, colour, f"{change:+,}")
+        )
     bars.append(
         ("on packets" if steps[-1].name == "packets" else "simulated", 0, last, _TOTAL, f"{last:,}")
     )
