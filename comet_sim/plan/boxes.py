@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from comet_sim.plan.deals import Integers, Waves
 from comet_sim.plan.model import Deal, Layout, Position, TemporalLoop
+from comet_sim.plan.runs import Indices
+from comet_sim.plan.waves import Integers, Waves
 
-# The index of each loop that has been entered, outermost first.
-Indices = tuple[tuple[TemporalLoop, int], ...]
 # The end of a dimension whose tiles are never cut short.
 _ENDLESS = 1 << 60
 

@@ -138,8 +138,8 @@ def _uneven_elements(tiling: Tiling, buffer: TileBuffer, stmt: Statement, level_
     view = layout.operation.tensors[buffer.tensor]
     return tiles * max(
         sum(view.elements(dict(zip(extents, box.size, strict=True))) for box in boxes)
-        for indices in (tiling.iterations(buffer.loops) if several else [first])
-        for boxes in tiling.distinct_boxes(layout, level_depth, indices, extents, ()).values()
+        for indices in (tiling.cuts.iterations(buffer.loops) if several else [first])
+        for boxes in tiling.cuts.distinct_boxes(layout, level_depth, indices, extents, ()).values()
     )
 
 

@@ -176,6 +176,9 @@ def attention(
 
     nodes = joined(list(map(node, steps)), lambda index: overlap and index in (0, 6, 7))
     tiles = {"M": parts(sizes["M"], queries), "G": sizes["G"], "B": sizes["B"]}
+    if window:
+        # With the queries outermost, the light tiles at the start fill whole waves.
+        tiles["M"] = tiles.pop("M")
     blocks = {"N": parts(sizes["N"], keys * splits)}
     dealing = ({"deal": list(tiles)} if deal else {}) | ({"pair": "M"} if pair else {})
     spread = ({"N": splits}, {"instances": cores})

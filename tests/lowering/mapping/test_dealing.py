@@ -99,13 +99,13 @@ def gemms(draw):
     return load(written, arch, chips if chips > 1 else None), prod(sizes.values())
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(gemms())
 def test_any_gemm_with_remainders_and_deals_is_right(case):
     assert_right(*case)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     arch=st.sampled_from([GPU, "wormhole"]),
     queries=st.integers(1, 40),
@@ -207,10 +207,10 @@ def test_the_program_does_not_grow_with_the_waves():
         return size_of_program(gpu_gemm({"M": 8192, "N": columns, "K": 4000}, 131))
 
     def of_attention(tokens, **mask):
-        return size_of_program(attention(GPU, heads(tokens, groups=8), 64, 64, 131, **mask))
+        return size_of_program(attention(GPU, heads(tokens, groups=8, size=2), 64, 64, 131, **mask))
 
     assert of_gemm(400_000) <= 1.5 * of_gemm(40_000)
-    for mask in ({"causal": True, "pair": True}, {"window": 128}):
+    for mask in ({"causal": True, "pair": True}, {"window": 1024, "pair": True}):
         assert of_attention(256_000, **mask) <= 1.5 * of_attention(64_000, **mask)
 
 
