@@ -93,6 +93,10 @@ def route(
         purpose, share = read_scaled_via(via)
         plain = route(machine, sources, targets, "" if purpose == CACHED else purpose)
         found = machine.routes[key] = scaled(machine, plain, sources, targets, purpose, share)
+    elif found is None and via == "reduce":
+        # It goes the way of a copy, without the limit on the rate of copies.
+        copy = route(machine, sources, targets, "link")
+        found = machine.routes[key] = copy._replace(max_bytes_per_cycle=inf)
     elif found is None:
         found = machine.routes[key] = _find(machine, sources, targets, choice_of(via))
     return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
