@@ -203,11 +203,13 @@ class HardwareSummary:
         return (*self._path(parent), level) if parent else (level,)
 
 
+# A summary that remembers this many shapes of stage is dropped, for its size.
+_MOST_SHAPES = 2000
 _last_summary: list[HardwareSummary] = []
 
 
 def summary_of(hardware: Hardware) -> HardwareSummary:
-    """The problems of one model are mapped in a row onto one `Hardware`, and share its summary."""
-    if not _last_summary or _last_summary[0].hardware is not hardware:
+    """Problems that are mapped in a row onto equal hardware, as a model's are, share a summary."""
+    if not any(s.hardware == hardware and len(s.trials) < _MOST_SHAPES for s in _last_summary):
         _last_summary[:] = [HardwareSummary(hardware)]
     return _last_summary[0]

@@ -32,6 +32,8 @@ class Budget(NamedTuple):
     gain: float = 0.015
     # A search's `time.time()`, after which every stage gets just the simulation that it must have.
     deadline: float = inf
+    # If given, it collects the stages whose simulated times were compared.
+    tried: set[object] | None = None
 
 
 class Timed(NamedTuple):
@@ -77,6 +79,8 @@ class StageTrials:
             )
             if not errors or expected < min(best.cycles, rival) - slack:
                 cycles = self._simulated(stage)
+                if budget.tried is not None:
+                    budget.tried.add((self, stage))
                 errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
         return best

@@ -37,8 +37,10 @@ from comet_sim.spec.problem import Problem
 # By (target, type, dimension). The builder lays out meshes itself, so X and Y count as one.
 Pins = dict[tuple[str, str, str], Constraint]
 
-# With this the mapper makes a search's best start: a longer list, and less trust in the estimate.
-_THOROUGH = Budget(width=10, simulations=16, rivals=6, gain=-0.05)
+# With these in turn the mapper makes a search's best starts: less trust in the estimate, and then
+# a longer list too.
+_THOROUGH = Budget(simulations=8, rivals=4, gain=-0.05)
+_WIDE = Budget(width=10, simulations=16, rivals=6, gain=-0.05)
 # For the start of each named dataflow.
 _HASTY = Budget(simulations=1, rivals=1)
 # About how many neighbours one stage has.
@@ -58,6 +60,8 @@ class BuiltSpace:
     # The dataflows whose starts there was no time to build.
     skipped: tuple[str, ...] = ()
     trusted: bool = True
+    # How many mappings of single stages were simulated to find the starts.
+    stage_trials: int = 0
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the builder's caches."""
@@ -217,16 +221,24 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
     They are the mapping that `run` would use, the mapper's choice with a larger budget, and its
     choice for each dataflow.
     """
-    builder, asked = space.builder, space.settings.dataflow
+    builder, asked, begun = space.builder, space.settings.dataflow, time.time()
     own = [] if space.pins else [build_in(builder, tuned).choice]
     found: list[Choice] = []
     skipped = []
-    others = [(name, _HASTY) for name in (builder.dataflows() if asked == AUTO else ())]
-    for dataflow, budget in ((asked, _THOROUGH._replace(deadline=deadline)), *others):
+    names = sorted(builder.dataflows() if asked == AUTO else (), key="partly-fused".__ne__)
+    tried: set[object] = set()
+    thorough = [
+        (asked, each._replace(deadline=deadline, tried=tried)) for each in (_THOROUGH, _WIDE)
+    ]
+    for dataflow, budget in (*thorough, *((name, _HASTY) for name in names)):
         # `flash` rewrites the problem, and the bound for the space needs it in both forms.
         forms = {choice.dataflow == "flash" for choice in (*own, *found)}
         needed = not forms or (dataflow != asked and (dataflow == "flash") not in forms)
-        if time.time() < deadline or needed:
+        # The longer list is drawn up anew, which takes about as long as all before it.
+        time_left = (
+            deadline - time.time() - (time.time() - begun) * 2 * (budget.width > _THOROUGH.width)
+        )
+        if time_left > 0 or needed:
             with suppress(InputError):
                 choice = builder.best(dataflow, budget).choice
                 if not space.pins or (
@@ -236,9 +248,11 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
                     found.append(choice)
             if dataflow != asked or time.time() < deadline:
                 continue
-        skipped.append(dataflow)
-    firsts = dict.fromkeys([*own, *found[:1], *sorted(found, key=space.guess_cycles)])
-    return replace(space, firsts=tuple(firsts), skipped=tuple(skipped))
+        skipped += [dataflow] if dataflow != AUTO else []
+    firsts = dict.fromkeys([*own, *found[:2][::-1], *sorted(found, key=space.guess_cycles)])
+    return replace(
+        space, firsts=tuple(firsts), skipped=tuple(dict.fromkeys(skipped)), stage_trials=len(tried)
+    )
 
 
 def _broken(hardware: Hardware, workload: Workload, pins: Pins) -> Constraint | None:

@@ -52,13 +52,13 @@ class Climb:
         space: SearchSpace,
         goal: Goal,
         pool: Pool,
-        seed: int,
+        random: Random,
         started: float,
         seconds: float,
         progress: Progress | None,
     ) -> None:
         self.space, self.goal, self.pool, self.progress = space, goal, pool, progress
-        self.random = Random(seed)
+        self.random = random
         self.started, self.seconds = started, seconds
         self.screened: dict[Point, Screened] = {}
         self.outcomes: dict[Point, Outcome] = {}

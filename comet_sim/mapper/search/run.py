@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any, NamedTuple
 
 from comet_sim.analytic.cost_bounds import Cost, problem_bound
@@ -12,13 +13,16 @@ from comet_sim.machine.build import build_machine
 from comet_sim.mapper.search.climb import Climb, Progress
 from comet_sim.mapper.search.goal import Goal
 from comet_sim.mapper.search.result import SearchResult
-from comet_sim.mapper.search.trials import Point, SearchSpace, found_job
+from comet_sim.mapper.search.trials import Point, SearchSpace, found_job, is_large
 from comet_sim.run.pool import ClusterLostError, Pool
 from comet_sim.spec.job import Job
-from comet_sim.verify.check import quick_verdict
+from comet_sim.verify.check import quick_verdict, structure_verdict
 from comet_sim.views import readable
 
 DEFAULT_SECONDS = 40
+# Checking a large mapping of the builder's on values takes about this long, so a budget has to
+# set it aside. A budget of under three times as much does without.
+_VERIFY_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Prepared(NamedTuple):
     warnings: list[str]
     # The dataflows whose starts there was no time to build.
     skipped: tuple[str, ...] = ()
+    # How many mappings of single stages were simulated to find the starts.
+    stage_trials: int = 0
 
 
 def search_space(
@@ -58,8 +64,11 @@ def search_space(
 ) -> SearchResult:
     """Finds the best mapping. The time budget counts from `started`, a `time.time()`."""
     space, goal = prepared.space, options.goal(prepared.space.hardware.frequency_ghz)
-    climb = Climb(space, goal, pool, options.seed, started, options.seconds, progress)
-    starts = space.starts(climb.random)
+    starts = space.starts(random := Random(options.seed))
+    large = space.trusted and is_large(space.job(starts[0]))
+    on_values = not large or options.seconds >= 3 * _VERIFY_SECONDS
+    seconds = options.seconds - _VERIFY_SECONDS * (large and on_values)
+    climb = Climb(space, goal, pool, random, started, seconds, progress)
     warnings = list(prepared.warnings)
     try:
         stopped = climb.run(starts)
@@ -75,12 +84,14 @@ def search_space(
     _refuse_if_empty(climb, stopped)
     best = climb.ranked()[0]
     job = found_job(space, best, goal.objective)
-    result, verdict = climb.runs[best], quick_verdict(job)
+    result, verdict = climb.runs[best], quick_verdict(job) if on_values else structure_verdict(job)
     warnings += _warnings(climb, stopped, job)
     if not verdict:
         which = "the best mapping fails" if space.trusted else "every mapping simulated fails"
         warnings.append(f"{which} `verify`: {verdict.finding} {verdict.cause}")
     figures = _figures(climb, stopped, _space_bound(climb, stopped, starts))
+    for key in ("candidates", "simulated"):
+        figures[key] += prepared.stage_trials
     figures |= {"seed": options.seed, "warnings": list(dict.fromkeys(result.warnings + warnings))}
     return SearchResult(result, job, verdict, figures, space, best)
 

@@ -7,7 +7,7 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple, Protocol
 
-from comet_sim.analytic.cost_bounds import Cost, mapping_bound
+from comet_sim.analytic.cost_bounds import Cost, mapping_bound, problem_bound
 from comet_sim.analytic.estimate import estimate
 from comet_sim.errors import CometSimError, InputError
 from comet_sim.machine.build import build_machine
@@ -19,6 +19,9 @@ from comet_sim.verify.check import quick_verdict
 
 # One mapping of a space, in the space's own terms.
 Point = Hashable
+
+# From this many operations times compute units, a mapping is `is_large`.
+_LARGE = 2500
 
 
 class SearchSpace(Protocol):
@@ -93,6 +96,15 @@ def at_most(points: Iterable[Point], most: int) -> list[Point] | None:
     return found if len(found) <= most else None
 
 
+def is_large(job: Job) -> bool:
+    """Whether work that looks at every instance takes longer than a merged simulation does."""
+    hardware = job.hardware
+    units = sum(
+        hardware.instances(name) for name, each in hardware.levels.items() if each.is_compute
+    )
+    return units * sum(len(each.problem.operations) for each in job.workloads) >= _LARGE
+
+
 def screen(task: tuple[SearchSpace, Sequence[Point]]) -> list[Screened | InputError]:
     """Bounds each point, or says why it cannot run. They share one machine and its routes."""
     space, points = task
@@ -101,7 +113,11 @@ def screen(task: tuple[SearchSpace, Sequence[Point]]) -> list[Screened | InputEr
     for point in points:
         try:
             job = space.job(point)
-            found.append(Screened(mapping_bound(job, machine), _comet_cost(job)))
+            large = space.trusted and is_large(job)
+            bound = (
+                problem_bound(job.workloads[0], machine) if large else mapping_bound(job, machine)
+            )
+            found.append(Screened(bound, _comet_cost(job)))
         except InputError as error:
             found.append(error)
     return found

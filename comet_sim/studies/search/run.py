@@ -16,7 +16,7 @@ from comet_sim.studies.search.template import template_space
 from comet_sim.studies.workers import open_pool
 
 # Building a start for each dataflow may take this share of the budget, or else this long.
-_STARTS_SHARE, _STARTS_SECONDS = 0.2, 3
+_STARTS_SHARE, _STARTS_SECONDS = 0.5, 3
 
 
 def search(
@@ -67,4 +67,4 @@ def prepare(
         return Prepared(template_space(loader, fixed), warnings)
     base, settings = loader.job(), read_settings(loader.constants)
     space = built_space(base, problem, settings, loader.tuned, fixed, deadline)
-    return Prepared(space, warnings, space.skipped)
+    return Prepared(space, warnings, space.skipped, space.stage_trials)

@@ -150,7 +150,7 @@ def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, ever
 
 def test_a_large_space_is_told_from_a_small_one_without_listing_it(monkeypatch):
     space = prepare(loader_of(built("gemm", M=8192, N=8192, K=8192))).space
-    monkeypatch.setattr(space.builder, "choices", lambda: pytest.fail("it was listed"))
+    monkeypatch.setattr(type(space), "choices", lambda _: pytest.fail("it was listed"))
     assert space.listed(climb.ENUMERABLE) is None
 
 
