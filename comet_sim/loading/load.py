@@ -33,7 +33,7 @@ def load(
     `.mlir` model or `.pto` kernel. `arch` and `workload` also take a shipped name. `constants`
     sets constants and, by dotted names such as `"DRAM.bw"`, figures of the hardware. `chips` is a
     count or a shape such as `"2x4"`, joined as `topology` says. A problem without a mapping gets
-    one from the table `tuned`, the shipped table or a heuristic. The remaining arguments are for
+    one from the table `tuned`, or else from the builder. The remaining arguments are for
     compilers' files, and mean what the flags of the same names do.
 
     Raises `InputError` for bad input. Warnings are in `Job.warnings`.

@@ -14,7 +14,7 @@ from comet_sim.mapper.builder.kinds import guesses
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.traffic import traffic
-from comet_sim.mapper.builder.tuned import find_entry, shipped_table
+from comet_sim.mapper.builder.tuned import find_entry
 from comet_sim.plan.build import plan
 from comet_sim.plan.root import root_need
 from comet_sim.spec.collective import AUTO
@@ -67,16 +67,14 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
 
 def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
     warnings = list(guesses(list(space.problem.operations.values())))
-    tables = [(tuned, f"the tuned table {tuned}")] if tuned else []
-    for path, name in (*tables, (shipped_table(), "the shipped tuned table")):
-        if found := find_entry(path, space, warnings):
-            choice, place = found
-            try:
-                plan(space.hardware, space.workload(choice))
-            except InputError as error:
-                warnings.append(f"{place}: this entry is passed over, since {error.cause}")
-                continue
-            cycles = space.estimated_cycles(choice)
+    if tuned and (found := find_entry(tuned, space, warnings)):
+        choice, place = found
+        try:
+            plan(space.hardware, space.workload(choice))
+        except InputError as error:
+            warnings.append(f"{place}: this entry is passed over, since {error.cause}")
+        else:
+            cycles, name = space.estimated_cycles(choice), f"the tuned table {tuned}"
             return _built(space, choice, cycles, name, warnings)._replace(source="table")
     best = _built(space, *space.best(space.settings.dataflow), "the heuristic", warnings)
     pinned = any(group.tile_pins for group, _ in space.stages(best.choice))

@@ -45,7 +45,9 @@ class Cutter:
     def __init__(
         self, chains: list[Run], group: Callable[[Run, str], FusedGroup], budget: Budget
     ) -> None:
-        self.chains, self.group, self.budget = chains, group, budget
+        self.chains, self.group = chains, group
+        # The errors of many stages tend to cancel, so the builder spares itself their doubts.
+        self.budget = budget._replace(doubt=0) if chains[1:] and budget.gain > 0 else budget
         self._known: dict[object, list[Way]] = {}
 
     def dataflows(self) -> list[str]:
@@ -160,7 +162,7 @@ class Cutter:
         for number, way in enumerate((*near, *(way for way in ways if way not in near))):
             if best.stages and (number >= len(near) or time.time() > budget.deadline):
                 break
-            if self._refined(way) < best.cycles - slack:
+            if self._refined(way) * (1 - budget.doubt * best.surprised) < best.cycles - slack:
                 if way.group:
                     found = trials_of(way.group, budget).best(way.group, budget, slack, best.cycles)
                 else:

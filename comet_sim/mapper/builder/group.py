@@ -323,8 +323,7 @@ class FusedGroup:
     @cached_property
     def paired(self) -> str:
         """The dimension whose light and heavy blocks are dealt in pairs, under a causal mask."""
-        uneven = self.mask and not self.mask.window
-        return self.query_dim if uneven and self.query_dim in self.dealable else ""
+        return self.query_dim if self.mask and self.query_dim in self.dealable else ""
 
     @cached_property
     def banded(self) -> tuple[str, ...]:

@@ -89,7 +89,7 @@ class Space:
             if cutters[index].bound < min(rough.values(), default=inf):
                 rough[index] = cutters[index].rough_cycles(dataflow)
         first, *others = sorted(rough, key=rough.__getitem__)[: budget.rivals]
-        stages, cycles = cutters[first].choose(dataflow)
+        stages, cycles, _ = cutters[first].choose(dataflow)
         best = Best(Choice(stages, self.shardings[first]), cycles)
         for index in others:
             if (
@@ -97,7 +97,7 @@ class Space:
                 and cutters[index].bound < (1 - budget.gain) * best.cycles
             ):
                 with suppress(InputError):
-                    stages, cycles = cutters[index].choose(dataflow)
+                    stages, cycles, _ = cutters[index].choose(dataflow)
                     if cycles < best.cycles:
                         best = Best(Choice(stages, self.shardings[index]), cycles)
         return best

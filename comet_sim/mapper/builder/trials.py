@@ -17,6 +17,8 @@ from comet_sim.spec.job import Job
 _SHARES = (1, 0.8, 0.5, 0.25)
 # Simulated times this close count as equal, and the earlier on the list is kept.
 _TIE = 0.002
+# An estimate this close to the simulation counts as exact.
+_EXACT = 0.015
 
 
 class Budget(NamedTuple):
@@ -25,11 +27,13 @@ class Budget(NamedTuple):
     # How many tilings go on from one set of the short list to the next.
     width: int = 4
     # The most simulations of one stage, and the most ways to run one chain or to split the chips.
-    simulations: int = 4
+    simulations: int = 3
     rivals: int = 3
     # Another tiling is simulated only if its estimate promises to gain this share of the whole
     # problem's time. Below 0, some are tried that are expected to lose.
     gain: float = 0.015
+    # Once the estimate has proved inexact for a stage, it is taken to be this share too high.
+    doubt: float = 0.1
     # A search's `time.time()`, after which every stage gets just the simulation that it must have.
     deadline: float = inf
     # If given, it collects the stages whose simulated times were compared.
@@ -41,6 +45,8 @@ class Timed(NamedTuple):
 
     stages: tuple[Stage, ...]
     cycles: float
+    # Whether the estimate was inexact for any tiling that was simulated to find them.
+    surprised: bool = False
 
 
 class StageTrials:
@@ -73,17 +79,19 @@ class StageTrials:
         for stage, estimated, _ in candidates:
             if errors and (len(errors) >= budget.simulations or time.time() > budget.deadline):
                 break
-            # What the estimate has missed in two unlike tilings, it is taken to miss in all.
-            expected = (estimated + launch) * (
-                max(1, min(errors)) if errors[1:] and slack > 0 else 1
-            )
+            expected = estimated + launch
+            if budget.doubt:
+                expected *= 1 - budget.doubt * _inexact(errors)
+            elif errors[1:]:
+                # What the estimate has missed in two unlike tilings, it is taken to miss in all.
+                expected *= max(1, min(errors))
             if not errors or expected < min(best.cycles, rival) - slack:
                 cycles = self._simulated(stage)
                 if budget.tried is not None:
                     budget.tried.add((self, stage))
                 errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
-        return best
+        return best._replace(surprised=_inexact(errors))
 
     def _simulated(self, stage: Stage) -> float:
         if stage not in self._cycles:
@@ -110,6 +118,10 @@ class StageTrials:
             spatial=tuple(map(rename, stage.spatial)),
             tile=rename(stage.tile),
         )
+
+
+def _inexact(errors: list[float]) -> bool:
+    return any(abs(error - 1) > _EXACT for error in errors)
 
 
 def trials_of(group: FusedGroup, budget: Budget) -> StageTrials:

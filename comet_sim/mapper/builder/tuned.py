@@ -11,7 +11,6 @@ from typing import Any
 from comet_sim.errors import InputError, Place
 from comet_sim.files import replacing
 from comet_sim.formats.builder_settings import DATAFLOWS, REQUESTS, Settings, named
-from comet_sim.formats.shipped import folder
 from comet_sim.formats.values import Table, Value, brief
 from comet_sim.formats.yamlfile import read
 from comet_sim.mapper.builder.chips import Sharding, data_as_listed
@@ -28,10 +27,6 @@ FORMAT = 1
 
 _HEAD = "Tuned mappings for comet-sim, read with --tuned. Loops are listed outermost first."
 _FACTOR = re.compile(r"(\w+)\s*=\s*([^\s,=]+)")
-
-
-def shipped_table() -> Path:
-    return folder("workloads") / "tuned" / "table.yaml"
 
 
 def find_entry(

@@ -1,9 +1,13 @@
 """Small jobs for the tests of the builder."""
 
+from pathlib import Path
+
 import comet_sim
 from comet_sim.spec.mapping import Collective, walk
 from tests import small_jobs
 
+CASES = Path(__file__).parents[2] / "cases"
+GPU_LIKE = str(CASES / "gpu-like.yaml")
 # Edge with buffers so small that even a tiny problem needs loops at every level.
 CRAMPED = {"GB.width": 16, "IB.width": 32, "WB.width": 32, "OB.width": 64}
 

@@ -5,8 +5,8 @@ import comet_sim
 from comet_sim.formats.builder_settings import read_settings
 from comet_sim.loading.loader import loader_of
 from comet_sim.mapper.builder.space import Space
-from comet_sim.mapper.builder.tuned import shipped_table, write_entry
-from tests.mapper.builder.cases import job_of
+from comet_sim.mapper.builder.tuned import write_entry
+from tests.mapper.builder.cases import CASES, job_of
 
 SHAPE = {"M": 16, "N": 64, "K": 32}
 # Poor on purpose: one core does everything, and B is read again for each half of the rows.
@@ -101,10 +101,40 @@ def test_a_written_entry_gives_the_same_mapping_but_not_on_changed_hardware(tabl
     assert "heuristic" in job_of("attention", tuned=table, **shape, **{"DRAM.bw": 99}).notes[0]
 
 
-@pytest.mark.parametrize("entry", yaml.safe_load(shipped_table().read_text())["tuned"])
-def test_each_shipped_entry_answers_its_case(entry):
-    """If a hardware model has changed, search these cases again."""
-    workload = {1: "gemm", 2: "gemm-gemm"}[len(entry["stages"][0]["operations"])]
-    sizes = dict(item.split("=") for item in entry["sizes"].split())
-    job = job_of(workload, entry["arch"], **sizes)
-    assert ("from the shipped tuned table" in job.notes[0], job.warnings) == (True, ())
+@pytest.mark.parametrize(
+    ("workload", "arch", "chips", "constants"),
+    [
+        ("gemm", "edge", None, {"M": 37, "N": 1021, "K": 300}),
+        ("gemm-softmax", "cloud", None, {"M": 8, "N": 256, "K": 64, "dataflow": "distributed"}),
+        ("attention", "edge", 2, {"heads": 2, "tokens": 26, "head_size": 4, "causal": True}),
+        (
+            "transformer-layer",
+            "edge",
+            None,
+            {"heads": 4, "kv_heads": 2, "head_size": 8, "tokens": 16, "hidden": 48},
+        ),
+        ("gemm", "wormhole", 2, {"M": 64, "N": 96, "K": 2018}),
+        ("swiglu", "edge", 3, {"M": 12, "N": 64, "K": 32}),
+    ],
+)
+def test_a_table_that_the_first_release_wrote_answers(workload, arch, chips, constants):
+    job = job_of(workload, arch, chips, CASES / "first-release" / "tuned.yaml", **constants)
+    assert ("from the tuned table" in job.notes[0], job.warnings) == (True, ())
+    assert comet_sim.verify(job)
+
+
+@pytest.mark.parametrize(("name", "cycles"), [("gemm-padded", 13_408), ("flash", 975)])
+def test_a_mapping_that_the_first_release_built_takes_the_time_that_it_took(name, cycles):
+    job = comet_sim.load(CASES / "first-release" / f"{name}.yaml", arch="edge")
+    assert comet_sim.simulate(job).cycles == pytest.approx(cycles, rel=0.01)
+
+
+def test_an_entry_may_round_its_tile_up_and_deal_it(table):
+    entry = "temporal: {DRAM: N=3}\n    tile: N=24\n    instances: DRAM=2"
+    table.write_text(TABLE.replace("temporal: {DRAM: M=2 N=4}", entry))
+    # Each of the two clusters that are dealt to keeps its own copy of A.
+    assert dram_reads(job_of("gemm", tuned=table, **SHAPE)) == 2 * 16 * 32 + 32 * 64
+    for old, new, said in (("N=24", "N=21", "from 22 to 64"), ("DRAM=2", "DRAM=5", "too many")):
+        table.write_text(TABLE.replace("temporal: {DRAM: M=2 N=4}", entry.replace(old, new)))
+        with pytest.raises(comet_sim.InputError, match=f"tuned.yaml:.*{said}"):
+            job_of("gemm", tuned=table, **SHAPE)
