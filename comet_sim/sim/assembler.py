@@ -10,6 +10,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.program import instructions as ins
 from comet_sim.program.program import Thread
 from comet_sim.program.time import ticks
+from comet_sim.sim.occupancy import Occupied
 from comet_sim.sim.state import COUNTERS_PER_TASK, LoopSpan, TaskState, ThreadState
 from comet_sim.sim.tasks import TransferCosts, compute_task, delay_task, transfer_task
 from comet_sim.trace.model import REASONS, Task
@@ -46,11 +47,10 @@ class Assembler:
     watched: set[int] = field(default_factory=set)
     # The threads that have tasks of each group, as an ordered set.
     groups: dict[str, dict[ThreadState, None]] = field(default_factory=dict)
-    # The classes of memories that are occupied, each with a number past the last memory's.
-    occupied: dict[ins.Members, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.costs = TransferCosts(self.machine)
+        self.occupied = Occupied(len(self.machine.memories))
 
     def assemble(self, number: int, source: Thread) -> ThreadState:
         thread = ThreadState(number, source.name, source.background, source.body)
@@ -69,10 +69,7 @@ class Assembler:
             elif isinstance(item, ins.Give):
                 code.append((GIVE, item.signals, 0, 0))
             elif isinstance(item, ins.Occupy):
-                name, unused = item.memory, len(self.machine.memories) + len(self.occupied)
-                if item.members:
-                    name = self.occupied.setdefault(item.members, unused)
-                code.append((OCCUPY, name, item.bits, 0))
+                code.append((OCCUPY, self.occupied.name(item), item.bits, 0))
             elif isinstance(item, ins.Loop):
                 self._loop(thread, item, loops)
             elif isinstance(item, ins.Branch):

@@ -1,40 +1,59 @@
 """How full the memories get, where a change may be that of a whole class of them."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from comet_sim.machine.model import Machine
-from comet_sim.program.instructions import Members
+from comet_sim.program.instructions import Members, Occupy
 from comet_sim.trace.model import Column
+
+
+@dataclass
+class Occupied:
+    """The memories in which a program takes room: one at a time, and by the class."""
+
+    memory_count: int
+    alone: set[int] = field(default_factory=set)
+    classes: dict[Members, int] = field(default_factory=dict)
+
+    def name(self, change: Occupy) -> int:
+        """The number of its memory or, for a class, a number past the last memory's."""
+        if change.members is None:
+            self.alone.add(change.memory)
+            return change.memory
+        return self.classes.setdefault(change.members, self.memory_count + len(self.classes))
 
 
 class Fullness:
     """Follows the bits that each memory holds.
 
-    A change names a memory or, by a number past the last memory, one of `classes`. Memories that
-    are in just the same classes always hold the same, so only the first of them is followed.
+    Memories that only ever change as members of the same classes always hold the same, so only the
+    first of them is followed.
     """
 
-    def __init__(self, machine: Machine, classes: list[Members]) -> None:
+    def __init__(self, machine: Machine, occupied: Occupied) -> None:
         count = len(machine.memories)
         self.held_bits = np.zeros(count, np.int64)
         self._peak_bits = self.held_bits.copy()
         # For each memory, the one that is followed in its place.
         self.followed: Column = np.arange(count)
         self._first: Column | None = None
-        if classes:
-            self._follow_classes(machine, classes)
+        if occupied.classes:
+            self._follow_classes(machine, occupied)
 
-    def _follow_classes(self, machine: Machine, classes: list[Members]) -> None:
-        count, hardware = len(machine.memories), machine.hardware
+    def _follow_classes(self, machine: Machine, occupied: Occupied) -> None:
+        count, hardware, classes = len(machine.memories), machine.hardware, occupied.classes
         inside = np.zeros((count, len(classes)), bool)
         for number, members in enumerate(classes):
             level = machine.memories[members.instances[0]].level
             shifts = np.array(members.chip_offsets) * (hardware.instances(level) // hardware.chips)
             inside[np.add.outer(shifts, members.instances), number] = True
-        firsts: dict[bytes, int] = {}
+        firsts: dict[bytes | int, int] = {}
         packed = np.packbits(inside, axis=1)
         for memory in np.flatnonzero(inside.any(axis=1)).tolist():
-            self.followed[memory] = firsts.setdefault(packed[memory].tobytes(), memory)
+            key = memory if memory in occupied.alone else packed[memory].tobytes()
+            self.followed[memory] = firsts.setdefault(key, memory)
         leaders = np.array(list(firsts.values()))
         holder, leader = np.nonzero(inside[leaders].T)
         # What each name stands for, one name after another.
@@ -47,7 +66,7 @@ class Fullness:
         return self._peak_bits[self.followed]
 
     def change(self, changes: Column) -> Column:
-        """Takes rows of (time, name, bits), and returns them with memories for names."""
+        """Takes rows of (time, `Occupied.name`, bits), and returns them with memories for names."""
         if not len(changes):
             return changes
         if self._first is not None:

@@ -5,10 +5,9 @@ import numpy as np
 from comet_sim.errors import InputError
 from comet_sim.machine.chips import chip_strides
 from comet_sim.machine.model import Machine
-from comet_sim.program.instructions import Members
 from comet_sim.program.program import Program
 from comet_sim.program.time import TICKS_PER_CYCLE
-from comet_sim.sim.occupancy import Fullness
+from comet_sim.sim.occupancy import Fullness, Occupied
 from comet_sim.sim.path_rows import PathRows
 from comet_sim.sim.processes.hardware import Processes
 from comet_sim.sim.state import COUNTERS_PER_TASK, ThreadState
@@ -28,11 +27,11 @@ class Recorder:
         processes: Processes,
         machine: Machine,
         threads: list[ThreadState],
-        occupied: list[Members],
+        occupied: Occupied,
         *,
         timeline: bool,
     ) -> None:
-        """`occupied` lists the classes of memories. Without `timeline` only the first rows stay."""
+        """Without `timeline` it keeps only the first rows."""
         self.most_rows = MAX_ROWS if timeline else 1
         self.scheduler = processes.scheduler
         self.machine = machine

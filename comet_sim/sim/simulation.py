@@ -35,7 +35,7 @@ class Simulation:
         assembler = Assembler(machine)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
         self.tasks, self.spans = assembler.tasks, assembler.spans
-        self.occupied = list(assembler.occupied)
+        self.occupied = assembler.occupied
         # Whether the order in which threads run within an instant can matter.
         self.races = bool(assembler.watched)
         for signal in assembler.watched:

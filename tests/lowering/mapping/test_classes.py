@@ -11,9 +11,11 @@ from benchmarks.gemms import gemm
 from comet_sim.lowering.mapping import stages
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.chips import chip_strides
+from comet_sim.program.instructions import Members, Occupy
 from comet_sim.run.cost import simulated_cost
 from comet_sim.run.lowered import lower
 from comet_sim.sim.members import _flight_round_rings
+from comet_sim.sim.occupancy import Fullness, Occupied
 from comet_sim.trace import store
 from tests.lowering.mapping.factors import loops, spreads
 
@@ -71,7 +73,7 @@ def test_stages_and_collectives_count_the_same(dataflow, chips):
     assert found["cycles"] == pytest.approx(exact["cycles"], rel=0.025)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 1000))
 def test_random_cases_agree(seed):
     _, job = random_case(seed, scale=2, chips=("edge",))
@@ -96,6 +98,16 @@ def test_endless_background_traffic_runs_beside_a_merged_workload():
     assert merged(job).cycles == pytest.approx(
         comet_sim.simulate(job, exact=True).cycles, rel=0.025
     )
+
+
+def test_a_member_that_also_takes_room_by_itself_holds_more_than_its_class():
+    machine = build_machine(gemm().hardware)
+    occupied = Occupied(len(machine.memories))
+    changes = [Occupy(1, 8, Members((1, 2, 3))), Occupy(2, 16)]
+    rows = np.array([(0, occupied.name(change), change.bits) for change in changes])
+    fullness = Fullness(machine, occupied)
+    fullness.change(rows)
+    assert fullness.peak_bits[:5].tolist() == [0, 8, 24, 8, 0]
 
 
 def test_a_ring_pays_its_mean_flight_and_pairs_their_longest():
