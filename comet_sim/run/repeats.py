@@ -32,7 +32,11 @@ def without_repeats(job: Job) -> tuple[Job, dict[str, Copy]]:
     copies = {name: copy for name, copy in folder.copies.items() if copy.rounds}
     if not copies:
         return job, {}
-    linked = (replace(late, after=(early.name,)) for early, late in pairwise(folder.kept))
+    linked, last = [], workloads[0].name
+    for early, late in pairwise(folder.kept):
+        # Each also names the last workload before it, so lowering sees that no two overlap.
+        last = early.name if isinstance(early, Workload) else last
+        linked.append(replace(late, after=tuple(dict.fromkeys((early.name, last)))))
     return replace(job, work=(folder.kept[0], *linked)), copies
 
 
