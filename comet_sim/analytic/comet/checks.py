@@ -18,7 +18,7 @@ def check_factors(problem: Problem, root: Tile, sizes: Sizes) -> None:
     for entry, shape in zip(root.entries, sizes.tiles[root.number], strict=True):
         for dim, covered in shape.outer.items():
             size = problem.sizes.get(dim, covered)
-            if covered != size:
+            if covered != size and not (covered > size and dim in root.remainder):
                 tiles = [node for node in walk(root) if isinstance(node, Tile)]
                 raise InputError(
                     f"the factors of {entry.tensor} for {entry.tag} cover {covered} of {dim}, "

@@ -71,7 +71,8 @@ def _check_collective(node: Collective) -> None:
 
 
 def _check_tile(tile: Tile) -> None:
-    if keys := tile.uneven_keys + ([] if tile.multicast else ["multicast"]):
+    keys = [key for key in tile.uneven_keys if key not in ("remainder", "tile_size")]
+    if keys := keys + ([] if tile.multicast else ["multicast"]):
         raise unpriced(f"a mapping with the key `{keys[0]}`", tile.place)
     if tile.entries[0].target == CHIPS:
         raise unpriced("work that is spread over chips", tile.place)
@@ -96,5 +97,7 @@ def ignored_keys(hardware: Hardware, root: Tile) -> list[str]:
     for node in walk(root):
         if isinstance(node, Collective) and (node.algorithm != "auto" or node.chunks > 1):
             keys.append(f"the algorithm of the {node.type} of {node.tensor}")
+    if root.remainder:
+        keys.append(f"that the last tiles of {', '.join(root.remainder)} are smaller")
     listed = ", ".join(dict.fromkeys(keys))
     return [f"COMET's model ignores {listed}; only the simulation uses that."] if keys else []

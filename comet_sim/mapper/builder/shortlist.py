@@ -23,6 +23,9 @@ from comet_sim.mapper.builder.tilings import Array, Tilings, fingerprints
 # Of tilings that take about the same time, those that keep the machine less busy are preferred:
 # they use less energy, and contend less. This is the share of the effort that counts as time.
 _EFFORT = 0.02
+# The estimate cannot tell tilings this close apart, so of those the plainer is listed first: one
+# whose tiles are all equal, and that deals them only where that evens out a causal mask.
+_PLAINER = 0.012
 _DOES_NOT_FIT = 1e100
 # About how many tiles a ladder has, over all the axes, and the steps from a tile to its neighbours.
 _LADDER_TILES, _NEARBY_TILES = 500, 100
@@ -163,8 +166,11 @@ class Shortlist:
         columns = np.sort(np.unique(fingerprints(table), return_index=True)[1])
         tilings = Tilings(self.group, np.ascontiguousarray(table[:, columns]))
         cycles, effort, fullness = estimate(tilings, self.share)
+        ragged = tilings.product(tilings.extents[0][d] / n for d, n in self.group.sizes.items()) > 1
+        dealt_otherwise = (tilings.slots > 1) != bool(self.group.paired)
+        merit = (cycles + _EFFORT * effort) * (1 + _PLAINER * ragged + _PLAINER * dealt_otherwise)
         # A tiling that does not fit ranks by how near it comes, so that the next sets get nearer.
-        merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, cycles + _EFFORT * effort)
+        merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, merit)
         merit[~self._keeps_dataflow(tilings)] = cycles[~self._keeps_dataflow(tilings)] = np.inf
         found = _Priced(recipes[:, columns], tilings.table, merit, cycles)
         return found.select(np.argsort(merit, kind="stable"))
