@@ -264,12 +264,13 @@ def test_the_shipped_attention_takes_a_window(tokens, context):
     assert comet_sim.verify(job)
 
 
-def test_comets_model_says_that_it_cannot_price_the_keys():
+def test_comets_model_says_that_it_prices_a_remainder_as_a_whole_tile():
     tiles = [({"M": 2}, {}), *[({}, {})] * 3]
     block = dict.fromkeys("MNK", 8)
     job = load(gemm("edge", block | {"M": 9}, block, tiles), "edge")
-    with pytest.raises(InputError, match="cannot price a mapping with the key `remainder`"):
-        comet_sim.estimate(job)
+    whole = load(gemm("edge", block | {"M": 16}, block, tiles), "edge")
+    assert comet_sim.estimate(job).root_cycles == comet_sim.estimate(whole).root_cycles
+    assert "ignores that the last tiles of M" in " ".join(comet_sim.estimate(job).warnings)
 
 
 @pytest.mark.parametrize(
