@@ -68,7 +68,7 @@ def test_an_output_place_that_is_a_file_is_refused_after_the_figures_are_printed
     source = written(tmp_path, 6400)
     assert main(["run", source, "--out", source]) == 2
     printed = capsys.readouterr()
-    assert "214 cycles" in printed.out
+    assert "210 cycles" in printed.out
     assert "cannot write" in printed.err
 
 

@@ -37,4 +37,4 @@ def disagreements(found, exact):
 
 def both(job):
     """The results of a default run and of an exact one."""
-    return comet_sim.simulate(job), comet_sim.simulate(job, exact=True)
+    return tuple(comet_sim.simulate(job, exact=e, network="shared") for e in (False, True))

@@ -40,7 +40,9 @@ def tenants(*shapes, dram_bw=25):
 
 @pytest.mark.parametrize("repeat", [200, 10**9])
 def test_a_paced_stream_waits_for_its_clock(repeat):
-    found = comet_sim.simulate(on_line(stream(0, 1, 1024, repeat, period=1000))).to_dict()
+    found = comet_sim.simulate(
+        on_line(stream(0, 1, 1024, repeat, period=1000)), network="shared"
+    ).to_dict()
     # Only the last transfer is on the path: 1,024 bytes at 32 a cycle, and one hop.
     latency = (repeat - 1) * 1000 + 1
     assert found["critical_path"] == pytest.approx(

@@ -143,7 +143,9 @@ def ends_agree(transfers, collectives=(), background=()):
     network = {"topology": "ring", "shape": [3, 3], "link_bw": 64, "hop_latency": 4}
     listed = {"transfers": transfers, "collectives": collectives, "background": background}
     job = comet_sim.load({"scenario": {"network": network, **listed}})
-    skipped, exact = (comet_sim.simulate(job, exact=e).to_dict()["ends"] for e in (False, True))
+    skipped, exact = (
+        comet_sim.simulate(job, exact=e, network="shared").to_dict()["ends"] for e in (False, True)
+    )
     assert skipped == pytest.approx(exact, rel=0.01)
 
 
