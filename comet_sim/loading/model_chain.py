@@ -62,15 +62,19 @@ def mapped_chain(hardware: Hardware, graph: ModelGraph, groups: Sequence[FusionG
         split.add(group)
     if not any(placed.workload.exchanges for placed in split.placed):
         return split
-    # No group is quicker on one chip than in the split that the mapper gives it alone.
-    least = [mappings.of(group, pose(group), None).built.cycles for group in groups]
+    # No group is quicker on one chip than in the split that the mapper gives it alone. The longest
+    # are mapped to one chip first, since they soonest show that it is slower.
+    posed = [pose(group) for group in groups]
+    least = [mappings.of(*pair, None).built.cycles for pair in zip(groups, posed, strict=True)]
     with suppress(InputError):
-        for index, group in enumerate(groups):
-            if single.cycles + sum(least[index:]) >= split.cycles:
+        for index in sorted(range(len(groups)), key=least.__getitem__, reverse=True):
+            least[index] = mappings.of(groups[index], posed[index], {}).built.cycles
+            if sum(least) >= split.cycles:
                 return split
+        for group in groups:
             single.add(group, {})
         single.root_bytes()
-        return min(split, single, key=lambda chain: chain.cycles)
+        return single
     return split
 
 
