@@ -3,8 +3,8 @@
 All the instances of a layout are worked out at once, as the rows of an array.
 """
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from comet_sim.plan.model import Deal, Layout, Position, TemporalLoop
-from comet_sim.plan.runs import Indices
-from comet_sim.plan.waves import Integers, Waves
+from comet_sim.plan.runs import Box, Indices
+from comet_sim.plan.waves import Integers, Waves, as_numbers
 
 # The end of a dimension whose tiles are never cut short.
 _ENDLESS = 1 << 60
@@ -26,6 +26,8 @@ class Rows(NamedTuple):
     """
 
     positions: list[Position]
+    # The first row of each instance.
+    first: dict[Position, int]
     # By level depth: each row's slot, and its offsets in the operation's dimensions.
     slots: list[Integers]
     offsets: list[Integers]
@@ -42,6 +44,33 @@ class Boxes(NamedTuple):
     @property
     def room(self) -> Integers:
         return (self.end - self.origin).clip(0)
+
+
+class Tiles(NamedTuple):
+    """The tiles of one task on every instance, by row and dimension of the task."""
+
+    rows: Rows
+    origin: Integers
+    size: Integers
+    # The rows that have work.
+    live: NDArray[np.bool_]
+
+    def at(self, position: Position) -> tuple[Box, ...]:
+        """The distinct boxes of one instance, or of the slots beneath it, smallest first."""
+        first = self.rows.first[position]
+        own = slice(first, first + len(self.rows.positions) // len(self.rows.first))
+        found = zip(
+            *(part[own].tolist() for part in (self.origin, self.size, self.live)), strict=True
+        )
+        boxes = {Box(tuple(origin), tuple(size)): None for origin, size, live in found if live}
+        return tuple(sorted(boxes, key=lambda box: box.size))
+
+    def shapes(self) -> list[Hashable]:
+        """For each instance, a value that is equal where the sizes of the boxes are."""
+        if len(self.rows.first) < len(self.rows.positions):
+            instances = dict.fromkeys(self.rows.positions)
+            return [tuple(box.size for box in self.at(position)) for position in instances]
+        return list(as_numbers((self.size + 1) * self.live[:, None]).tolist())
 
 
 class Geometry:
@@ -159,5 +188,13 @@ def _rows(layout: Layout, level_depth: int, deals: tuple[Deal, ...]) -> Rows:
         own = np.array([[cell.offsets.get(dim, 0) for dim in dims] for cell in cells], np.int64)
         slots.append(np.array([cell.slot for cell in cells], np.int64)[pick.ravel()])
         offsets.append(own[pick.ravel()])
-    children = ([cell.child for cell in cells] for cells in levels)
-    return Rows([found[: level_depth + 1] for found in product(*children)], slots, offsets)
+    children = tuple(tuple(cell.child for cell in cells) for cells in levels)
+    return Rows(*_positions(children, level_depth), slots, offsets)
+
+
+@lru_cache(32)
+def _positions(
+    children: tuple[tuple[int, ...], ...], level_depth: int
+) -> tuple[list[Position], dict[Position, int]]:
+    positions = [found[: level_depth + 1] for found in product(*children)]
+    return positions, {at: row for row, at in reversed(list(enumerate(positions)))}

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from comet_sim.plan.boxes import Geometry
+from comet_sim.plan.boxes import Geometry, Tiles
 from comet_sim.plan.masks import growing_tiles, stand_ins, steady_iterations, visible_iterations
 from comet_sim.plan.model import (
     Deal,
@@ -17,7 +17,7 @@ from comet_sim.plan.model import (
     Statement,
     TemporalLoop,
 )
-from comet_sim.plan.runs import Box, Detail, Indices, Run, Runs
+from comet_sim.plan.runs import Detail, Indices, Run, Runs
 from comet_sim.plan.teams import Teams
 from comet_sim.plan.waves import Queries, Waves, waves_of
 from comet_sim.spec.hardware import Hardware
@@ -34,11 +34,12 @@ class Cuts:
         self.geometry = Geometry(cache(self._waves))
         self.teams = cache(lambda loop: Teams(hardware, loop, statements))
         self.segments = cache(self._segments)
+        self.tiles = cache(self._tiles)
         self.live_runs = cache(self._live_runs)
         self.moved_and_left = cache(self._moved_and_left)
         self._leaves = cache(self._leaves_in)
 
-    def tiles(self, stmt: Statement, indices: Indices) -> dict[Position, tuple[Box, ...]]:
+    def _tiles(self, stmt: Statement, indices: Indices) -> Tiles:
         """The boxes of a computation or transfer on each instance."""
         extents = {dim: stmt.extents[dim] for dim in stmt.dims}
         needed = stmt.writes.dims
@@ -69,7 +70,7 @@ class Cuts:
         indices: Indices,
         extents: dict[str, int],
         needed: Sequence[str],
-    ) -> dict[Position, tuple[Box, ...]]:
+    ) -> Tiles:
         """For each instance, the boxes of at most `extents` that it or the slots beneath it have.
 
         A box is left out if the operation's tile is empty in any of the dimensions `needed`.
@@ -80,12 +81,8 @@ class Cuts:
         if len(rows.slots) > level_depth + 1:
             needed = [dim for dim in needed if dim in extents]
         live = ~boxes.idle & room[:, [dims.index(dim) for dim in needed]].all(1)
-        sizes = np.minimum(room[:, axes], np.array(list(extents.values()), np.int64)).tolist()
-        found: dict[Position, dict[Box, None]] = {position: {} for position in rows.positions}
-        origins = boxes.origin[:, axes].tolist()
-        for row in np.flatnonzero(live).tolist():
-            found[rows.positions[row]][Box(tuple(origins[row]), tuple(sizes[row]))] = None
-        return {at: tuple(sorted(own, key=lambda box: box.size)) for at, own in found.items()}
+        sizes = np.minimum(room[:, axes], np.array(list(extents.values()), np.int64))
+        return Tiles(rows, boxes.origin[:, axes], sizes, live)
 
     def _moved_and_left(
         self, stmt: Statement, indices: Indices

@@ -128,7 +128,7 @@ def _uneven_elements(tiling: Tiling, buffer: TileBuffer, stmt: Statement, level_
             tiles *= loop.count * (beneath if loop is deal.waves else 1)
         elif loop is deal.waves:
             extents = {dim: extent * deal.grid.get(dim, 1) for dim, extent in extents.items()}
-    # The first tile is the largest, but any wave may have the most distinct tiles.
+    # The very first tile is the largest, but any wave may have the most distinct tiles.
     several = any(
         max(deal.slots, default=0) > level_depth
         for deal in layout.dealt
@@ -136,11 +136,13 @@ def _uneven_elements(tiling: Tiling, buffer: TileBuffer, stmt: Statement, level_
     )
     first = tuple((loop, 0) for loop in buffer.loops)
     view = layout.operation.tensors[buffer.tensor]
-    return tiles * max(
-        sum(view.elements(dict(zip(extents, box.size, strict=True))) for box in boxes)
-        for indices in (tiling.cuts.iterations(buffer.loops) if several else [first])
-        for boxes in tiling.cuts.distinct_boxes(layout, level_depth, indices, extents, ()).values()
-    )
+    most = 0
+    for indices in tiling.cuts.iterations(buffer.loops) if several else [first]:
+        found = tiling.cuts.distinct_boxes(layout, level_depth, indices, extents, ())
+        for position in found.rows.first if several else found.rows.positions[:1]:
+            sizes = (dict(zip(extents, box.size, strict=True)) for box in found.at(position))
+            most = max(most, sum(map(view.elements, sizes)))
+    return tiles * most
 
 
 def roomy_bytes(buffers: list[TileBuffer], statements: Sequence[Statement]) -> int:

@@ -6,7 +6,7 @@ so a run is a periodic loop of its own. In a mapping whose factors divide evenly
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property
 from math import prod
 from typing import TYPE_CHECKING
@@ -44,7 +44,10 @@ class Tiling:
             stmt.layout.uneven or any(loop.masked for loop in stmt.loops) for stmt in statements
         )
         self._even_times = cache(Statement.runs)
-        self._tiles = cache(self._all_tiles)
+        self._whole_tiles = cache(_whole_tiles)
+        self._kinds = cache(self._all_kinds)
+        self._nest_numbers = cache(self._numbered_nests)
+        self._tasks: dict[Hashable, Counter[tuple[Size, ...]]] = {}
         self._nests = cache(self._all_nests)
 
     @cached_property
@@ -72,7 +75,9 @@ class Tiling:
         That is nothing if its tile is empty, and several boxes if it serves several slots of a
         deal. A computation whose share of a reduction is empty has a box with a size of 0.
         """
-        boxes = self._tiles(stmt, () if self.even else _indices(runs))[position]
+        if self.even:
+            return self._whole_tiles(stmt)[position]
+        boxes = self.cuts.tiles(stmt, _indices(runs)).at(position)
         if not (late := _late(stmt, runs, stmt.dims)):
             return boxes
         return tuple(Box(tuple(map(int.__add__, origin, late)), size) for origin, size in boxes)
@@ -108,11 +113,15 @@ class Tiling:
         self, stmt: Statement, position: Position, also_first: tuple[TemporalLoop, ...] = ()
     ) -> Counter[tuple[Size, ...]]:
         """An instance's tasks of a computation or transfer, counted by the sizes of their boxes."""
+        key = (stmt, self._kinds(stmt).get(position), also_first)
+        if key in self._tasks:
+            return self._tasks[key].copy()
         found: Counter[tuple[Size, ...]] = Counter()
         for runs in self.nests(stmt.loops, position):
-            sizes = self._sizes(stmt, runs, position)
+            sizes = tuple(box.size for box in self.tiles(stmt, runs, position))
             if sizes and all(sizes[0]):
                 found[sizes] += self.times(stmt, runs, also_first)
+        self._tasks[key] = +found
         return +found
 
     def kinds(self, stmt: Statement) -> dict[Position, int]:
@@ -120,22 +129,26 @@ class Tiling:
 
         It is empty if all instances are alike. A collective's sizes are left to `members`.
         """
+        return self._kinds(stmt)
+
+    def _all_kinds(self, stmt: Statement) -> dict[Position, int]:
         if self.even:
             return {}
+        columns: list[Sequence[Hashable]] = []
         if stmt.kind == "collective":
-            positions = [member.position for group in stmt.groups for member in group]
+            positions = tuple(member.position for group in stmt.groups for member in group)
         else:
-            positions = [position for position, _ in stmt.layout.instances(stmt.level_depth, ())]
-        numbers: dict[Hashable, int] = {}
-        found = {}
-        for position in positions:
-            nests = tuple(self.nests(stmt.loops, position))
-            sizes = () if stmt.groups else tuple(self._sizes(stmt, r, position) for r in nests)
-            found[position] = numbers.setdefault((nests, sizes), len(numbers))
-        return found if len(numbers) > 1 else {}
+            tiles = [self.cuts.tiles(stmt, each) for each in self.cuts.iterations(stmt.loops)]
+            positions = tuple(dict.fromkeys(tiles[0].rows.positions))
+            columns += [each.shapes() for each in tiles]
+        columns.append(self._nest_numbers(stmt.loops, positions))
+        numbers = _numbered(zip(*columns, strict=True))
+        return dict(zip(positions, numbers, strict=True)) if any(numbers) else {}
 
-    def _sizes(self, stmt: Statement, runs: Runs, position: Position) -> tuple[Size, ...]:
-        return tuple([box.size for box in self.tiles(stmt, runs, position)])
+    def _numbered_nests(
+        self, loops: tuple[TemporalLoop, ...], positions: tuple[Position, ...]
+    ) -> list[int]:
+        return _numbered(tuple(self.nests(loops, position)) for position in positions)
 
     def _all_nests(self, loops: tuple[TemporalLoop, ...], team: Position) -> list[Runs]:
         if not loops:
@@ -143,12 +156,17 @@ class Tiling:
         outer = self.nests(loops[:-1], team)
         return [(*runs, run) for runs in outer for run in self.runs(loops[-1], runs, team)]
 
-    def _all_tiles(self, stmt: Statement, indices: Indices) -> dict[Position, tuple[Box, ...]]:
-        if not self.even:
-            return self.cuts.tiles(stmt, indices)
-        size = tuple(stmt.extents[dim] for dim in stmt.dims)
-        instances = stmt.layout.instances(stmt.level_depth, stmt.dims)
-        return {position: (Box(base, size),) for position, base in instances}
+
+def _whole_tiles(stmt: Statement) -> dict[Position, tuple[Box, ...]]:
+    size = tuple(stmt.extents[dim] for dim in stmt.dims)
+    instances = stmt.layout.instances(stmt.level_depth, stmt.dims)
+    return {position: (Box(base, size),) for position, base in instances}
+
+
+def _numbered(values: Iterable[Hashable]) -> list[int]:
+    """Numbers from 0 up, equal where the values are."""
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
 def _indices(runs: Runs) -> Indices:

@@ -121,14 +121,14 @@ def _pairs(count: int, growing: int) -> Integers:
 def _distinct(tiles: Integers, sizes: Integers, axes: list[bool], slots: int) -> Integers:
     """For each run of `slots` slots, the sizes of its distinct tiles along `axes`, as numbers."""
     shape = (*tiles.shape[:2], -1, slots)
-    names, kinds = (_as_numbers(array[..., axes]).reshape(shape) for array in (tiles + 1, sizes))
+    names, kinds = (as_numbers(array[..., axes]).reshape(shape) for array in (tiles + 1, sizes))
     order = np.argsort(names)
     names, kinds = (np.take_along_axis(array, order, -1) for array in (names, kinds))
     kinds[..., 1:] *= names[..., 1:] != names[..., :-1]
     return np.sort(kinds)
 
 
-def _as_numbers(array: Integers) -> Integers:
+def as_numbers(array: Integers) -> Integers:
     """One number for each distinct vector along the last axis."""
     numbers = np.zeros(array.shape[:-1], np.int64)
     for column in np.moveaxis(array, -1, 0):

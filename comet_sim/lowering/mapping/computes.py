@@ -92,10 +92,11 @@ def points_done(context: LoweringContext, stmt: Statement) -> int:
     if context.tiling.even:
         tasks = prod(map(len, counting)) * stmt.runs(_repeats(stmt))
         return tasks * prod(stmt.extents[dim] for dim in stmt.dims)
+    kinds = context.tiling.kinds(stmt)
     return sum(
-        times * prod(size)
-        for position in product(*counting)
-        for (size,), times in context.tiling.tasks(stmt, position, _repeats(stmt)).items()
+        len(alike) * times * prod(size)
+        for alike in grouped(product(*counting), kinds.get)
+        for (size,), times in context.tiling.tasks(stmt, alike[0], _repeats(stmt)).items()
     )
 
 
