@@ -40,7 +40,7 @@ ComputeTiles:
         gelu: 11                  # [guess] a tanh and seven products or sums
         silu: 7                   # [guess] a tanh and three
         sigmoid: 6
-        exp: 20                   # [fitted] with the scaling, masks and casts of a softmax
+        exp: 19                   # [fitted] with the scaling, masks and casts of a softmax
         div: 16                   # [fitted] an IEEE division
 
 MemoryTypes:
@@ -50,7 +50,6 @@ MemoryTypes:
       bw: 2039GB/s                # [sheet]
       efficiency: 0.82            # [fitted] the share of that rate that kernels reach
       half_duplex: true
-      access_latency: 466         # [luo]
       cache_size: 40MiB           # [sheet] L2
       parent_read_energy: &hbm 125pJ/B  # [fitted]
       parent_write_energy: *hbm
@@ -58,7 +57,7 @@ MemoryTypes:
       child_write_energy: *hbm
   - name: SMEM
     attributes:
-      size: 164KiB                # [sheet] shared memory
+      size: 420KiB                # [sheet] 164 KiB of shared memory, and 256 KiB of registers
       bw: 65536                   # never the limit: sums and scores really stay in registers
       child_read_energy: 2pJ/B    # [guess]
       child_write_energy: 2pJ/B
@@ -76,7 +75,7 @@ Hierarchy:
           link_bw: 50             # [fitted] what one SM draws from L2
           link_energy_pj: 10      # [guess] L2 and the crossbar
           link_transfers: true    # SMs exchange partial results through L2
-          hop_latency: 131        # [luo] half of L2's latency
+          hop_latency: 466        # [luo] to HBM; from one SM to another is a write and a read
         connects:
           - {name: Tensor, type: TensorCore, is_compute: true, attributes: {bw: 65536}}
           - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 65536}}
@@ -84,7 +83,7 @@ Hierarchy:
 Chips:
   topology: switch                # [sheet] NVSwitch
   link_bw: 300GB/s                # [sheet] NVLink, each way
-  hop_latency: 60ns               # [fitted] a step of a ring takes two, and two HBM accesses
+  hop_latency: 390ns              # [fitted] a step of a ring takes two
   link_energy_pj: 40              # [guess] 5 pJ a bit
   collective_local_bw: 850GB/s    # [fitted]
   protocols:                      # [fitted] those of NCCL

@@ -11,14 +11,14 @@
 
 frequency_ghz: 1.83               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 118W             # [ener] measured while idle
-launch_cycles: 1.2us              # [fitted] from one kernel to the next in a CUDA graph
+launch_cycles: 1.0us              # [fitted] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
     attributes:
       macs_per_cycle: 2048        # [sheet] 989 TFLOP/s at 16 bits
       rate_by_dtype: {bfloat16: 1, float16: 1, float32: 0.5, int8: 2, float8: 2}  # [sheet]
-      block_m: 64                 # [guess] the smallest tile that libraries run at full rate;
+      block_m: 16                 # [guess] the smallest tile that libraries run at full rate;
       block_n: 64                 # the instruction is 64 x 8 x 16 at least [cuda]
       block_k: 16
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
@@ -39,7 +39,7 @@ ComputeTiles:
         gelu: 15                  # [guess] a tanh and seven products or sums
         silu: 11                  # [guess] a tanh and three
         sigmoid: 10
-        exp: 22                   # [fitted] with the scaling, masks and casts of a softmax
+        exp: 21                   # [fitted] with the scaling, masks and casts of a softmax
         div: 16                   # as fitted in a100.yaml: an IEEE division
 
 MemoryTypes:
@@ -49,7 +49,6 @@ MemoryTypes:
       bw: 3.35TB/s                # [sheet]
       efficiency: 0.9             # [fitted] the share of that rate that kernels reach
       half_duplex: true
-      access_latency: 479         # [luo]
       cache_size: 50MiB           # [sheet] L2
       parent_read_energy: &hbm 175pJ/B  # [fitted]
       parent_write_energy: *hbm
@@ -57,7 +56,7 @@ MemoryTypes:
       child_write_energy: *hbm
   - name: SMEM
     attributes:
-      size: 228KiB                # [sheet] shared memory
+      size: 484KiB                # [sheet] 228 KiB of shared memory, and 256 KiB of registers
       bw: 65536                   # never the limit: sums and scores really stay in registers
       child_read_energy: 2pJ/B    # [guess]
       child_write_energy: 2pJ/B
@@ -75,7 +74,7 @@ Hierarchy:
           link_bw: 50             # [fitted] what one SM draws from L2
           link_energy_pj: 10      # [guess] L2 and the crossbar
           link_transfers: true    # SMs exchange partial results through L2
-          hop_latency: 131        # [luo] half of L2's latency
+          hop_latency: 479        # [luo] to HBM; from one SM to another is a write and a read
         connects:
           - {name: Tensor, type: TensorCore, is_compute: true, attributes: {bw: 65536}}
           - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 65536}}
@@ -83,12 +82,12 @@ Hierarchy:
 Chips:
   topology: switch                # [sheet] NVSwitch
   link_bw: 450GB/s                # [sheet] NVLink, each way
-  hop_latency: 120ns              # [fitted] a step of a ring takes two, and two HBM accesses
+  hop_latency: 380ns              # [fitted] a step of a ring takes two
   link_energy_pj: 40              # [guess] 5 pJ a bit
   broadcast_support: true         # [sheet] the switch copies and reduces
   reduction_support: true
   collective_local_bw: 750GB/s    # [fitted]
   protocols:                      # [fitted] those of NCCL
-    - {name: LL, efficiency: 0.31, setup_cycles: 4.0us}
-    - {name: Simple, efficiency: 0.76, setup_cycles: 15.4us}
+    - {name: LL, efficiency: 0.31, setup_cycles: 4.2us}
+    - {name: Simple, efficiency: 0.76, setup_cycles: 15us}
     - {name: NVLS, efficiency: 0.59, setup_cycles: 32us, in_network: true}
