@@ -1,5 +1,6 @@
 """Finds the hardware models and workloads that come with comet-sim."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +25,11 @@ def shipped(name: Folder) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder(name).glob("*")) if path.suffix in _SUFFIXES}
 
 
+def models() -> dict[str, Path]:
+    """The Hugging Face configurations among the workloads, by name."""
+    return {path.stem: path for path in sorted(folder("workloads").glob("models/*.json"))}
+
+
 def find(given: str, known: Mapping[str, Path], what: str) -> Path:
     """A shipped file by its name; otherwise `given` as a path.
 
@@ -39,5 +45,7 @@ def find(given: str, known: Mapping[str, Path], what: str) -> Path:
 
 
 def summary(path: Path) -> str:
-    """The comment on the first line of a shipped file."""
+    """The comment on the first line of a shipped file, or the `summary` of a model."""
+    if path.suffix == ".json":
+        return str(json.loads(path.read_bytes())["summary"])
     return path.read_text(encoding="utf-8-sig").partition("\n")[0].lstrip("#/ ")

@@ -1,11 +1,18 @@
 """What `show` says: the shipped files, and the figures of one piece of hardware or workload."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from comet_sim.errors import InputError, Place
-from comet_sim.formats.shipped import find, shipped, summary
-from comet_sim.loading.documents import Document, read_arch, read_workload, workload_names
+from comet_sim.formats.shipped import find, models, shipped, summary
+from comet_sim.loading.documents import (
+    Document,
+    read_arch,
+    read_document,
+    read_workload,
+    workload_names,
+)
 from comet_sim.loading.hardware import hardware_of
 from comet_sim.loading.inputs import Combined, Inputs
 from comet_sim.loading.readers import coded_workloads
@@ -24,10 +31,12 @@ def listing() -> Json:
     from comet_sim.frontends.catalog import WORKLOADS
 
     stated = WORKLOADS | {name: reader.summary for name, reader in coded_workloads().items()}
-    others = {name: summary(path) for name, path in workload_names().items() if name not in stated}
+    files = shipped("workloads").items()
+    others = {name: summary(path) for name, path in files if name not in stated}
     return {
         "hardware": {name: summary(path) for name, path in shipped("hw_models").items()},
         "workloads": stated | others,
+        "models": {name: summary(path) for name, path in models().items()},
     }
 
 
@@ -35,7 +44,12 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
     """The figures of hardware where `name` holds any, and otherwise of a workload on `arch`."""
     workloads = workload_names()
     path = find(name, shipped("hw_models") | workloads, "hardware or workload")
-    document = read_workload(name) if path in workloads.values() else read_arch(path)
+    document = read_workload(name) if path in workloads.values() else _read(path)
+    if document.kind == "config":
+        from comet_sim.loading.transformer.job import describe_model
+
+        constants = Combined(replace(options, arch=read_arch(arch) if arch else None)).constants
+        return describe_model(document.name, constants.values)
     if document.top is None:
         return {"name": path.stem, "summary": summary(path), "text": document.shown()}
     own_network = "network" in document.top.table([]).table("scenario")
@@ -49,6 +63,12 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
         found = _workload(given, document)
     given.warn_of_unused()
     return found | {"warnings": list(dict.fromkeys(given.warnings))}
+
+
+def _read(path: Path) -> Document:
+    """A file that holds a model, or else one that may describe hardware."""
+    document = read_document(path, str(path))
+    return document if document.top or document.kind == "config" else read_arch(path)
 
 
 def _workload(given: Combined, document: Document) -> Json:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,11 @@ from comet_sim.frontends.mlir.source import MAX_MEGABYTES
 from comet_sim.loading.readers import coded_workloads, kind_of_file
 
 _MOST_SHOWN_LETTERS = 2**20
+# A .json file with a `model_type`, or with none of these keys, is a Hugging Face configuration.
+_OWN_KEY = re.compile(
+    r"(?i)\b(const|problem|mapping\w*|scenario|sweep|Hierarchy|ComputeTiles|MemoryTypes|Chips"
+    r"|frequency_ghz|static_power_mw|launch_cycles|system_desc|chip_descs)['\"]?\s*:"
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def read_document(source: Source, name: str) -> Document:
         remedy = "Convert it to JSON with flatc, or pass a .mlir file compiled for that system."
         raise InputError("a binary descriptor cannot be read", Place(os.fspath(source)), remedy)
     else:
-        document = _yaml(os.fspath(source))
+        document = _text_file(os.fspath(source))
     if document.top and (document.has("system_desc") or document.has("chip_descs")):
         return _described(document.top, system.from_json)
     return document
@@ -81,7 +87,8 @@ def read_arch(source: Source) -> Document:
 
 def workload_names() -> dict[str, Path]:
     """The shipped workloads with their files. For one that is code, the path is its name."""
-    return shipped.shipped("workloads") | {name: Path(name) for name in coded_workloads()}
+    coded = {name: Path(name) for name in coded_workloads()}
+    return shipped.shipped("workloads") | coded | shipped.models()
 
 
 def read_workload(source: Source) -> Document:
@@ -94,8 +101,12 @@ def read_workload(source: Source) -> Document:
     return read_document(source, "<workload>")
 
 
-def _yaml(path: str) -> Document:
+def _text_file(path: str) -> Document:
     text, file = read_text(path), Path(path).resolve()
+    if Path(path).suffix.lower() == ".json" and (
+        '"model_type"' in text or not _OWN_KEY.search(text)
+    ):
+        return Document(path, None, kind="config")
     if file.parent in (shipped.folder("hw_models"), shipped.folder("workloads")):
         # Where the package is installed means nothing to the reader of a message.
         return Document(file.name, _parsed(text, file.name), text, file.stem)

@@ -121,6 +121,7 @@ class Loader:
             warnings=tuple(dict.fromkeys(given.warnings)),
             notes=job.notes,
             root_bytes=job.root_bytes,
+            served=job.served,
             loaded_from=self.inputs,
         )
 

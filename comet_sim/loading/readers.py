@@ -69,6 +69,12 @@ def _model(request: ReadRequest) -> Job:
     return job
 
 
+def _config(request: ReadRequest) -> Job:
+    from comet_sim.loading.transformer.job import load_request
+
+    return load_request(request.path, request.hardware, request.constants.values, request.warnings)
+
+
 def _kernel(request: ReadRequest) -> Job:
     from comet_sim.frontends.mlir.pto import read_kernel
 
@@ -101,7 +107,9 @@ def _multicast_matmul(request: ReadRequest) -> Job:
 READERS: Mapping[str, Reader] = {
     "model": Reader(_model, ".mlir", ("--function", "--skip-unknown", "--no-fuse")),
     "kernel": Reader(_kernel, ".pto", ("--function", "--skip-unknown", "--bind", "--rank-arg")),
-    # Other inputs end in .json too, so a file is a trace only where `replay` says so.
+    # Other inputs end in .json too. `documents.py` tells a Hugging Face configuration by its keys,
+    # and a file is a trace only where `replay` says so.
+    "config": Reader(_config),
     "trace": Reader(_trace, checks_constants=False, shown=False),
     multicast_matmul.NAME: Reader(
         _multicast_matmul, summary=multicast_matmul.SUMMARY, defaults=multicast_matmul.DEFAULTS

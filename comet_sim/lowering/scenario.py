@@ -31,6 +31,7 @@ from comet_sim.spec.scenario import (
     Item,
     Message,
     Node,
+    Pause,
     RandomTraffic,
     Scenario,
 )
@@ -71,6 +72,8 @@ def requests_of(draft: Draft, machine: Machine, item: Item, work: Exchange) -> l
     store = draft.store(Store(item.name))
     everyone = _memories(machine, work.nodes)
     groups = along(machine, everyone, work.axis) if work.axis else (everyone,)
+    if each := work.group_size:
+        groups = tuple(everyone[at : at + each] for at in range(0, len(everyone), each))
     # A size that is no whole number of elements still moves exactly its bytes.
     sizes = [work.size_bytes, *(size for row in work.pair_bytes for size in row)]
     bits = 8 if any(size * 8 % work.precision_bits for size in sizes) else work.precision_bits
@@ -143,7 +146,7 @@ class _Item:
         """Adds a background thread that signals when each repetition is due."""
         self.draft.threads.append(Thread(f"{self.item.name} pace", body, background=True))
 
-    def _parts(self, work: Message | Exchange | Computation) -> list[tuple[int, Body]]:
+    def _parts(self, work: Message | Exchange | Computation | Pause) -> list[tuple[int, Body]]:
         """What each memory does in one repetition."""
         machine = self.machine
         if isinstance(work, Message):
@@ -152,6 +155,9 @@ class _Item:
             once = len(targets) == 1 or copied_on_the_way(machine, source, targets)
             copies = [targets] if once else [(target,) for target in targets]
             return [(source, (self._transfer(source, to, work.size_bytes),)) for to in copies]
+        if isinstance(work, Pause):
+            pause = Delay(work.cycles, Label(self.item.name, "overhead", group=self.item.name))
+            return [(memory, (pause,)) for memory in _memories(machine, (work.node,))]
         if isinstance(work, Computation):
             label = Label(self.item.name, "compute", group=self.item.name)
             return [

@@ -7,6 +7,7 @@ import numpy as np
 
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
 from comet_sim.report.counts import traffic_bytes
+from comet_sim.report.model import model_figures
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import title
 from comet_sim.report.usage import STATES, members, peak_buffers
@@ -30,6 +31,7 @@ def figures(report: Report) -> Json:
         "macs_per_cycle": _ratio(macs, report.cycles),
         "tera_macs_per_second": _ratio(macs, report.time_us) / 1e6,
         "share_of_peak_macs": _ratio(macs, peak * report.cycles),
+        **({"model": model_figures(report, setting.served, groups)} if setting.served else {}),
         "energy_pj": energy.total_pj,
         "power_mw": _ratio(energy.total_pj, report.time_us) / 1e3,
         "energy_by_level": dict.fromkeys(setting.tariffs, 0.0) | energy.by_level,

@@ -41,6 +41,7 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
         notes=(*job.notes, *_merging_note(trace)),
         inputs=job.inputs,
+        served=job.served,
     )
 
 

@@ -117,7 +117,11 @@ def _disturbed(job: Job, machine: Machine) -> Trait:
     """How the work other than workloads disturbs each instance, found by lowering it on trial."""
     from comet_sim.lowering.mapping.disturbance import disturbance
 
-    others = tuple(work for work in job.work if not isinstance(work, Workload | Repetition))
+    others = tuple(
+        work
+        for work in job.work
+        if not isinstance(work, Workload | Repetition) and not getattr(work, "in_turn", False)
+    )
     # A thread in the workloads' place lets the others be background traffic.
     trial = Draft([Thread("workloads", ())])
     _add_work(others, LoweringTarget(trial, machine, None, {}))

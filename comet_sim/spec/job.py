@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from comet_sim.spec.multicast_matmul import MulticastMatmul
     from comet_sim.spec.noc_trace import NocTrace
     from comet_sim.spec.scenario import Exchange, Scenario
+    from comet_sim.spec.transformer import Served
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Workload:
 class Repetition:
     """Stands for further runs of the workloads right before it, which nothing else overlaps.
 
-    `simulate` puts these in place of equal workloads. A loaded job has none.
+    `simulate` puts these in place of equal workloads. Of loaded jobs, only a request to a
+    whole model has any.
     """
 
     kind: ClassVar[str] = "repetition"
@@ -78,6 +80,8 @@ class Job:
     notes: tuple[str, ...] = ()
     # The most that the workloads hold in a chip's root memory at once, if it has a stated size.
     root_bytes: int = 0
+    # Set if the work is one request to a whole model.
+    served: Served | None = None
 
     @property
     def workloads(self) -> tuple[Workload, ...]:

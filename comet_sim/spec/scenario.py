@@ -40,6 +40,8 @@ class Exchange:
     pair_bytes: tuple[tuple[int, ...], ...] = ()
     # With "x" each row of the nodes runs a collective of its own, and with "y" each column.
     axis: str = ""
+    # If above 0, every so many nodes in a row run a collective of their own.
+    group_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Computation:
     cycles: float
     # The level of the unit, or "" on hardware that has none.
     unit: str = ""
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Time that passes at a node without using the hardware, such as the host's between tokens."""
+
+    node: Node
+    cycles: float
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ class Item:
     """One named piece of a scenario: what it does, when it starts and how often it repeats."""
 
     name: str
-    work: Message | Exchange | Computation | RandomTraffic
+    work: Message | Exchange | Computation | Pause | RandomTraffic
     # It begins at the later of this cycle and the ends of the items `after`.
     start: float = 0
     after: tuple[str, ...] = ()
@@ -87,6 +97,8 @@ class Scenario:
     items: tuple[Item, ...]
     # Whether the job's workloads are items of this scenario, and not given beside it.
     lists_workloads: bool = False
+    # Whether `after` keeps every item from running at the same time as a workload.
+    in_turn: bool = False
 
     @property
     def after(self) -> tuple[str, ...]:

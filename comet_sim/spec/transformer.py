@@ -1,7 +1,7 @@
 """A whole transformer by its sizes, and one request to it."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from comet_sim.errors import NOWHERE, Place
 from comet_sim.spec.dtype import DType
@@ -120,3 +120,25 @@ class Split(NamedTuple):
 
     def __str__(self) -> str:
         return f"tp={self.tp}, pp={self.pp}, ep={self.ep}"
+
+
+class PartRuns(TypedDict):
+    """A kind of layer, the head or some other part of a model, in prefill or in decoding."""
+
+    phase: str
+    name: str
+    # How many of it the model has, and how often the request runs one.
+    count: int
+    runs: int
+    # How many runs of each group of the report belong to it.
+    groups: dict[str, float]
+
+
+class Served(TypedDict):
+    """What the report needs to know of a request to a model. It is saved with the run, as JSON."""
+
+    # The keys of the report's `model` that are known before the run.
+    figures: dict[str, Any]
+    # The tokens that the request makes or, in an encoder, reads.
+    tokens: int
+    parts: list[PartRuns]

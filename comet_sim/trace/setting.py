@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from comet_sim.machine.model import Resource
 from comet_sim.program.program import Pick
+from comet_sim.spec.transformer import Served
 
 
 class AccessEnergy(NamedTuple):
@@ -77,3 +78,5 @@ class Setting:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)
+    # Set if the run is one request to a whole model.
+    served: Served | None = None

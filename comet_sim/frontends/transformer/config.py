@@ -49,7 +49,9 @@ def _data(path: str) -> dict[str, object]:
         cause = f"this is not valid JSON: {'the file is cut short' if cut else error.msg}"
         raise InputError(cause, Place(path, error.lineno), "Fetch or save it again.") from None
     except (RecursionError, ValueError):
-        raise InputError("the JSON is nested too deeply or a number is too long", Place(path)) from None
+        raise InputError(
+            "the JSON is nested too deeply or a number is too long", Place(path)
+        ) from None
     if not isinstance(data, dict):
         remedy = "If it is a recorded NoC trace, use `comet-sim replay`."
         raise InputError("the file does not hold keys with values", Place(path), remedy)

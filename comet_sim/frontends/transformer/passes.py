@@ -163,7 +163,9 @@ class Pass:
         """Decoding leaves the cache compressed, and applies "expand" to queries and results."""
         model, whole = self.model, self._own["expand"]
         halves = {
-            "absorb keys": whole._replace(rows=model.head_size - model.rotary_size, columns=whole.rows),
+            "absorb keys": whole._replace(
+                rows=model.head_size - model.rotary_size, columns=whole.rows
+            ),
             "absorb values": whole._replace(columns=model.value_size),
         }
         heads = model.heads // self.split.tp
@@ -257,7 +259,9 @@ class Pass:
         """A decoder scores the vocabulary for the last position of each sequence."""
         model, head = self.model, self._own["head"]
         rows = self.batching.sequences if model.decoder else self.rows
-        yield Step("last norm", kernels.norm(model, rows, model.width, adds=True), (HEAD,), self.chips)
+        yield Step(
+            "last norm", kernels.norm(model, rows, model.width, adds=True), (HEAD,), self.chips
+        )
         if model.decoder:
             kernel = kernels.product(model, head, rows)
             yield Step("head", kernel, (HEAD,), self.chips, self._whole["head"].elements)

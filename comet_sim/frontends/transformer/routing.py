@@ -52,7 +52,7 @@ def route(
 
 
 def _chances(experts: Experts, skew: float) -> NDArray[np.float64]:
-    """For each expert, most popular first, the chance that a token picks it: Zipf's law, up to 1."""
+    """The chance that a token picks each expert, most popular first: Zipf's law, up to 1."""
     popularity = np.arange(1.0, experts.total + 1) ** -skew
     for certain in range(experts.chosen):
         rest = popularity[certain:] * (experts.chosen - certain) / popularity[certain:].sum()
@@ -62,7 +62,10 @@ def _chances(experts: Experts, skew: float) -> NDArray[np.float64]:
 
 
 def _drawn(
-    random: np.random.Generator, tokens: NDArray[np.int64], chances: NDArray[np.float64], chosen: int
+    random: np.random.Generator,
+    tokens: NDArray[np.int64],
+    chances: NDArray[np.float64],
+    chosen: int,
 ) -> NDArray[np.int64]:
     """By draw, group and expert: the group's tokens that pick the expert.
 

@@ -12,7 +12,11 @@ Json = dict[str, Any]
 def listing_text(found: Json) -> str:
     width = max(len(name) for group in found.values() for name in group)
     lines = []
-    for title, key in (("Hardware (--arch)", "hardware"), ("Workloads (--workload)", "workloads")):
+    for title, key in (
+        ("Hardware (--arch)", "hardware"),
+        ("Workloads (--workload)", "workloads"),
+        ("Whole models (--workload)", "models"),
+    ):
         lines += [title, *(f"  {name:<{width}}  {text}" for name, text in found[key].items()), ""]
     return "\n".join([*lines, "For the details of one: comet-sim show NAME"])
 

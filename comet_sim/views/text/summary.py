@@ -5,7 +5,7 @@ import textwrap
 from comet_sim.report.figures import figures
 from comet_sim.report.report import Report
 from comet_sim.views.readable import plain
-from comet_sim.views.text import layout, tables
+from comet_sim.views.text import layout, model, tables
 from comet_sim.views.text.tables import FigureTable
 
 WIDTH = 100
@@ -18,11 +18,16 @@ def summary(report: Report) -> str:
     found = figures(report)
     lines = []
     notes = [("Note", note) for note in report.setting.notes[:2]]
-    for name, value in tables.headlines(report, found) + notes:
+    request = model.request_headlines(found["model"]) if "model" in found else []
+    for name, value in request + tables.headlines(report, found) + notes:
         lines += _wrapped(name.ljust(_INDENT), value)
-    lines += _laid_out(tables.units(report, found), 4) + _laid_out(tables.memories(found), 6)
     footnote = tables.defaults(found)
     footer = ["", *_wrapped("* ", f"rests on defaults: {footnote}")] if footnote else []
+    if request:
+        lines += _laid_out(model.layers(found), HEIGHT) + _laid_out(tables.networks(found), 4)
+        room = HEIGHT - len(lines) - len(footer) - 2
+        return "\n".join(lines + _laid_out(model.steps(found), max(room, 6)) + footer)
+    lines += _laid_out(tables.units(report, found), 4) + _laid_out(tables.memories(found), 6)
     groups, slowed = tables.groups(found), tables.slowdowns(found)
     networks = _laid_out(tables.networks(found), 4)
     slowest = _laid_out(slowed._replace(rows=slowed.rows[:_MOST_SLOWDOWNS]), _MOST_SLOWDOWNS)

@@ -1,0 +1,1 @@
+"""From a Hugging Face configuration and a request to a job."""
