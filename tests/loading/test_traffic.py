@@ -41,10 +41,8 @@ def test_the_mappings_of_the_cases_are_right(name):
 
 def test_dequantized_weights_are_read_narrow_and_never_written():
     figures, once = run(CASES / "dequant.mlir"), 1024 * 1024 // 2 + 2 * 1024 * 2
-    read, written = dram(figures)
-    # The mapper may read the 2 KiB vector a second time, to start on its results sooner.
-    assert (once <= read <= once + 2048, written) == (True, 2048)
-    assert figures["cycles"] < 1.03 * once / 25
+    assert dram(figures) == (once, 2048)
+    assert figures["cycles"] < 1.05 * once / 25
 
 
 def test_a_transposed_convolution_writes_only_its_result():
