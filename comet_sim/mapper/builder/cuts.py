@@ -133,13 +133,18 @@ class Cutter:
                 pieces = [] if dataflow == "fused" and best < inf else self._pieces(run, dataflow)
                 if pieces and sum(self._bound(part) for part, _ in pieces) < worth:
                     ways += self._apart(pieces, min(NEAR * best, limit))
-            elif self._bound(run, group) < worth:
+            elif self._bound(run, group) < worth and (best == inf or not self._spared(group)):
                 shortlist = trials_of(group, self.budget).lists[0]
                 if not shortlist.hopeless(min(best, limit)):
                     launch = group.summary.hardware.launch_cycles
                     ways.append(Way(shortlist.rough.cycles + launch, group))
         self._known[key] = sorted(ways, key=lambda way: way.cycles)
         return self._known[key]
+
+    def _spared(self, group: FusedGroup) -> bool:
+        """Whether a dataflow gains too seldom to be tried on each of several chains."""
+        seldom = ("gather",) if self.budget.width > 1 else ("gather", "split-k", "distributed")
+        return bool(self.chains[1:]) and self.budget.gain > 0 and group.dataflow in seldom
 
     def _apart(self, pieces: list[tuple[Run, str]], limit: float) -> list[Way]:
         """The way that runs the pieces in turn, unless it takes longer than `limit`."""

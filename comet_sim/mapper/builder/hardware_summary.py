@@ -203,13 +203,14 @@ class HardwareSummary:
         return (*self._path(parent), level) if parent else (level,)
 
 
-# A summary that remembers this many shapes of stage is dropped, for its size.
-_MOST_SHAPES = 2000
-_last_summary: list[HardwareSummary] = []
+# So many summaries are remembered, each until it knows so many shapes of stage.
+_MOST_SUMMARIES, _MOST_SHAPES = 4, 1000
+_recent: list[HardwareSummary] = []
 
 
 def summary_of(hardware: Hardware) -> HardwareSummary:
-    """Problems that are mapped in a row onto equal hardware, as a model's are, share a summary."""
-    if not any(s.hardware == hardware and len(s.trials) < _MOST_SHAPES for s in _last_summary):
-        _last_summary[:] = [HardwareSummary(hardware)]
-    return _last_summary[0]
+    """Problems that are mapped onto equal hardware, as a model's are, share a summary."""
+    usable = (s for s in _recent if s.hardware == hardware and len(s.trials) < _MOST_SHAPES)
+    found = next(usable, None) or HardwareSummary(hardware)
+    _recent[:] = [found, *(other for other in _recent if other is not found)][:_MOST_SUMMARIES]
+    return found

@@ -32,8 +32,8 @@ _LADDER_TILES, _NEARBY_TILES = 500, 100
 _STEPS = (1, 2, 1 / 2, 4 / 3, 3 / 4, 9 / 8, 8 / 9)
 # Where spreads at all depths are crossed, each depth offers about the root of this many.
 _CROSSED_SPREADS = 400
-# Refining stops after a round that gains less than this, or after so many rounds.
-_GAIN, _MOST_ROUNDS = 0.005, 4
+# Refining stops after a round that gains less than this.
+_GAIN = 0.005
 # The most steps from the ladder's smallest tiles to ones that fit a very small buffer.
 _MOST_HALVINGS = 24
 # The later sets gain less than this factor on the first, in time and in the room needed.
@@ -64,7 +64,10 @@ class _Priced(NamedTuple):
 
 
 class Shortlist:
-    """`share` is how much of each buffer may be used, and `width` how many recipes go on."""
+    """`share` is how much of each buffer may be used, and `width` how many recipes go on.
+
+    A wider list is also refined for more rounds.
+    """
 
     def __init__(self, group: FusedGroup, share: float, width: int) -> None:
         self.group, self.share, self.width = group, share, width
@@ -112,13 +115,18 @@ class Shortlist:
     def candidates(self) -> list[Candidate]:
         """The list, best first. It is empty if nothing fits."""
         merit, beam = self.rough.merit, self._beam
-        for _ in range(_MOST_ROUNDS):
+        if self.axes.depths and self.width > 1:
+            # The first ladder was climbed before the instances were shared out.
+            again = beam.select(np.arange(beam.count)[: self.width // 2])
+            again.pipelined[:] = 1
+            beam = self._advance(self._ladder(again, self.axes.depths - 1), beam)
+        for _ in range(self.width - 1):
             beam = self._advance(*self._nearby(beam), *self._spreads(beam), beam)
             beam = self._advance(*self._nearby(beam), *self._arranged(beam), beam)
             if self._merit() > merit * (1 - _GAIN):
                 break
             merit = self._merit()
-        return [each for each in self._listed(4 * self.width) if each.cycles < np.inf]
+        return [each for each in self._listed(4 * self.width + 4) if each.cycles < np.inf]
 
     def nearest(self) -> Stage:
         """The stage that came nearest to fitting, where none does."""
@@ -186,7 +194,7 @@ class Shortlist:
 
     @staticmethod
     def _uses(tilings: Tilings) -> Array:
-        return fingerprints(np.vstack((*tilings.spatial, tilings.instances)))
+        return fingerprints(np.vstack((*tilings.spatial, tilings.instances, tilings.pipelined)))
 
     def _advance(self, *sets: Recipes) -> Recipes:
         """Prices the recipes, remembers the best, and returns those that go on."""

@@ -27,6 +27,7 @@ from comet_sim.spec.problem import Problem
 
 # Another split is simulated only if its rough estimate is under this multiple of the best time.
 _NEAR = 1.05
+_TOY_POINTS = 2**20
 
 
 class Best(NamedTuple):
@@ -74,10 +75,16 @@ class Space:
         """Those that apply to the problem."""
         return self.cutter(self.shardings[0]).dataflows()
 
+    def _usual_budget(self) -> Budget:
+        """A problem of one chain can afford a wider list, and a toy does not repay one."""
+        if sum(map(self.problem.points, self.problem.operations.values())) < _TOY_POINTS:
+            return Budget(width=1, simulations=2, rivals=2, doubt=0)
+        return Budget() if self.cutter(self.shardings[0]).chains[1:] else Budget(width=6)
+
     @without_collection()
     def best(self, dataflow: str, budget: Budget | None = None) -> Best:
         """The quickest mapping that the budget finds, over all the splits across chips."""
-        budget = budget or Budget()
+        budget = budget or self._usual_budget()
         cutters = [self.cutter(sharding, budget) for sharding in self.shardings]
         able = [i for i, c in enumerate(cutters) if dataflow in (AUTO, "fused", *c.dataflows())]
         if not able:

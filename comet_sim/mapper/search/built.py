@@ -42,7 +42,7 @@ Pins = dict[tuple[str, str, str], Constraint]
 _THOROUGH = Budget(simulations=8, rivals=4, gain=-0.05)
 _WIDE = Budget(width=10, simulations=16, rivals=6, gain=-0.05)
 # For the start of each named dataflow.
-_HASTY = Budget(simulations=1, rivals=1)
+_HASTY = Budget(simulations=1, rivals=1, doubt=0)
 # About how many neighbours one stage has.
 _NEIGHBOURS = 48
 

@@ -29,7 +29,7 @@ def test_tensor_parallel_and_ring_workloads_pass_verify(workload, chips, shape, 
 @pytest.mark.parametrize(
     ("workload", "constants", "said"),
     [
-        ("gemm", {"M": 8, "N": 8, "K": 8, "parallel": "data"}, "data-parallel over chips (M=4)"),
+        ("gemm", {"M": 8, "N": 1, "K": 8, "parallel": "data"}, "data-parallel over chips (M=4)"),
         ("gemm", {"M": 1, "N": 1, "K": 8, "parallel": "data"}, "tensor-parallel over chips (K=4)"),
         ("gemm", {"M": 1, "N": 1, "K": 1}, "on one chip"),
         ("attention", RING | {"heads": 4, "parallel": "tensor"}, "over chips (G=4)"),

@@ -56,7 +56,7 @@ def test_names_and_the_order_of_lists_change_nothing(arch, monkeypatch):
     found = set()
     for text in texts:
         # Nothing is to be remembered from the one before.
-        monkeypatch.setattr(hardware_summary, "_last_summary", [])
+        monkeypatch.setattr(hardware_summary, "_recent", [])
         found.add(comet_sim.simulate(comet_sim.load(yaml.safe_load(text), arch=arch)).cycles)
     assert len(found) == 1
 
