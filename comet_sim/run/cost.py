@@ -13,6 +13,7 @@ from comet_sim.run.lowered import lower
 from comet_sim.run.repeats import without_repeats
 from comet_sim.run.simulate import without_collection
 from comet_sim.sim.engine import run
+from comet_sim.sim.progress import Progress
 from comet_sim.spec.job import Job
 from comet_sim.trace.model import Trace
 
@@ -36,7 +37,9 @@ class Cost:
         return Report(self.trace, setting).energy.total_pj
 
 
-def simulated_cost(job: Job, machine: Machine | None = None) -> Cost:
+def simulated_cost(
+    job: Job, machine: Machine | None = None, progress: Progress | None = None
+) -> Cost:
     """Simulates a job with its instances merged, however small it is.
 
     Jobs on the same hardware should be given one `machine`, which keeps the routes that it finds.
@@ -44,4 +47,4 @@ def simulated_cost(job: Job, machine: Machine | None = None) -> Cost:
     with without_collection():
         machine = machine or build_machine(job.hardware)
         program = lower(without_repeats(job)[0], machine, merge="always")
-        return Cost(job, machine, program, run(program, machine, timeline=False))
+        return Cost(job, machine, program, run(program, machine, progress=progress, timeline=False))

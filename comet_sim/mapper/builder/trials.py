@@ -1,6 +1,7 @@
 """Simulates the short list of one stage, and remembers the outcome for all stages of its shape."""
 
 import time
+from itertools import count
 from math import inf
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ _SHARES = (1, 0.8, 0.5, 0.25)
 _TIE = 0.002
 # An estimate this close to the simulation counts as exact.
 _EXACT = 0.015
+# A simulation reports its progress after a fixed count of tasks, about a second's worth. One that
+# would need more reports than this is given up. The stage then stays in the running at its
+# estimate, times the margin by which estimates commonly fall short.
+_MOST_REPORTS, _UNCONFIRMED = 3, 1.1
 
 
 class Budget(NamedTuple):
@@ -47,6 +52,10 @@ class Timed(NamedTuple):
     cycles: float
     # Whether the estimate was inexact for any tiling that was simulated to find them.
     surprised: bool = False
+
+
+class _TooLongError(Exception):
+    pass
 
 
 class StageTrials:
@@ -86,23 +95,28 @@ class StageTrials:
                 # What the estimate has missed in two unlike tilings, it is taken to miss in all.
                 expected *= max(1, min(errors))
             if not errors or expected < min(best.cycles, rival) - slack:
-                cycles = self._simulated(stage)
+                cycles = self._simulated(stage, estimated + launch)
                 if budget.tried is not None:
                     budget.tried.add((self, stage))
                 errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
         return best._replace(surprised=_inexact(errors))
 
-    def _simulated(self, stage: Stage) -> float:
+    def _simulated(self, stage: Stage, estimated: float) -> float:
         if stage not in self._cycles:
-            machine = self.group.summary.machine
+            machine, reports = self.group.summary.machine, count(1)
+
+            def watch(share_done: float, _: float) -> None:
+                if next(reports) > _MOST_REPORTS * share_done:
+                    raise _TooLongError
+
             try:
-                workload = written(self.group.alone, [(self.group, stage)])[1]
-                self._cycles[stage] = simulated_cost(
-                    Job(machine.hardware, (workload,)), machine
-                ).cycles
+                job = Job(machine.hardware, (written(self.group.alone, [(self.group, stage)])[1],))
+                self._cycles[stage] = simulated_cost(job, machine, watch).cycles
             except InputError as error:
                 self._cycles[stage], self.refusal = inf, error
+            except _TooLongError:
+                self._cycles[stage] = estimated * _UNCONFIRMED
         return self._cycles[stage]
 
     def renamed(self, stage: Stage, group: FusedGroup) -> Stage:
