@@ -70,11 +70,12 @@ def plot(name, points):
 def main():
     parser = ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--only", action="append", choices=SETS, help="repeatable")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take one row in N")
     parser.add_argument("--cases", action="store_true", help="print every case")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="write accuracy-SET.png here")
     args = parser.parse_args()
     for name in args.only or SETS:
-        points = SETS[name].points()
+        points = SETS[name].points(sample=slice(None, None, max(args.every, 1)))
         for point in points if args.cases else ():
             print(
                 f"{point.case:<80}{point.measured_ns:>14,.0f} ns{point.predicted_ns:>14,.0f} ns"
