@@ -156,3 +156,11 @@ def test_a_move_between_splits_is_simulated_or_avoided():
 def test_more_chips_do_not_slow_a_small_model(tmp_path):
     path = saved(tmp_path, layers(512, residual=True))
     assert run(path, "wormhole", chips="1x4")["cycles"] <= 1.03 * run(path, "wormhole")["cycles"]
+
+
+def test_widened_operands_line_up_with_a_product_whose_tiles_are_ragged(tmp_path):
+    model = Function("1x1x300xi8", "1x300x50xi8", "1x300x1")
+    rows = model.op("cast", "1x1x300", "%arg0")
+    weights = model.map("mul", model.op("cast", "1x300x50", "%arg1"), "%arg2")
+    model.softmax(model.op("matmul", "1x1x50", rows, weights), 2)
+    assert comet_sim.verify(comet_sim.load(saved(tmp_path, model), arch="edge"))

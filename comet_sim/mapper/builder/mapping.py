@@ -110,6 +110,20 @@ class _Writer:
         joined = self.group.whole if work.gathered else ()
         return {dim: factor for dim, factor in factors.items() if dim not in joined}
 
+    def _tile_size(self, position: int) -> Factors:
+        """The extents of a core's tile that one tile of the mapping has to state.
+
+        Positions count from the chips' tile, through each depth's temporal and spatial one. Only a
+        tile that cuts a dimension can state its size. Where several works overshoot it by different
+        amounts, the innermost such tile has to, or their tiles would not line up.
+        """
+        pairs = zip(self.stage.temporal, self.stage.spatial, strict=True)
+        cuts = [self.group.chips, *(dict(factors) for pair in pairs for factors in pair)]
+        if position == len(cuts) - 1:
+            return self.tile
+        innermost = set(cuts[position]).difference(*cuts[position + 1 :])
+        return {d: n for d, n in self.tile.items() if d in innermost and self.group.works[1:]}
+
     def _dealing(self) -> Node:
         """The keys with which the outermost temporal tile deals its tiles in waves."""
         group, tilings = self.group, self.tilings
@@ -131,7 +145,8 @@ class _Writer:
         dims = list(dict.fromkeys((*self.dims, *self.group.chips)))
         subtree = _joined(children, ["sequential"] * len(children))
         return _with(
-            _tile("spatial", entries, factors, dims, subtree), tile_size=_items(self.share)
+            _tile("spatial", entries, factors, dims, subtree),
+            tile_size=_items({**self.share, **self._tile_size(0)}),
         )
 
     def entries(self, depth: int, works: range | None = None) -> list[_Entry]:
@@ -181,6 +196,7 @@ class _Writer:
         order = [*reversed(loops), *(dim for dim in reversed(self.dims) if dim not in loops)]
         subtree = _joined(children, [binding] * len(children))
         node = _tile("temporal", entries, factors, self.dims, subtree, order)
+        node = _with(node, tile_size=_items(self._tile_size(2 * depth + 1)))
         return node if depth else _with(node, **self._dealing())
 
     def _shares(self, work: AssignedOperation, entry: _Entry) -> bool:
@@ -197,7 +213,7 @@ class _Writer:
         return _with(
             _tile("spatial", entries, factors, self.dims, below),
             instances=instances if instances > 1 else None,
-            tile_size=_items(self.tile) if depth + 1 == self.core else None,
+            tile_size=_items(self._tile_size(2 * depth + 2)),
             multicast=None if self.group.settings.multicast else False,
         )
 
