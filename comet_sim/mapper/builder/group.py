@@ -423,7 +423,10 @@ class FusedGroup:
             sizes = self.problem.sizes
             # Under a mask, only the keys before the first query can begin a core's share.
             roomy = not self.mask or sizes[self.mask.key] > sizes[self.mask.query]
-            return restated and roomy and bool(self.carried - self.whole and self.must_spread)
+            # Pinned tiles that cut the queries ask for FlashAttention, whose cores take all keys.
+            pinned = 0 < self.settings.query_tile < sizes.get(self.query_dim, 0)
+            splits = bool(self.carried - self.whole and self.must_spread)
+            return restated and roomy and splits and not pinned
         if self.carried or self.dataflow == "flash":
             return self.dataflow == "flash" and bool(self.carried - self.whole)
         if self.dataflow == "split-k":

@@ -43,13 +43,13 @@ def leaf(tilings: Tilings, work: AssignedOperation) -> Leaf:
     group = tilings.group
     found = _options(group, work, *_tile(tilings, work))
     best = int(found.cycles[:, 0].argmin())
-    primitive, loops = (
+    primitive, loops, spread = (
         {dim: int(rows[best, 0]) for dim, rows in each.items()}
-        for each in (found.primitive, found.loops)
+        for each in (found.primitive, found.loops, found.spread)
     )
     rows = work.roles["m"] if work.type == "gemm" else []
     streamed = max(rows, key=primitive.__getitem__, default="")
-    return Leaf(primitive, loops, streamed, {d: int(row[0]) for d, row in found.spread.items()})
+    return Leaf(primitive, loops, streamed, spread)
 
 
 def leaf_times(tilings: Tilings) -> list[Array]:
@@ -80,13 +80,35 @@ def _tile(tilings: Tilings, work: AssignedOperation) -> tuple[dict[str, Array], 
 def _options(
     group: FusedGroup, work: AssignedOperation, tile: dict[str, Array], warm: Array
 ) -> _Options:
+    """Several units may share out the first dimensions of the result, or the last.
+
+    Arrays that share out rows each load all the weights, which a short stream cannot hide.
+    """
+    units = group.summary.hardware.fanouts[work.unit][-1]
+    if units == 1:
+        return _primitive_options(group, work, tile, warm, {})
+    dims, found = work.operation.tensors[work.operation.output].dims, []
+    for order in (dims, dims[::-1]):
+        factors = cut([tile[dim] for dim in order], np.full(len(warm), units))
+        spread = dict(zip(order, factors, strict=True))
+        found.append(_primitive_options(group, work, tile, warm, spread))
+    first, last = found
+    primitive, loops, spread = (
+        {dim: np.vstack((one[dim], other[dim])) for dim in one}
+        for one, other in zip(first[:3], last[:3], strict=True)
+    )
+    return _Options(primitive, loops, spread, np.vstack((first.cycles, last.cycles)))
+
+
+def _primitive_options(
+    group: FusedGroup,
+    work: AssignedOperation,
+    tile: dict[str, Array],
+    warm: Array,
+    spread: dict[str, Array],
+) -> _Options:
     operation, hardware = work.operation, group.summary.hardware
-    spread: dict[str, Array] = {}
-    if (units := hardware.fanouts[work.unit][-1]) > 1:
-        dims = operation.tensors[operation.output].dims
-        factors = cut([tile[dim] for dim in dims], np.full(len(warm), units))
-        spread = dict(zip(dims, factors, strict=True))
-        tile = tile | {dim: ceil_div(tile[dim], factor) for dim, factor in spread.items()}
+    tile = tile | {dim: ceil_div(tile[dim], factor) for dim, factor in spread.items()}
     choices = _primitives(group, work, tile)
     primitive = {dim: np.array([choice[dim] for choice in choices]) for dim in tile}
     order = sorted(group.in_order(operation.dims), key=lambda dim: dim in operation.reduced_dims)
@@ -95,6 +117,7 @@ def _options(
         group, work, tile, primitive, prod(loops.values(), start=np.ones((len(choices), len(warm))))
     )
     cycles = _streamed(group, work, primitive, loops, warm, active)
+    spread = {dim: np.broadcast_to(factor, cycles.shape) for dim, factor in spread.items()}
     return _Options(primitive, loops, spread, cycles + hardware.unit(work.unit).overhead_cycles(0))
 
 
