@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import cache, partial
 
 import comet_sim
-from benchmarks.accuracy_points import MeasurementSet, Point, time_ns
+from benchmarks.accuracy_points import MeasurementSet, Point, elementwise_problem, time_ns
 from benchmarks.common import reference
 from comet_sim.formats.scenario import read_exchange
 from comet_sim.formats.yamlfile import from_data
@@ -108,19 +108,9 @@ def _kernel(arch, settings, op, bits, batch, rows, columns, depth):
         return _job(arch, op, settings, batch=batch, K=depth, **sizes)
     if op in ("softmax", "layernorm", "gelu"):
         return _job(arch, op, settings, **sizes)
-    formula = _FORMULAS.get(op, "X * 2")
-    inputs = [name for name in "XZ" if name in formula]
-    tensors = [{"name": name, "projection": [[["M"]]]} for name in (*inputs, "Y")]
-    tensors[-1]["read-write"] = True
-    operation = {"name": "OP", "computes": formula, "ins": ", ".join(inputs), "out": "Y"}
-    problem = {
-        "io": {"ins": ", ".join(inputs), "outs": "Y"},
-        "dimensions": ["M"],
-        "instance": {"M": rows},
-        "operations": [operation | {"dimensions": ["M"], "tensors": tensors}],
-    }
+    problem = elementwise_problem(_FORMULAS.get(op, "X * 2"), rows)
     widths = {"input_bits": bits, "result_bits": _CASTS.get(op, bits)}
-    return comet_sim.load({"problem": problem}, arch=arch, constants=widths | settings)
+    return comet_sim.load(problem, arch=arch, constants=widths | settings)
 
 
 def _measured(arch, path, predict, overhead_us=0, fit_stride=5, only=lambda row: True):

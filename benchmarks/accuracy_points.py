@@ -58,3 +58,18 @@ class MeasurementSet(NamedTuple):
 
 def time_ns(job):
     return comet_sim.simulate(job).cycles / job.hardware.frequency_ghz
+
+
+def elementwise_problem(formula, elements):
+    """One operation on so many elements of each of X, Z and W that the formula names."""
+    inputs = [name for name in "XZW" if name in formula]
+    tensors = [{"name": name, "projection": [[["M"]]]} for name in (*inputs, "Y")]
+    tensors[-1]["read-write"] = True
+    operation = {"name": "OP", "computes": formula, "ins": ", ".join(inputs), "out": "Y"}
+    problem = {
+        "io": {"ins": ", ".join(inputs), "outs": "Y"},
+        "dimensions": ["M"],
+        "instance": {"M": elements},
+        "operations": [operation | {"dimensions": ["M"], "tensors": tensors}],
+    }
+    return {"problem": problem}

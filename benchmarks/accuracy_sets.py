@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import comet_sim
 from benchmarks.accuracy_gpus import GPU_SETS
 from benchmarks.accuracy_points import MeasurementSet, Point, time_ns
+from benchmarks.accuracy_spatial import SPATIAL_SETS
 from benchmarks.common import reference
 from comet_sim.formats.noc_trace.read import read_noc_trace
 from comet_sim.formats.scenario import read_exchange
@@ -221,4 +222,5 @@ SETS = {
     ),
     "tileflow-rtl": MeasurementSet("TileFlow's RTL", "tileflow-rtl/gemm_gemm.csv", tileflow),
     **GPU_SETS,
+    **SPATIAL_SETS,
 }

@@ -1,47 +1,75 @@
-# Tenstorrent Blackhole: 130 cores on two one-way tori; not validated.
+# Tenstorrent Blackhole p150: 130 cores and eight DRAM controllers; checked only as the p100a.
 #
 # Sources, all by Tenstorrent, under github.com/tenstorrent:
-#   [isa] tt-isa-documentation   [metal] tt-metal   [mlir] tt-mlir
+#   [isa] tt-isa-documentation   [npe] tt-npe   [metal] tt-metal   [mlir] tt-mlir
+#   [p100a] measured or fitted on the smaller card; see blackhole-p100a.yaml
 #   [wormhole] taken over from wormhole.yaml, in cycles or in proportion
-#   [assumed] no source: the places follow Wormhole's plan, with DRAM in two columns
+#   [guess] an assumption
 
 frequency_ghz: 1.35           # [mlir]
-launch_cycles: 3500           # [wormhole]
+static_power_mw: 60W          # [p100a] while idle
+launch_cycles: 600            # [p100a] starting a kernel, without the host's dispatch
 
 ComputeTiles:
   - name: TensorCore
     attributes:
       macs_per_cycle: 2048    # a product of two 32 x 32 tiles takes 16 cycles a pass [mlir]
       fidelity: HiFi2
-      block_m: 32             # [wormhole], as is the rest
+      block_m: 32             # [metal]
       block_n: 32
       block_k: 32
-      accumulator_m: 128
+      accumulator_m: 128      # 8 tiles of the output, held as 4 x 2 [metal]
       accumulator_n: 64
-      mac_energy_pj: 0.1148
-      efficiency: 0.8
+      mac_energy_pj: 0.85     # [p100a] 0.85 pJ a FLOP, taken to be at HiFi2's two passes
+      efficiency: 0.8         # [wormhole]
   - name: VSIMD
-    attributes: {computeWidth: 32, block_rows: 32, block_cols: 32}  # [wormhole]
+    attributes:
+      computeWidth: 32        # [isa]
+      block_rows: 32          # all work is in whole tiles [metal]
+      block_cols: 32
+      op_cycles:              # for 32 elements, so a tile takes 32 times as long
+        add: &pass 2.1        # [p100a] unpacking a tile, one operation, and packing it
+        mult: *pass
+        max: *pass
+        rowsum: &reduce 2.1   # [p100a]
+        rowmax: *reduce
+        exp: 2.1              # [metal] the approximation in attention; the exact one takes 14
+        neg: 4                # [p100a], as are the rest
+        relu: 3.7
+        abs: 3.4
+        reciprocal: 7.4
+        div: 39
+        sqrt: 27
+        rsqrt: 30
+        log: 28
+        sin: 29
+        cos: 30
+        tanh: 16
+        sigmoid: 35
+        silu: 41
+        erf: 47
+        gelu: 88              # the exact one, in 2026
 
 MemoryTypes:
   - name: DRAM
     attributes:
       width: 8
       depth: 4278190080       # 8 channels of 4,278,190,080 B [mlir]
-      ports: 8
-      bw: 349                 # 512 GB/s [mlir], of which 92% is attainable [wormhole]
+      ports: 8                # [metal]
+      bw: 379.3               # 512 GB/s: 64 for each channel [mlir]
+      efficiency: 0.88        # [p100a] the share of that rate that kernels reach
       half_duplex: true
-      access_latency: 110     # [wormhole], as are the energies
-      parent_read_energy: 800
-      parent_write_energy: 800
-      child_read_energy: 800
-      child_write_energy: 800
+      access_latency: 110     # [wormhole]
+      parent_read_energy: &gddr 480  # [guess] 7.5 pJ a bit, typical of GDDR6
+      parent_write_energy: *gddr
+      child_read_energy: *gddr
+      child_write_energy: *gddr
   - name: L1
     attributes:
       width: 1024
       depth: 1440             # 1,572,864 B, less 98,304 reserved [mlir]
-      bw: 512                 # [wormhole], as are the energies
-      parent_read_energy: 18
+      bw: 512                 # never the limit: the ports to the networks and units are
+      parent_read_energy: 18  # [guess] those of the edge model
       parent_write_energy: 32
       child_read_energy: 18
       child_write_energy: 32
@@ -56,15 +84,17 @@ Hierarchy:
           meshX: 13           # [mlir]
           meshY: 10
           topology: torus     # two opposed tori [isa]
-          shape: [17, 12]     # [assumed]
+          shape: [17, 12]     # [npe]
           planes:
             - {name: NOC_0, routing: xy, direction: increasing}
             - {name: NOC_1, routing: yx, direction: decreasing}
-          routers:            # [assumed]
+          # Cards differ in which columns are off: here, the last [guess].
+          routers:
             x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15]
             y: [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
-          parent_routers:     # the tile of each controller that software uses on NOC_0 [metal]
-            [[0, 11], [0, 2], [0, 9], [0, 5], [9, 11], [9, 3], [9, 8], [9, 6]]
+          # The tile of each controller that software uses on NOC_0 [metal]. Two are in row 11,
+          # whose links therefore limit reads before the DRAM does.
+          parent_routers: [[0, 11], [0, 2], [0, 9], [0, 5], [9, 11], [9, 3], [9, 8], [9, 6]]
           # A trace may come from a chip with other columns, and use any tile of a controller [metal].
           possible_routers:
             x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 16]
@@ -78,8 +108,8 @@ Hierarchy:
             - [[9, 2], [9, 3], [9, 10]]
             - [[9, 4], [9, 8], [9, 9]]
             - [[9, 5], [9, 6], [9, 7]]
-          link_bw: 60         # of 64 raw [isa], in proportion [wormhole]
-          bw: 60              # [wormhole], likewise
+          link_bw: 58         # [p100a] of 64 raw [isa]
+          bw: 60              # [wormhole], in proportion
           response_bw: 56.2   # [wormhole], likewise
           hop_latency: 9      # [isa]
           endpoint_latency: 40  # [wormhole]
@@ -87,10 +117,10 @@ Hierarchy:
           address_cycles: 12  # [wormhole]
           packet_bytes: 16384  # 256 flits [isa]
           buffer_bytes: 4096  # [wormhole], as many flits
-          broadcast_support: true
+          broadcast_support: true  # [isa]
           link_transfers: true
         connects:
-          - {name: Matrix, type: TensorCore, is_compute: true, attributes: {bw: 30}}  # [wormhole]
+          - {name: Matrix, type: TensorCore, is_compute: true, attributes: {bw: 60}}  # [guess]
           - {name: Vector, type: VSIMD, is_compute: true, attributes: {bw: 64}}  # [wormhole]
 
 Chips:
@@ -100,4 +130,4 @@ Chips:
   endpoint_latency: 700       # [wormhole]
   broadcast_support: true     # [wormhole]
   collective_programs: true   # [wormhole]
-  routers: {x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14], y: [1]}  # [assumed]
+  routers: {x: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14], y: [1]}  # [guess]

@@ -3,10 +3,13 @@
 # Sources, all by Tenstorrent, under github.com/tenstorrent:
 #   [isa] tt-isa-documentation   [npe] tt-npe   [metal] tt-metal   [mlir] tt-mlir
 #   [fitted] fitted on the measurements that docs/accuracy.md lists
-# No energy is published. The energies are those of the edge model, for each byte, and are not
-# validated; nor is the vector unit.
+#   [tile] the time of the function on one tile, less that of a copy, in the set tt-elementwise
+#   [blackhole] taken over from blackhole-p100a.yaml, whose cores are of the same design
+#   [guess] an assumption
+# Of the energies, only the idle power was measured on this chip.
 
 frequency_ghz: 1              # [metal]
+static_power_mw: 28W          # [metal] while idle
 launch_cycles: 3500           # [fitted] starting a program on the cores
 
 ComputeTiles:
@@ -19,13 +22,35 @@ ComputeTiles:
       block_k: 32
       accumulator_m: 128      # 8 tiles of the output, held as 4 x 2 [metal]
       accumulator_n: 64
-      mac_energy_pj: 0.1148   # at HiFi2, that of the edge model
+      mac_energy_pj: 0.85     # [blackhole] for each pass
       efficiency: 0.8         # [fitted] the share of its peak that it sustains
   - name: VSIMD
     attributes:
       computeWidth: 32        # [isa]
       block_rows: 32          # all work is in whole tiles [metal]
       block_cols: 32
+      op_cycles:              # for 32 elements, so a tile takes 32 times as long
+        add: &pass 2.1        # [blackhole] unpacking a tile, one operation, and packing it
+        mult: *pass
+        max: *pass
+        rowsum: &reduce 2.1   # [blackhole]
+        rowmax: *reduce
+        exp: 2.1              # [blackhole] the approximation in attention; the exact one takes 19
+        gelu: 53              # the exact one, from SegFormer's profile of 2025; 91 in 2026
+        neg: 3.6              # [tile], as are the rest
+        relu: 4.8
+        abs: 8
+        reciprocal: 18
+        div: 50
+        sqrt: 28
+        rsqrt: 31
+        log: 29
+        sin: 28
+        cos: 36
+        tanh: 18
+        sigmoid: 46
+        silu: 48
+        erf: 56
 
 MemoryTypes:
   - name: DRAM
@@ -36,16 +61,16 @@ MemoryTypes:
       bw: 265                 # 92% of 288 GB/s is attainable [isa]
       half_duplex: true
       access_latency: 110     # [fitted] from a request to its first byte
-      parent_read_energy: 800
-      parent_write_energy: 800
-      child_read_energy: 800
-      child_write_energy: 800
+      parent_read_energy: &gddr 480  # [guess] 7.5 pJ a bit, typical of GDDR6
+      parent_write_energy: *gddr
+      child_read_energy: *gddr
+      child_write_energy: *gddr
   - name: L1
     attributes:
       width: 1024
       depth: 1463             # 1,499,136 B, less 1,024 reserved [mlir]
       bw: 512                 # never the limit: the ports to the networks and units are
-      parent_read_energy: 18
+      parent_read_energy: 18  # [guess] those of the edge model
       parent_write_energy: 32
       child_read_energy: 18
       child_write_energy: 32

@@ -13,6 +13,7 @@ import comet_sim
 from benchmarks import arrays, flit_level
 from benchmarks.accuracy_gpus import GPU_SETS
 from benchmarks.accuracy_sets import SETS, tileflow_job
+from benchmarks.accuracy_spatial import SPATIAL_SETS
 from tests.reference import ROOT, reference
 
 
@@ -36,7 +37,7 @@ class Published(NamedTuple):
 PUBLISHED = {
     "traces": Published("[NoC traces]", "NoC traces"),
     "collectives": Published(
-        "[Collectives between chips]", "collectives between chips", Sample(11, "7.3", "36.3")
+        "[Collectives between chips]", "collectives between chips", Sample(11, "7.0", "36.3")
     ),
     "matmul": Published("[Matrix products]", "matrix products"),
     "one-core": Published("[Microbenchmarks, one issuing core]"),
@@ -65,7 +66,7 @@ def assert_rounds_to(errors, figures):
 
 
 def test_every_set_of_measurements_is_held():
-    assert set(PUBLISHED) == set(SETS) - set(GPU_SETS)
+    assert set(PUBLISHED) == set(SETS) - set(GPU_SETS) - set(SPATIAL_SETS)
 
 
 @pytest.mark.parametrize("name", [name for name, rows in PUBLISHED.items() if rows.readme_row])
