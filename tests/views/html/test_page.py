@@ -39,7 +39,7 @@ def folder(tmp_path_factory):
 
 def test_the_page_is_self_contained_and_names_stay_text(folder):
     page = (folder / "report.html").read_text()
-    assert "214 cycles" in page
+    assert "210 cycles" in page
     assert "<script" not in page
     assert HOSTILE in unescape(page)
     assert all(
