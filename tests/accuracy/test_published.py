@@ -42,8 +42,9 @@ PUBLISHED = {
     "matmul": Published("[Matrix products]", "matrix products"),
     "one-core": Published("[Microbenchmarks, one issuing core]"),
     "several-cores": Published(
-        "[Microbenchmarks, several cores]", "many cores crowding", Sample(29, "42.5", "96.9")
+        "[Microbenchmarks, several cores]", "many cores crowding", Sample(46, "22.1", "44.8")
     ),
+    "two-flows": Published("[One or two streams]"),
     "tileflow-rtl": Published("[Two fused products on TileFlow's RTL]"),
 }
 
@@ -89,13 +90,15 @@ def test_the_error_against_silicon(name):
 
 
 def test_the_error_against_the_flit_level_simulator():
-    errors = []
+    errors, each = [], []
     for case in flit_level.recorded_cases():
         result = comet_sim.simulate(comet_sim.load({"scenario": case["scenario"]}))
         errors.append(abs(result.cycles / case["cycles"] - 1))
+        each.append(flit_level.transfer_error(case, result))
     assert f"| **{len(errors)}** |" in table_row("docs/contention.md", "**All**")
-    for page, label in (("docs/contention.md", "**All**"), ("README.md", "flit-level network")):
-        assert_rounds_to([mean(errors), max(errors)], percentages(page, label))
+    on_packets = percentages("docs/contention.md", "**All**")[:3]
+    assert_rounds_to([mean(errors), max(errors), mean(each)], on_packets)
+    assert_rounds_to([mean(errors), max(errors)], percentages("README.md", "flit-level network"))
 
 
 def test_the_pinned_tiling_moves_what_the_rtl_of_tileflow_moved():
