@@ -25,7 +25,7 @@ from comet_sim.spec.formula import is_contraction
 # In the order in which they are tried, which settles ties.
 _STYLES = ("flash", FLASH_DECODING, "unfused", "rows", "distributed", "split-k", "gather")
 # Another way is not tried if it could gain less than this share of the whole problem's bound.
-_NEGLIGIBLE = 0.015
+_NEGLIGIBLE = 0.025
 # A way whose rough estimate is over this multiple of the best is not refined.
 NEAR = 1.3
 
@@ -202,6 +202,7 @@ class Cutter:
             cycles = unit.least_cost(work.asked.type, points).cycles / unit.speedup(
                 work.asked.operands
             )
+            cycles /= 1 if unit.is_vector else unit.efficiency
             busy[work.unit] += cycles / prod(group.fanouts) / hardware.fanouts[work.unit][-1]
         return float(max(busy.values())) + hardware.launch_cycles
 

@@ -19,6 +19,7 @@ from comet_sim.mapper.builder.choice import Stage
 from comet_sim.mapper.builder.cost import estimate
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.tilings import Array, Tilings, fingerprints
+from comet_sim.spec.formula import is_contraction
 
 # Of tilings that take about the same time, those that keep the machine less busy are preferred:
 # they use less energy, and contend less. This is the share of the effort that counts as time.
@@ -30,6 +31,8 @@ _DOES_NOT_FIT = 1e100
 # About how many tiles a ladder has, over all the axes, and the steps from a tile to its neighbours.
 _LADDER_TILES, _NEARBY_TILES = 500, 100
 _STEPS = (1, 2, 1 / 2, 4 / 3, 3 / 4, 9 / 8, 8 / 9)
+# An axis this short that only one of several products has, as a head's width, is halved at most.
+_SHORT_AXIS = 256
 # Where spreads at all depths are crossed, each depth offers about the root of this many.
 _CROSSED_SPREADS = 400
 # Refining stops after a round that gains less than this.
@@ -139,7 +142,10 @@ class Shortlist:
         for sets in (self._nearby(start), self._arranged(start), self._spreads(start)):
             if every := list(sets):
                 priced = self._priced(every)
-                priced = priced.select(priced.cycles < np.inf)
+                # A single wave is a spatial split by another name.
+                tilings = Tilings(self.group, priced.tilings)
+                waved = (tilings.slots == 1) | (tilings.waves > 1)
+                priced = priced.select((priced.cycles < np.inf) & waved)
                 # The least busy are for a search after energy.
                 frugal = np.argsort(priced.merit - priced.cycles, kind="stable")[: most // 12]
                 columns = np.union1d(np.arange(len(priced.merit))[: most // 4], frugal)
@@ -177,6 +183,11 @@ class Shortlist:
         ragged = tilings.product(tilings.extents[0][d] / n for d, n in self.group.sizes.items()) > 1
         dealt_otherwise = (tilings.slots > 1) != bool(self.group.paired)
         merit = (cycles + _EFFORT * effort) * (1 + _PLAINER * ragged + _PLAINER * dealt_otherwise)
+        if self.group.paired and self.group.carried:
+            # Likewise tiles of queries and of keys that meet the mask's diagonal in a regular way.
+            (key,), tile = self.group.carried, tilings.extents[-1]
+            short, long = np.sort([tile[self.group.paired], tile[key]], axis=0)
+            merit *= 1 + _PLAINER * ((long % short > 0) | (tile[key] > 4 * short))
         # A tiling that does not fit ranks by how near it comes, so that the next sets get nearer.
         merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, merit)
         merit[~self._keeps_dataflow(tilings)] = cycles[~self._keeps_dataflow(tilings)] = np.inf
@@ -238,11 +249,13 @@ class Shortlist:
 
     def _ladder(self, beam: Recipes, depth: int) -> Recipes:
         """With tiles of all sizes at one depth."""
-        looped = sum(axis.looped for axis in self.axes.all)
-        rungs = max(3, round(_LADDER_TILES ** (1 / max(1, looped))))
+        few = {axis: _few_rungs(axis, self.group) for axis in self.axes.all}
+        others = _LADDER_TILES / prod(len(rungs) or 1 for rungs in few.values())
+        count = max(3, round(others ** (1 / max(1, sum(not rungs for rungs in few.values())))))
         memories = map(self.group.summary.hardware.memory, self.group.levels[depth + 1])
         most = max(memory.capacity_bytes for memory in memories)
-        tiles = np.array([*product(*(_rungs(axis, rungs, most) for axis in self.axes.all))], int)
+        ladders = [few[axis] or _rungs(axis, count, most) for axis in self.axes.all]
+        tiles = np.array([*product(*ladders)], int)
         found = beam.repeated(len(tiles))
         found.target[depth] = np.tile(tiles.T, beam.count)
         return found
@@ -307,13 +320,22 @@ class Shortlist:
                 yield other
 
 
-def _rungs(axis: Axis, count: int, most: int) -> list[int]:
-    """About `count` tiles from small to whole, all but the last a power of two of granules."""
+def _few_rungs(axis: Axis, group: FusedGroup) -> list[int]:
+    """The tiles of an axis that needs no ladder; none for any other."""
     if not axis.looped:
         return [axis.size]
+    if axis.dims[0] in group.private and axis.size <= _SHORT_AXIS:
+        return [axis.size, -(-axis.size // 2)]
+    batch = all(axis.dims[0] in t.dims for op in group.run for t in op.tensors.values())
+    # A larger tile of a batch of products shares no operand.
+    return [1, min(axis.size, 8)] if batch and any(map(is_contraction, group.run)) else []
+
+
+def _rungs(axis: Axis, count: int, most: int) -> list[int]:
+    """About `count` tiles from small to whole, all but the last a power of two of granules."""
     top = min(axis.size, most)
     unit = axis.granule if axis.granule > 1 else 32
-    least = max(1, min(unit, top, isqrt(most) // 2) // 2)
+    least = max(1, min(unit, top, isqrt(most) // 2) // 2) if axis.granule > 1 else 1
     powers = np.geomspace(least / unit, top / unit, count)[:-1]
     return sorted({*(max(1, int(unit * 2.0 ** np.round(np.log2(p)))) for p in powers), top})
 

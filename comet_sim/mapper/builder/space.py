@@ -79,7 +79,7 @@ class Space:
         """A problem of one chain can afford a wider list, and a toy does not repay one."""
         if sum(map(self.problem.points, self.problem.operations.values())) < _TOY_POINTS:
             return Budget(width=1, simulations=2, rivals=2, doubt=0)
-        return Budget() if self.cutter(self.shardings[0]).chains[1:] else Budget(width=6)
+        return Budget() if self.cutter(self.shardings[0]).chains[1:] else Budget(width=6, rivals=5)
 
     @without_collection()
     def best(self, dataflow: str, budget: Budget | None = None) -> Best:

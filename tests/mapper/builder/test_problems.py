@@ -1,7 +1,7 @@
 """Mappings for problems and machines that do not ship."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import comet_sim
@@ -50,6 +50,8 @@ def both_ways(sizes):
 
 @pytest.mark.parametrize("stated", [log_softmax_loss, low_rank_adapter, both_ways])
 @settings(max_examples=5)
+# Here a ragged vector leaf lies in a tile that only the outermost level cuts.
+@example(m=8, n=67, k=1, figures={})
 @given(m=SIZES, n=SIZES, k=SIZES, figures=st.sampled_from([{}, CRAMPED]))
 def test_a_problem_alone_builds_verifies_and_runs(stated, m, n, k, figures):
     job = comet_sim.load(stated({"M": m, "N": n, "K": k}), arch="edge", constants=figures)

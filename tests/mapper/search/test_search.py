@@ -130,13 +130,18 @@ def test_the_builders_space_gives_its_true_best_under_constraints():
 
 
 @pytest.mark.parametrize("kind", ["spatial", "temporal"])
-def test_a_constraint_that_cuts_the_rows_of_a_softmax_rules_out_fusing_by_rows(kind):
+def test_a_constraint_that_spreads_the_rows_of_a_softmax_rules_out_fusing_by_rows(kind):
     pins = fixing(("DRAM", kind, "N=2"))
     inputs = {"arch": "edge", "workload": "gemm-softmax", "constants": {"M": 1, "N": 64, "K": 2}}
     space = prepare(loader_of(comet_sim.load(pins, **inputs))).space
     for start in space.starts(Random(0)):
         assert comet_sim.verify(space.job(start))
     inputs["constants"]["dataflow"] = "rows"
+    if kind == "temporal":
+        # The product alone makes its rows in two pieces.
+        space = prepare(loader_of(comet_sim.load(pins, **inputs))).space
+        assert comet_sim.verify(space.job(space.firsts[0]))
+        return
     with pytest.raises(comet_sim.InputError, match=f"constraint N=2 at DRAM {kind}"):
         comet_sim.search(comet_sim.load(pins, **inputs), **HERE)
 
