@@ -97,24 +97,35 @@ def stand_ins(
     if not (paired or mask.window) or not _linear(problem, stmt, keys):
         return None
     tile, block = stmt.layout.dealt[deal][mask.query], stmt.layout.strides[keys]
-    # Tiles that are this many apart lie alike on the blocks of keys.
-    period = block // gcd(tile, block)
-    # The tiles at the end that are smaller, or reach a smaller block of keys, stand for themselves.
-    short_block, odd = problem.sizes[mask.key] % block, 0
-    if room % tile or short_block:
-        odd = 1 + max(0, -(-(short_block - (room % tile or tile)) // tile))
     tiles = np.arange(-(-room // tile), dtype=np.int64)
+    pairs = tiles[: growing_tiles(problem, stmt, deal, room) if paired else 0]
+    half, short_block = len(pairs) // 2, problem.sizes[mask.key] % block
+    # The tiles at the end that stand for themselves: one that is smaller, for a start.
+    odd = int(room % tile > 0)
+    if room == problem.sizes[mask.query] and tile == stmt.extents[mask.query]:
+        # Each tile's place is known, and so are its key blocks and whether the last is short.
+        own_key = tiles * tile + problem.sizes[mask.key] - room
+        stop = (own_key + tile - 1) // block + 1
+        start = np.maximum(0, own_key + 1 - mask.window) // block if mask.window else 0
+        work = 3 * (stop - start) + (stop * block > problem.sizes[mask.key])
+        pair_work = work[:half] + work[: len(pairs)][::-1][:half]
+    else:
+        # Tiles that are a period apart lie alike on the blocks, unless they reach a short one.
+        work = tiles % (block // gcd(tile, block))
+        pair_work = work[:half]
+        if short_block:
+            odd = 1 + max(0, -(-(short_block - (room % tile or tile)) // tile))
     regular = max(0, len(tiles) - odd)
-
-    def level(alike: Integers) -> None:
-        """Replaces each by the last of them that is whole periods further on."""
-        alike += (alike[-1:] - alike) // period * period
-
     if mask.window:
-        level(tiles[-(-mask.window // tile) : regular])
-    if paired:
-        pairs = tiles[: growing_tiles(problem, stmt, deal, room)]
-        half = len(pairs) // 2
-        level(pairs[max(0, len(pairs) - regular) : half])
-        pairs[::-1][:half] = len(pairs) - 1 - pairs[:half]
+        sliding = slice(-(-mask.window // tile), regular)
+        _level(tiles[sliding], work[sliding])
+    light = slice(max(0, len(pairs) - regular), half)
+    _level(pairs[light], pair_work[light])
+    pairs[::-1][:half] = len(pairs) - 1 - pairs[:half]
     return tiles
+
+
+def _level(tiles: Integers, work: Integers) -> None:
+    """Replaces each of `tiles` by the last of them that has the same `work`."""
+    _, last, kind = np.unique(work[::-1], return_index=True, return_inverse=True)
+    tiles[::-1] = tiles[::-1][last][kind]

@@ -71,6 +71,7 @@ def leaf(operation, level, unit, block, factors=None):
     name, kind, output, inputs, _ = operation
     tensors = dict.fromkeys((*inputs.split(), output), name)
     step = {"node_type": "Operation", "name": name, "type": kind, "TilePrimitive": text(block)}
+    step["compute_attributes"] = {"reduction_dimensions": ["M"], "reduction_factors": [block["M"]]}
     step["TileSteps"] = dict.fromkeys(tensors, text(block))
     return tile("temporal", level, unit, tensors, factors, step)
 
