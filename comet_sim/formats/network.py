@@ -19,7 +19,7 @@ from comet_sim.formats.wiring import (
 )
 from comet_sim.machine.topologies import make_graph, networks_below
 from comet_sim.spec.hardware import CHIPS, Connection, Hardware, Level, MemoryType
-from comet_sim.spec.network import Kind, Link, Plane, Protocol, Topology
+from comet_sim.spec.network import Kind, Link, Nodes, Plane, Protocol, Topology
 
 CHIP_TOPOLOGIES: tuple[Kind, ...] = ("line", "ring", "mesh", "torus", "switch")
 # The names of the two levels in the hardware that is built from a scenario's own network.
@@ -136,6 +136,7 @@ def _with_chip_network(value: Value, hardware: Hardware, warnings: list[str]) ->
             read_wiring(table, numbered(count), "ring"),
             degraded=tuple(read_links(table, "degraded", lambda chip: chip.integer())),
             port_routers=read_routers(table, "routers", router_finder(tops[0])) if placed else (),
+            nodes=_read_nodes(table),
         )
         network = replace(
             network,
@@ -147,6 +148,14 @@ def _with_chip_network(value: Value, hardware: Hardware, warnings: list[str]) ->
             collective_local_bw=table.rate("collective_local_bw", 0),
         )
     return _shaped(replace(hardware, chip_network=network), shape, None)
+
+
+def _read_nodes(table: Table) -> Nodes | None:
+    rate, latency = table.get("node_link_bw"), table.get("node_hop_latency")
+    if "node_chips" not in table and not rate and not latency:
+        return None
+    chips = table.integer("node_chips", least=1)
+    return Nodes(chips, rate.rate() if rate else None, latency.number() if latency else None)
 
 
 def _protocol(item: Value, warnings: list[str]) -> Protocol:
@@ -165,7 +174,7 @@ def with_chips(
     topology: str | None = None,
     channels: Sequence[tuple[int, int]] | None = None,
 ) -> Hardware:
-    """`shape` is rows x columns of chips; None keeps what the hardware has.
+    """`shape` is rows x columns of chips, or layers x rows x columns; None keeps what the hardware has.
 
     `channels` are two-way links between chips, which `topology` overrides. Repeats are parallel.
     """
@@ -214,8 +223,18 @@ def _shaped(hardware: Hardware, value: Value | None, kind: Kind | None) -> Hardw
         )
     if kind is not None and kind != topology.kind:
         topology = replace(topology, kind=kind, links=(), names=(), direction="both")
-    if len(shape) > 2 and topology.kind in ("mesh", "torus"):
-        raise InputError(f"a {topology.kind} of chips has two dimensions", remedy="Write 2x4.")
+    if len(shape) > 3 and topology.kind in ("mesh", "torus"):
+        cause = f"a {topology.kind} of chips has at most three dimensions"
+        raise InputError(cause, remedy="Write 2x4 or 4x4x4.")
+    if value:
+        topology = replace(topology, layers=prod(shape[:-2]))
+    if (nodes := topology.nodes) and count > nodes.chips:
+        if topology.kind == "links":
+            remedy = "List the links between the nodes too, and leave node_chips out."
+            raise InputError("listed links cannot be divided into nodes", network.place, remedy)
+        if count % nodes.chips:
+            cause = f"{count} chips do not fill nodes of {nodes.chips}"
+            raise InputError(cause, network.place, "Change --chips or chips.node_chips.")
     network = replace(network, mesh_x=shape[-1], mesh_y=count // shape[-1], topology=topology)
     hardware = replace(hardware, chips=count, chip_network=network)
     level = max(hardware.levels, key=hardware.instances)

@@ -24,6 +24,8 @@ class Graph:
     coordinates: tuple[tuple[float, float], ...]
     # Dead links are left out.
     links: tuple[GraphLink, ...]
+    # Into how many layers the rows of a grid are divided.
+    layers: int = 1
     # The paths that were needed so far: by (source, target), and by (root, inward).
     _fixed: dict[tuple[int, int], list[int] | None] = field(
         default_factory=dict, compare=False, repr=False
@@ -31,6 +33,15 @@ class Graph:
     _shortest: dict[tuple[int, bool], ShortestPaths] = field(
         default_factory=dict, compare=False, repr=False
     )
+
+    @cached_property
+    def extents(self) -> tuple[int, int, int]:
+        """Of a grid: its columns, the rows of one layer, and its layers."""
+        return self.shape[0], self.shape[1] // self.layers, self.layers
+
+    def place(self, router: int) -> tuple[int, int, int]:
+        columns, rows, _ = self.extents
+        return router % columns, router // columns % rows, router // (columns * rows)
 
     @cached_property
     def between(self) -> dict[tuple[int, int], int]:
@@ -94,15 +105,15 @@ class Graph:
         return self._shortest[root, inward]
 
     def _dimension_ordered(self, source: int, target: int) -> Iterator[int]:
-        columns = self.shape[0]
-        at, goal = [source % columns, source // columns], (target % columns, target // columns)
+        columns, rows, _ = self.extents
+        at, goal = list(self.place(source)), self.place(target)
         yield source
-        for axis in (0, 1) if self.routing == "xy" else (1, 0):
-            size = self.shape[axis]
+        for axis in (0, 1, 2) if self.routing == "xy" else (1, 0, 2):
+            size = self.extents[axis]
             step = self._step(at[axis], goal[axis], size)
             while at[axis] != goal[axis]:
                 at[axis] = (at[axis] + step) % size
-                yield at[1] * columns + at[0]
+                yield (at[2] * rows + at[1]) * columns + at[0]
 
     def _step(self, start: int, goal: int, size: int) -> int:
         if self.direction != "both":

@@ -90,7 +90,8 @@ def bisection_bytes_per_cycle(graph: Graph) -> float:
     nodes = columns * rows
     halves = [
         [n for n in range(nodes) if n % columns < columns // 2],
-        list(range(rows // 2 * columns)),
+        [n for n in range(nodes) if graph.place(n)[1] < graph.extents[1] // 2],
+        list(range(graph.layers // 2 * nodes // graph.layers)),
     ]
     if graph.kind == "links":
         halves += [_nearer_half(graph, link, nodes) for link in graph.links[:_CUTS_TRIED]]

@@ -120,13 +120,13 @@ def _leg(
 
 
 def _link_steps(network: Network, number: int, links: list[int], channel: int) -> list[Step]:
-    graph, columns = network.graph, network.graph.shape[0]
-    steps, wrapped, was_in_row = [], False, True
+    graph = network.graph
+    steps, wrapped, last_axis = [], False, 0
     for link in links:
         a, b, _, latency = graph.links[link]
-        in_row = a // columns == b // columns
-        wraps = abs(a - b) > (1 if in_row else columns)
-        wrapped, was_in_row = wraps or (wrapped and in_row == was_in_row), in_row
+        moves = [abs(x - y) for x, y in zip(graph.place(a), graph.place(b), strict=True)]
+        axis = moves.index(max(moves))
+        wrapped, last_axis = moves[axis] > 1 or (wrapped and axis == last_axis), axis
         own = channel + wrapped if channel >= 0 else -1
         steps.append(Step(network.first_link + link, number, latency, own))
     return steps

@@ -9,7 +9,7 @@ from comet_sim.errors import InputError
 from comet_sim.machine.graph import Graph
 from comet_sim.machine.shortest import GraphLink
 from comet_sim.spec.hardware import Connection, Hardware
-from comet_sim.spec.network import Direction, Link, Plane, Topology
+from comet_sim.spec.network import Direction, Link, Nodes, Plane, Topology
 
 Points = list[tuple[float, float]]
 T = TypeVar("T", Connection, Topology)
@@ -64,16 +64,21 @@ def make_graph(connection: Connection, plane: Plane) -> Graph:
     if connection.crossbar or topology.kind not in ("mesh", "torus"):
         shape = (math.prod(topology.shape) if topology.shape else connection.fanout, 1)
     kind, routing, count = topology.kind, plane.routing, shape[0] * shape[1]
-    if connection.crossbar or kind == "switch":
+    layers = 1
+    if topology.nodes and count > topology.nodes.chips:
+        points, links = _nodes(connection, topology.nodes, plane)
+        kind, routing, shape = "switch" if kind == "switch" else "links", "shortest", (count, 1)
+    elif connection.crossbar or kind == "switch":
         stages = connection.hierarchy_levels[::-1] if connection.crossbar else ()
         points, links = _tree(count, stages)
         routing = "shortest"
     elif kind == "links":
         points, links, routing = _circle(len(topology.names)), list(topology.links), "shortest"
     else:
+        layers = topology.layers if kind in ("mesh", "torus") else 1
         grid: Points = [(router % shape[0], router // shape[0]) for router in range(count)]
         points = _circle(count) if kind == "ring" else grid
-        links = list(_grid(shape, kind in ("torus", "ring"), plane.direction))
+        links = list(_grid(shape, layers, kind in ("torus", "ring"), plane.direction))
     names = topology.names or (
         *map(str, range(count)),
         *(f"switch{number}" for number in range(len(points) - count)),
@@ -86,6 +91,7 @@ def make_graph(connection: Connection, plane: Plane) -> Graph:
         names,
         tuple(points),
         _edges(connection, links, names),
+        layers,
     )
 
 
@@ -98,18 +104,42 @@ def port_routers(connection: Connection, graph: Graph, ports: int) -> tuple[int,
     return tuple(port * len(graph.names) // ports for port in range(ports))
 
 
-def _grid(shape: tuple[int, int], wraps: bool, direction: Direction) -> Iterator[Link]:
-    columns, rows = shape
+def _grid(shape: tuple[int, int], layers: int, wraps: bool, direction: Direction) -> Iterator[Link]:
+    columns, rows = shape[0], shape[1] // layers
+    axes = (1, columns), (columns, rows), (columns * rows, layers)
     steps = {"both": (1, -1), "increasing": (1,), "decreasing": (-1,)}[direction]
-    for router in range(columns * rows):
-        y, x = divmod(router, columns)
-        near = [(x + step, y) for step in steps] + [(x, y + step) for step in steps]
-        if wraps:
-            near = [(x % columns, y % rows) for x, y in near]
-        # Along an axis of two, the link that wraps round is the link that is already there.
-        for x, y in dict.fromkeys(near):
-            if 0 <= x < columns and 0 <= y < rows and y * columns + x != router:
-                yield Link(router, y * columns + x)
+    for router in range(math.prod(shape)):
+        for stride, size in axes:
+            at = router // stride % size
+            near = ((at + step) % size if wraps else at + step for step in steps)
+            # Along an axis of two, the link that wraps round is the link that is already there.
+            for to in dict.fromkeys(near):
+                if 0 <= to < size and to != at:
+                    yield Link(router, router + (to - at) * stride)
+
+
+def _nodes(connection: Connection, nodes: Nodes, plane: Plane) -> tuple[Points, list[Link]]:
+    """Copies of one node's network side by side, beneath the switch that joins them.
+
+    A node is joined at its own switch or, if it has none, at its first chip.
+    """
+    chips, columns = connection.fanout, math.gcd(connection.mesh_x, nodes.chips)
+    alone = replace(connection.topology, nodes=None, layers=1, degraded=())
+    own = replace(connection, mesh_x=columns, mesh_y=nodes.chips // columns, topology=alone)
+    inner, count = make_graph(own, plane), chips // nodes.chips
+    width, height = (max(along) + 1 for along in zip(*inner.coordinates, strict=True))
+    switches = len(inner.names) - nodes.chips
+    top = chips + count * switches
+    points: Points = [((count * width - 1) / 2, height)] * (top + 1)
+    links = []
+    for node in range(count):
+        routers = [*range(node * nodes.chips, (node + 1) * nodes.chips), *[chips + node] * switches]
+        for router, (x, y) in zip(routers, inner.coordinates, strict=True):
+            points[router] = node * width + x, y
+        links += [Link(routers[link.source], routers[link.target]) for link in inner.links]
+        gateway, figures = routers[-switches], (nodes.bytes_per_cycle, nodes.latency_cycles)
+        links += Link(gateway, top, *figures), Link(top, gateway, *figures)
+    return points, links
 
 
 def _tree(leaves: int, stages: tuple[int, ...]) -> tuple[Points, list[Link]]:

@@ -1,6 +1,7 @@
 """How the routers of a network are wired, and where memories attach to them.
 
-Router n of a grid sits at x = n mod columns, y = n div columns.
+Router n of a grid sits at x = n mod columns, y = n div columns. A grid of three dimensions
+lists its layers one after another.
 """
 
 from dataclasses import dataclass
@@ -46,6 +47,16 @@ class Protocol:
 
 
 @dataclass(frozen=True)
+class Nodes:
+    """Chips in nodes, each wired by itself, with a link from every node to one switch."""
+
+    chips: int
+    # Of that link, each way; None for the figure of the links within a node.
+    bytes_per_cycle: float | None = None
+    latency_cycles: float | None = None
+
+
+@dataclass(frozen=True)
 class Topology:
     """The defaults give COMET's mesh: a router for each child, and XY routing."""
 
@@ -67,3 +78,6 @@ class Topology:
     # of routers that each lead to the same ports of the parent.
     possible_routers: tuple[int, ...] = ()
     port_groups: tuple[tuple[int, ...], ...] = ()
+    # Of a mesh or torus in three dimensions: into how many layers its rows are divided.
+    layers: int = 1
+    nodes: Nodes | None = None

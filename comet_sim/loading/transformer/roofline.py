@@ -50,9 +50,17 @@ class Roofline:
         size_bytes = size_bytes or work.size_bytes
         rounds = 2 if work.kind == "allreduce" else 1
         sending = rounds * size_bytes * (count - 1) / count / network.link_bytes_per_cycle
+        nodes = network.topology.nodes
+        if nodes and (spanned := len({chip // nodes.chips for chip in work.groups[0]})) > 1:
+            # A ring leaves each node once. In an alltoall, every chip of a node sends out of it.
+            senders = nodes.chips if work.kind == "alltoall" else nodes.chips * spanned / count
+            rate = (nodes.bytes_per_cycle or network.link_bytes_per_cycle) / senders
+            sending = max(sending, rounds * size_bytes * (spanned - 1) / spanned / rate)
         if work.kind == "alltoall" and network.topology.kind != "switch":
+            layers, grid = network.topology.layers, network.topology.kind in ("mesh", "torus")
+            side = max(network.mesh_x, network.mesh_y // layers, layers) if grid else count
             # Each byte crosses about a quarter of the longest side, in either direction.
-            sending *= max(1, min(count, max(network.mesh_x, network.mesh_y)) / 8)
+            sending *= max(1, min(count, side) / 8)
         if calls := library_calls(self.hardware, work.kind, count, size_bytes):
             return max(calls[0].cycles, sending)
         flights = rounds * (count - 1).bit_length()

@@ -21,6 +21,10 @@ def placement_of(machine: Machine, memories: Sequence[int]) -> Placement:
     islands = _grouped(range(len(memories)), joined.coordinates)
     if len(islands) < len(memories):
         return plain._replace(islands=islands)
+    if nodes := joined.network.connection.topology.nodes:
+        islands = _grouped(range(len(found)), (at.position[0] // nodes.chips for at in found))
+        if 1 < len(islands) < len(memories):
+            return plain._replace(islands=islands)
     xs, ys = zip(*joined.coordinates, strict=True)
     if len(set(xs)) == 1 or len(set(ys)) == 1:
         return plain

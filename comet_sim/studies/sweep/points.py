@@ -28,6 +28,11 @@ COLUMNS = (
     *("status", "cycles", "time_us", "energy_pj", "power_mw", "macs"),
     *("root_read_bytes", "root_write_bytes", "bottleneck", "mapping", "warnings", "error"),
 )
+# A sweep in which any point is a whole model also has these, from the report's `model`.
+MODEL_COLUMNS = (
+    *("time_to_first_token_ms", "time_per_token_ms", "tokens_per_second", "joules_per_token"),
+    *("parameters", "weight_bytes", "kv_cache_bytes", "activation_bytes"),
+)
 _SECTIONS = ("problem", "mapping", "scenario", "mapping_constraints")
 _PLACE = re.compile(r"Place\(file=.*?, line=\d+\)")
 
@@ -61,7 +66,7 @@ def checked_count(loader: Loader, axes: Axes) -> int:
 
 
 def axis_columns(axes: Axes) -> tuple[str, ...]:
-    return tuple(f"set.{name}" if name in (*COLUMNS, "point") else name for name in axes)
+    return tuple(f"set.{name}" if name in (*COLUMNS, *MODEL_COLUMNS, "point") else name for name in axes)
 
 
 def crossed(loader: Loader, axes: Axes) -> Iterator[tuple[dict[str, Label], Loader]]:
@@ -159,4 +164,6 @@ def _answer(task: PointTask) -> Answer:
         "mapping": mapping,
         "warnings": warnings,
     }
+    if model := figures.get("model"):
+        row |= {key: model[key] for key in MODEL_COLUMNS}
     return Answer(row, file)

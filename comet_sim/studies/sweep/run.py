@@ -19,6 +19,7 @@ from comet_sim.run.pool import ClusterLostError, Lost, Pool
 from comet_sim.spec.job import Job
 from comet_sim.studies.sweep.points import (
     COLUMNS,
+    MODEL_COLUMNS,
     Answer,
     PointTask,
     answer,
@@ -166,7 +167,9 @@ class _Table:
 
     def result(self) -> SweepResult:
         ended = [(labels, name) for labels, name in self.points if name in self.answers]
-        rows = [labels | _cells(self.answers[name]) | {"point": name} for labels, name in ended]
+        models = any(MODEL_COLUMNS[0] in self.answers[name].figures for _, name in ended)
+        keys = (*COLUMNS, *MODEL_COLUMNS * models)
+        rows = [own | _cells(self.answers[name], keys) | {"point": name} for own, name in ended]
         said = (
             text for _, name in ended for text in self.answers[name].figures.get("warnings", ())
         )
@@ -185,8 +188,8 @@ def _axes(loader: Loader, given: Value, warnings: list[str]) -> Axes:
     return axes
 
 
-def _cells(found: Answer) -> dict[str, Any]:
-    cells = {key: found.figures.get(key) for key in COLUMNS}
+def _cells(found: Answer, keys: tuple[str, ...]) -> dict[str, Any]:
+    cells = {key: found.figures.get(key) for key in keys}
     return cells | {"warnings": " | ".join(cells["warnings"] or ())}
 
 

@@ -4,6 +4,7 @@ Rates are read from the machine that the simulator uses, not from the file.
 """
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 from comet_sim.machine.build import build_machine
@@ -77,7 +78,7 @@ def _networks(machine: Machine) -> Iterator[tuple[str, Json]]:
         if rates := [link.bytes_per_cycle for link in graph.links]:
             figures = {
                 "topology": graph.kind,
-                "shape": list(graph.shape),
+                "shape": list(graph.extents if graph.layers > 1 else graph.shape),
                 "instances": 1 + len(others),
                 "links": len(rates),
                 "link_bytes_per_cycle": max(rates),
@@ -132,8 +133,8 @@ def _memory_rows(name: str, memory: Json) -> Iterator[tuple[str, ...]]:
 
 
 def _network_row(name: str, network: Json) -> tuple[str, ...]:
-    width, height = network["shape"]
-    nodes = f"{width}x{height}" if network["topology"] in ("mesh", "torus") else width * height
+    shape = network["shape"]
+    nodes = "x".join(map(str, shape)) if network["topology"] in ("mesh", "torus") else prod(shape)
     rates = (network["slowest_link_bytes_per_cycle"], network["link_bytes_per_cycle"])
     return (
         name,

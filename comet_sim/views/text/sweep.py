@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from comet_sim.views import readable
@@ -11,6 +11,13 @@ from comet_sim.views.text.layout import paragraphs, table
 Row = dict[str, Any]
 
 _MOST_ROWS = 40
+_MODEL_HEADER = ("first token", "a token", "tokens/s", "energy/token")
+_MODEL_CELLS: dict[str, Callable[[float], str]] = {
+    "time_to_first_token_ms": lambda ms: readable.duration(ms * 1e3),
+    "time_per_token_ms": lambda ms: readable.duration(ms * 1e3),
+    "tokens_per_second": "{:,.1f}".format,
+    "joules_per_token": lambda joules: readable.energy(joules * 1e12),
+}
 
 
 def csv_text(rows: Sequence[Row]) -> str:
@@ -28,14 +35,16 @@ def _inert(cell: object) -> object:
 
 
 def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
-    cells = []
+    cells, models = [], any("tokens_per_second" in row for row in rows)
     for row in rows[:_MOST_ROWS]:
         figures = ["failed", "", "", ""]
         if row["status"] == "ok":
             figures = [f"{row['cycles']:,}", readable.duration(row["time_us"])]
             figures += [readable.energy(row["energy_pj"]), readable.power(row["power_mw"])]
+        if models:
+            figures += [shown(row[key]) if row[key] else "" for key, shown in _MODEL_CELLS.items()]
         cells.append([*(readable.plain(str(row[axis]), 30) for axis in axes), *figures])
-    lines = table((*axes, "cycles", "time", "energy", "power"), cells)
+    lines = table((*axes, "cycles", "time", "energy", "power", *_MODEL_HEADER * models), cells)
     if len(rows) > _MOST_ROWS:
         lines.append(f"... and {len(rows) - _MOST_ROWS:,} more")
     failed = [f"{point_name(axes, row)} failed: {row['error']}" for row in rows if row["error"]]
