@@ -174,7 +174,7 @@ def with_chips(
     topology: str | None = None,
     channels: Sequence[tuple[int, int]] | None = None,
 ) -> Hardware:
-    """`shape` is rows x columns of chips, or layers x rows x columns; None keeps what the hardware has.
+    """`shape` is the chips' rows x columns, after any layers; None keeps what the hardware has.
 
     `channels` are two-way links between chips, which `topology` overrides. Repeats are parallel.
     """

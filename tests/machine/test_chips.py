@@ -34,6 +34,8 @@ def send(name, source, target):
         ("2x4", "mesh", 2 * 3 + 4),
         ("3x4", "torus", 2 * 12),
         ("2x4", "switch", 8),
+        ("3x3x3", "torus", 3 * 27),
+        ("2x3x4", "mesh", 1 * 12 + 2 * 8 + 3 * 6),
     ],
 )
 def test_links_of_each_topology(arch, chips, topology, links):
@@ -64,6 +66,25 @@ def test_each_hop_between_chips_adds_its_latency(topology, hops):
     assert ends(send("a", 1, 7), chips=4, topology=topology) == {"a": 100 + 500 * hops}
 
 
+@pytest.mark.parametrize(("topology", "hops"), [("torus", 1 + 1 + 1), ("mesh", 2 + 3 + 4)])
+def test_the_far_corner_of_a_grid_in_three_dimensions(topology, hops):
+    last_chip = 2 * 60 - 1
+    assert ends(send("a", 1, last_chip), chips="3x4x5", topology=topology) == {
+        "a": 100 + 500 * hops
+    }
+
+
+@pytest.mark.parametrize(("topology", "within", "across"), [("switch", 2, 2), ("ring", 1, 1)])
+def test_nodes_are_joined_by_their_slower_links(topology, within, across):
+    nodes = {"chips.node_chips": 4, "chips.node_link_bw": 16, "chips.node_hop_latency": 2000}
+    keys = {"chips": 8, "topology": topology, "constants": nodes}
+    # Memory 2c + 1 is where chip c meets its links. A ring is joined at its first chip.
+    assert ends(send("a", 1, 3), **keys) == {"a": 100 + 500 * within}
+    assert ends(send("a", 3, 9), **keys) == {"a": 6400 / 16 + 500 * across + 2 * 2000}
+    both = ends(send("a", 3, 9), send("b", 7, 9), **keys)
+    assert max(both.values()) == pytest.approx(2 * 6400 / 16 + 500 * across + 2 * 2000, abs=5)
+
+
 def test_a_scenarios_own_network_takes_the_clock():
     given = {"scenario": {"network": PAIR, "transfers": [send("a", 0, 1)]}, "frequency_ghz": 2}
     assert comet_sim.simulate(comet_sim.load(given)).time_us == pytest.approx(0.103 / 2)
@@ -92,7 +113,9 @@ def test_a_collective_program_pays_a_launch_and_a_barrier(kind, programs):
     ("keys", "cause"),
     [
         ({"topology": "ring"}, "there is only one"),
-        ({"chips": "2x2x2", "topology": "mesh"}, "two dimensions"),
+        ({"chips": "2x2x2x2", "topology": "mesh"}, "at most three dimensions"),
+        ({"chips": 6, "constants": {"chips.node_chips": 4}}, "6 chips do not fill nodes of 4"),
+        ({"chips": 6, "constants": {"chips.node_link_bw": 4}}, "node_chips"),
         ({"chips": "0"}, "--chips"),
         ({"chips": "100x100"}, "The limit is 65,536"),
     ],

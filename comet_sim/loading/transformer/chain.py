@@ -19,7 +19,7 @@ from comet_sim.spec.scenario import Item, Scenario
 from comet_sim.spec.transformer import PartRuns
 
 # Interpolation may miss the time of a decoding step by this share.
-_TOLERANCE = 0.008
+_TOLERANCE = 0.007
 
 
 class Link(NamedTuple):
@@ -36,11 +36,14 @@ def links_of(phase: Phase, mapped: Mapped, *, interpolate: bool) -> list[Link]:
     attentions = {one.attention(window, 1).name: window for window in one.windows}
     growing = attentions if one.decoding else {}
     steps = list(one.steps())
-    # Kernels alone, without attention, are a lower bound on the time of a step.
+    # No step of decoding is quicker than the kernels of the first.
+    first = {
+        name: one.attention(window, _first_keys(phase, window)) for name, window in growing.items()
+    }
     least_cycles = sum(
-        _count(phase, step) * mapped.cycles(step)
+        _count(phase, step) * mapped.cycles(first.get(step.name, step))
         for step in steps
-        if isinstance(step.work, Kernel) and step.name not in growing
+        if isinstance(step.work, Kernel)
     )
     tolerance = interpolate * _TOLERANCE * least_cycles / len(one.model.layers)
     links: list[Link] = []
@@ -61,6 +64,11 @@ def links_of(phase: Phase, mapped: Mapped, *, interpolate: bool) -> list[Link]:
             step = Step(f"{part} wait", cycles, (part,))
             links.append(Link(f"{phase.name} {step.name}", step, phase.tokens, Fraction(0)))
     return links
+
+
+def _first_keys(phase: Phase, window: int) -> int:
+    keys = phase.one.request.prompt + 1
+    return in_pages(min(keys, window or keys))
 
 
 def _count(phase: Phase, step: Step) -> int:
@@ -90,7 +98,7 @@ def _attentions(phase: Phase, window: int, mapped: Mapped, tolerance: float) -> 
     macs = of_one_key.macs * samples.keys * one.request.batch * layers
     simulated_keys = sum(keys * count for keys, count in runs.items())
     for keys, count in runs.items():
-        step = one.attention(window, in_pages(keys))
+        step = one.attention(window, keys)
         name = f"{phase.name} {step.name} on {keys} keys"
         yield Link(name, step, count, Fraction(macs * keys * count, simulated_keys))
 

@@ -30,7 +30,7 @@ def sample_lengths(
     """Lengths between which a straight line gives `cycles` of every step, within the tolerance.
 
     A stretch is halved until its ends differ by less than the tolerance, or until its middle lies
-    within half of that of the line. A tolerance of 0 takes every length.
+    that near the line. A tolerance of 0 takes every length.
     """
     keys = np.arange(request.prompt + 1, request.positions + 1)
     keys = np.minimum(keys, window) if window else keys
@@ -41,7 +41,7 @@ def sample_lengths(
         if middle == high or not halvings or abs(cycles(high) - cycles(low)) < tolerance_cycles:
             return []
         line = np.interp(middle, (low, high), (cycles(low), cycles(high)))
-        if abs(cycles(middle) - line) < tolerance_cycles / 2:
+        if abs(cycles(middle) - line) < tolerance_cycles:
             return [middle]
         return [*between(low, middle, halvings - 1), middle, *between(middle, high, halvings - 1)]
 

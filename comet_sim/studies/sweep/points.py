@@ -66,7 +66,9 @@ def checked_count(loader: Loader, axes: Axes) -> int:
 
 
 def axis_columns(axes: Axes) -> tuple[str, ...]:
-    return tuple(f"set.{name}" if name in (*COLUMNS, *MODEL_COLUMNS, "point") else name for name in axes)
+    return tuple(
+        f"set.{name}" if name in (*COLUMNS, *MODEL_COLUMNS, "point") else name for name in axes
+    )
 
 
 def crossed(loader: Loader, axes: Axes) -> Iterator[tuple[dict[str, Label], Loader]]:
