@@ -1,7 +1,12 @@
-"""The sets of measurements of NVIDIA's GPUs. Every kernel runs with the builder's own mapping."""
+"""The sets of measurements of NVIDIA's GPUs.
+
+Every kernel runs with the mapping that the builder picks for the shipped chip. A fit's trial values
+change the hardware under that mapping, which is quicker and gives smoother slopes.
+"""
 
 import csv
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, partial
 
 import comet_sim
@@ -37,9 +42,24 @@ def _size_class(row):
     return "over 50 us" if float(row["time_us"]) > 50 else "under 50 us"
 
 
-def _job(arch, workload, settings, **constants):
-    constants = {"dtype": "bfloat16"} | constants | settings
-    return comet_sim.load(arch=arch, workload=workload, constants=constants)
+@cache
+def _hardware(arch, **figures):
+    return comet_sim.load(arch=arch, constants=figures).hardware
+
+
+@cache
+def _built(arch, workload, **constants):
+    """`workload` is a shipped one, or the formula of an element-wise kernel."""
+    if "X" in workload:
+        given = elementwise_problem(workload, constants.pop("M"))
+        return comet_sim.load(given, arch=arch, constants=constants)
+    return comet_sim.load(arch=arch, workload=workload, constants={"dtype": "bfloat16"} | constants)
+
+
+def _job(arch, workload, settings, board=(), **constants):
+    """`board` has the figures in which the measured board differs from the shipped chip."""
+    job = _built(arch, workload, **dict(board), **constants)
+    return replace(job, hardware=_hardware(arch, **dict(board), **settings)) if settings else job
 
 
 def gemms(arch, rows, settings):
@@ -82,8 +102,7 @@ def collectives(arch, rows, settings):
 
 def energies(arch, rows, settings):
     """A model's energy is the sum over its kernels. The harness adds idle time to each of them."""
-    settings = (_A100_PCIE if arch == "a100" else {}) | settings
-    idle_w = comet_sim.load(arch=arch, constants=settings).hardware.static_power_mw / 1e3
+    idle_w = _hardware(arch, **settings).static_power_mw / 1e3
     lines = reference("gpu-energy/operations.csv").read_text(encoding="utf-8-sig").splitlines()
     kernels = defaultdict(list)
     for kernel in csv.DictReader(lines):
@@ -103,14 +122,12 @@ def energies(arch, rows, settings):
 
 
 def _kernel(arch, settings, op, bits, batch, rows, columns, depth):
-    sizes = {"dtype": _TYPES[bits], "M": rows, "N": columns}
+    job = partial(_job, arch, settings=settings, board=_A100_PCIE if arch == "a100" else {}, M=rows)
     if op == "gemm":
-        return _job(arch, op, settings, batch=batch, K=depth, **sizes)
+        return job(op, dtype=_TYPES[bits], batch=batch, N=columns, K=depth)
     if op in ("softmax", "layernorm", "gelu"):
-        return _job(arch, op, settings, **sizes)
-    problem = elementwise_problem(_FORMULAS.get(op, "X * 2"), rows)
-    widths = {"input_bits": bits, "result_bits": _CASTS.get(op, bits)}
-    return comet_sim.load(problem, arch=arch, constants=widths | settings)
+        return job(op, dtype=_TYPES[bits], N=columns)
+    return job(_FORMULAS.get(op, "X * 2"), input_bits=bits, result_bits=_CASTS.get(op, bits))
 
 
 def _measured(arch, path, predict, overhead_us=0, fit_stride=5, only=lambda row: True):

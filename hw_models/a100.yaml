@@ -12,7 +12,7 @@
 
 frequency_ghz: 1.41               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 47W              # [ener] measured while idle
-launch_cycles: 1.5us              # [fitted] from one kernel to the next in a CUDA graph
+launch_cycles: 1.8us              # [fitted] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -24,8 +24,8 @@ ComputeTiles:
       block_k: 16
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
-      efficiency: 0.8             # [fitted] the share of the peak that it sustains
-      output_tile_cycles: 2400    # [fitted] starting and ending a thread block
+      efficiency: 0.81            # [fitted] the share of the peak that it sustains
+      output_tile_cycles: 2500    # [fitted] starting and ending a thread block
       mac_energy_pj: 1.3          # [fitted] at 16 bits
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, int4: 0.25, float8: 1}  # [guess]
   - name: VSIMD
@@ -48,7 +48,7 @@ MemoryTypes:
     attributes:
       size: 80GiB                 # [sheet]
       bw: 2039GB/s                # [sheet]
-      efficiency: 0.82            # [fitted] the share of that rate that kernels reach
+      efficiency: 0.79            # [fitted] the share of that rate that kernels reach
       half_duplex: true
       cache_size: 40MiB           # [sheet] L2
       parent_read_energy: &hbm 125pJ/B  # [fitted]
@@ -58,7 +58,12 @@ MemoryTypes:
   - name: SMEM
     attributes:
       size: 420KiB                # [sheet] 164 KiB of shared memory, and 256 KiB of registers
-      bw: 65536                   # never the limit: sums and scores really stay in registers
+      child_read_bw: &ample 65536 # never the limit: sums and scores stay in registers
+      child_write_bw: *ample
+      parent_read_bw: *ample
+      parent_write_bw: *ample
+      link_read_bw: 8             # [guess] partial results pass through L2, as FP32
+      link_write_bw: 8
       child_read_energy: 2pJ/B    # [guess]
       child_write_energy: 2pJ/B
 
@@ -72,7 +77,7 @@ Hierarchy:
           meshX: 108              # [sheet] SMs
           topology: switch
           bw: 5120                # [sheet] L2, for all SMs together
-          link_bw: 50             # [fitted] what one SM draws from L2
+          link_bw: 40             # [fitted] what one SM draws from L2
           link_energy_pj: 10      # [guess] L2 and the crossbar
           link_transfers: true    # SMs exchange partial results through L2
           hop_latency: 466        # [luo] to HBM; from one SM to another is a write and a read
@@ -87,5 +92,5 @@ Chips:
   link_energy_pj: 40              # [guess] 5 pJ a bit
   collective_local_bw: 850GB/s    # [fitted]
   protocols:                      # [fitted] those of NCCL
-    - {name: LL, efficiency: 0.225, setup_cycles: 8.6us}
-    - {name: Simple, efficiency: 0.7, setup_cycles: 36us}
+    - {name: LL, efficiency: 0.225, setup_cycles: 8.3us}
+    - {name: Simple, efficiency: 0.7, setup_cycles: 35.7us}

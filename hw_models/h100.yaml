@@ -18,12 +18,12 @@ ComputeTiles:
     attributes:
       macs_per_cycle: 2048        # [sheet] 989 TFLOP/s at 16 bits
       rate_by_dtype: {bfloat16: 1, float16: 1, float32: 0.5, int8: 2, float8: 2}  # [sheet]
-      block_m: 16                 # [guess] the smallest tile that libraries run at full rate;
+      block_m: 32                 # [guess] the smallest tile that libraries run at full rate;
       block_n: 64                 # the instruction is 64 x 8 x 16 at least [cuda]
       block_k: 16
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
-      efficiency: 0.8             # [fitted] the share of the peak that it sustains
+      efficiency: 0.775           # [fitted] the share of the peak that it sustains
       output_tile_cycles: 2400    # [fitted] starting and ending a thread block
       mac_energy_pj: 1.4          # [fitted] at 16 bits
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, float8: 0.5}  # [guess]
@@ -47,7 +47,7 @@ MemoryTypes:
     attributes:
       size: 80GiB                 # [sheet]
       bw: 3.35TB/s                # [sheet]
-      efficiency: 0.9             # [fitted] the share of that rate that kernels reach
+      efficiency: 0.87            # [fitted] the share of that rate that kernels reach
       half_duplex: true
       cache_size: 50MiB           # [sheet] L2
       parent_read_energy: &hbm 175pJ/B  # [fitted]
@@ -57,7 +57,12 @@ MemoryTypes:
   - name: SMEM
     attributes:
       size: 484KiB                # [sheet] 228 KiB of shared memory, and 256 KiB of registers
-      bw: 65536                   # never the limit: sums and scores really stay in registers
+      child_read_bw: &ample 65536 # never the limit: sums and scores stay in registers
+      child_write_bw: *ample
+      parent_read_bw: *ample
+      parent_write_bw: *ample
+      link_read_bw: 8             # [guess] partial results pass through L2, as FP32
+      link_write_bw: 8
       child_read_energy: 2pJ/B    # [guess]
       child_write_energy: 2pJ/B
 
@@ -70,7 +75,7 @@ Hierarchy:
         attributes:
           meshX: 132              # [sheet] SMs
           topology: switch
-          bw: 4500                # [luo] L2, for all SMs together
+          bw: 9000                # [luo] L2's 4,500, times 2 as pairs of SMs share tiles [guess]
           link_bw: 50             # [fitted] what one SM draws from L2
           link_energy_pj: 10      # [guess] L2 and the crossbar
           link_transfers: true    # SMs exchange partial results through L2
