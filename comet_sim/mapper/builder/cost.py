@@ -301,6 +301,8 @@ def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
     for (late, depth, name), part in parts.items():
         key = late, depth, name == "links"
         ones[key] = _most(ones[key], part.one + part.latency)
+        # A tile with one slot starts when the others of its part do, and shares the way with them.
+        part.exposed = _most(part.exposed, np.minimum(2 * part.exposed, part.total))
         if depth:
             tail = _most(tail, part.total / (outer_results if late else outer) - part.one)
             lead = _most(lead, part.lead - part.one)
