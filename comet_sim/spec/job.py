@@ -43,6 +43,9 @@ class Workload:
     reserved_bytes: int = 0
     # The collectives among chips that first bring its inputs to where it needs them, in order.
     exchanges: tuple[Exchange, ...] = ()
+    # A mapping for one chip runs on each of the first so many, on data of their own. Only a
+    # workload that has the machine to itself may set this.
+    chip_copies: int = 1
 
 
 @dataclass(frozen=True)

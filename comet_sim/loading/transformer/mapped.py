@@ -9,7 +9,6 @@ from comet_sim.formats.builder_settings import Settings
 from comet_sim.frontends.transformer.kernels import Kernel
 from comet_sim.frontends.transformer.passes import Collective, Step
 from comet_sim.mapper.builder.build import Built, build
-from comet_sim.mapper.builder.choice import Choice
 from comet_sim.mapper.builder.space import Space
 from comet_sim.run.cost import simulated_cost
 from comet_sim.spec.collective import AUTO
@@ -17,11 +16,7 @@ from comet_sim.spec.dtype import DType
 from comet_sim.spec.formula import is_contraction
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
-from comet_sim.spec.problem import Problem
 from comet_sim.spec.scenario import Exchange, Item, Node, Pause, Scenario
-
-# The dimension along which a kernel is copied to every chip that runs it.
-_CHIP = "Chip"
 
 
 class Mapped:
@@ -59,19 +54,15 @@ class Mapped:
 
     def workload(self, name: str, kernel: Kernel, chips: int, macs: Fraction) -> Workload:
         """The kernel on each of the first `chips` chips, which together report `macs` MACs."""
-        built = self._build(name, kernel)
-        workload = built.workload
-        if chips > 1:
-            settings = replace(self._settings(kernel), chip_split={_CHIP: chips})
-            space = Space(self.hardware, _on_chips(kernel.problem, chips), settings)
-            workload = space.workload(Choice(built.choice.stages, space.shardings[0]))
+        workload = self._build(name, kernel).workload
         operations = {
             key: replace(each, useful=macs / (kernel.macs * chips))
             if is_contraction(each)
             else each
             for key, each in workload.problem.operations.items()
         }
-        return replace(workload, problem=replace(workload.problem, operations=operations))
+        problem = replace(workload.problem, operations=operations)
+        return replace(workload, problem=problem, chip_copies=chips)
 
     def _settings(self, kernel: Kernel) -> Settings:
         bits = ceil(self.activations.bits)
@@ -97,16 +88,3 @@ class Mapped:
                 cause = f"cannot map the kernel {name!r}: {error.cause}"
                 raise InputError(cause, self.place, error.remedy) from None
         return self._built[key]
-
-
-def _on_chips(problem: Problem, chips: int) -> Problem:
-    """So many independent copies of a problem."""
-    operations = {
-        name: replace(
-            each,
-            declared_dims=(_CHIP, *each.declared_dims),
-            tensors={k: replace(t, dims=(_CHIP, *t.dims)) for k, t in each.tensors.items()},
-        )
-        for name, each in problem.operations.items()
-    }
-    return replace(problem, sizes={_CHIP: chips, **problem.sizes}, operations=operations)

@@ -135,7 +135,7 @@ def collective_actors(
         bodies: dict[Runs, Body] = defaultdict(tuple)
         for runs, pattern in group.patterns.items():
             bodies[runs] = pattern.bodies[rank]
-            if classes.first:
+            if classes.first or context.chip_copies > 1:
                 offsets = (0,) if everywhere else classes.chips[first[0]]
                 of_class = _ClassBody(context, alike, pattern, offsets, signals(runs))
                 bodies[runs] = of_class.rewritten(bodies[runs])

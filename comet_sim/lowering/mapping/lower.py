@@ -124,6 +124,7 @@ def _context(
         tiling,
         {},
         workload.clusters,
+        1 if draft.with_values else workload.chip_copies,
     )
 
 

@@ -29,7 +29,8 @@ def classify(
     machine = workloads[0][0].machine
     contexts = {stmt: context for context, plan in workloads for stmt in plan.statements}
     collectives = [stmt for stmt in contexts if stmt.kind == "collective"]
-    chips = separate_chips(machine)
+    copies = workloads[0][0].chip_copies
+    chips = {0: tuple(range(copies))} if copies > 1 else separate_chips(machine)
     groups: Groups = {}
 
     def lower(statements: list[Statement]) -> None:
@@ -48,7 +49,8 @@ def classify(
     # How each statement's trip counts and tile sizes differ among its instances.
     kinds = {stmt: context.tiling.kinds(stmt) for stmt, context in contexts.items()}
     lower([stmt for stmt in collectives if crosses_chips(stmt)])
-    chips = chip_classes(machine, list(contexts), [*traits(collectives), *kinds.values()])
+    if copies == 1:
+        chips = chip_classes(machine, list(contexts), [*traits(collectives), *kinds.values()])
     lower([stmt for stmt in collectives if stmt not in groups])
     in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
     for number, statements in enumerate(in_turn):

@@ -31,6 +31,8 @@ class LoweringContext(NamedTuple):
     run_ids: dict[Hashable, int]
     # The root's children that the workload has; all of them if empty.
     clusters: tuple[int, ...] = ()
+    # As in `Workload`.
+    chip_copies: int = 1
 
     def loop_id(self, runs: Runs) -> int:
         """The id of the program's loop for the last of `runs`, inside the others.
