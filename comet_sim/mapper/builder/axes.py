@@ -61,17 +61,30 @@ class Axes:
         self.group, self.depths = group, len(group.fanouts)
         alike: dict[tuple[bool, ...], list[str]] = {}
         tensors = [t for operation in group.operations for t in operation.tensors.values()]
+        column = self._block_column()
         for dim in group.dims:
             if group.sizes[dim] > 1:
-                alike.setdefault(tuple(dim in t.dims for t in tensors), []).append(dim)
+                key = (*(dim in t.dims for t in tensors), dim != column)
+                alike.setdefault(key, []).append(dim)
         # Those in all the tensors lie outermost, since no loop on them allows any reuse.
-        ranked = sorted(alike, key=lambda key: (group.inwardness[alike[key][0]], False in key))
+        ranked = sorted(alike, key=lambda key: (group.inwardness[alike[key][0]], False in key[:-1]))
         self.all = [self._axis(alike[key]) for key in ranked]
         self.orders = self._orders()
         self._ranks = np.zeros((len(self.orders), len(group.dims)), np.int64)
         for ranks, order in zip(self._ranks, self.orders, strict=True):
             dims = [dim for index in order for dim in self.all[index].dims]
             ranks[self._rows(dims)] = range(len(dims))
+
+    def _block_column(self) -> str:
+        """In vector work alone, on a unit that pads to blocks: the dimension along their rows.
+
+        It is an axis of its own, so that tiles are whole blocks both ways.
+        """
+        hardware, works = self.group.summary.hardware, self.group.works
+        units = [hardware.unit(work.unit) for work in works]
+        blocked = all(unit.is_vector and unit.native_shape().m for unit in units)
+        dims = max((work.operation.dims for work in works), key=len)
+        return dims[-1] if blocked and dims else ""
 
     def _axis(self, dims: list[str]) -> Axis:
         group = self.group

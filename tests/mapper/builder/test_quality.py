@@ -86,6 +86,30 @@ def test_pinned_tiles_without_multicast_fetch_the_keys_for_each_block_of_queries
     assert report["traffic_bytes"]["DRAM"]["read"] == queries + blocks * 2 * 512 * 32
 
 
+def test_pinned_tiles_of_queries_each_take_all_the_keys():
+    # Two tiles of queries for 64 cores: splitting the keys would be far quicker.
+    shape = {"heads": 1, "head_size": 32, "tokens": 64, "context": 4096}
+    job = job_of("attention", "wormhole", query_tile=32, key_tile=128, **shape)
+    assert not collectives(job)
+
+
+def test_several_arrays_share_out_the_weights_when_rows_are_few():
+    # 16 x 16 folds on four arrays, each hidden by the 256 cycles of loading the next.
+    figures = {"Matrix.efficiency": 1, "Matrix.load_rows_per_cycle": 1, "HBM.bw": 60000}
+    figures |= {"Hierarchy.VMEM.bw": 60000, "launch_cycles": 0, "dtype": "bfloat16"}
+    floor_cycles = 16 * 16 * 256 / 4
+    found = cycles_of("gemm", "tpu-v6e", M=32, N=4096, K=4096, **figures)
+    assert floor_cycles < found < 1.3 * floor_cycles
+
+
+def test_element_wise_work_is_cut_into_whole_blocks():
+    # 256 blocks of 32 x 32 on 64 cores, at 32 vectors a block.
+    figures = {"Vector.op_cycles.gelu": 200, "launch_cycles": 0}
+    floor_cycles = 256 / 64 * 32 * 200
+    found = cycles_of("gelu", "wormhole", M=256, N=1024, **figures)
+    assert floor_cycles < found < 1.2 * floor_cycles
+
+
 def test_a_pin_that_cannot_hold_is_reported():
     assert "no stage is FlashAttention" in job_of("gemm", M=8, N=8, K=8, key_tile=4).warnings[0]
     with pytest.raises(comet_sim.InputError, match=r"(?s)no mapping fits.*smaller query_tile"):
