@@ -169,6 +169,6 @@ SPATIAL_SETS = {
     "wormhole-products": _profiled("wormhole", "matmul", _NO_DISPATCH_NS),
     "wormhole-rows": _profiled("wormhole", _ROW_OPS, _NO_DISPATCH_NS),
     "tpu-v6e-swiglu": MeasurementSet("TPU v6e", "tpu-v6e/swiglu.csv", tpu_swiglu, fit_stride=3),
-    "tpu-v6e-paged": _tpu_attention("ragged_paged", 4000, 3),
+    "tpu-v6e-paged": _tpu_attention("ragged_paged", 3000, 2),
     "tpu-v6e-unfused": _tpu_attention("xla_unfused", 0, 0),
 }

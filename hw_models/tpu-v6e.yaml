@@ -15,7 +15,7 @@ ComputeTiles:
       array_rows: 256             # [sheet]
       array_cols: 256
       overlap_loads: true
-      load_rows_per_cycle: 1      # [guess]
+      load_rows_per_cycle: 1.3    # [fitted]
       rate_by_dtype: {bfloat16: 1, int8: 2, float32: 0.33}  # [sheet]; float32 is three passes [guess]
       efficiency: 0.8             # [fitted] the share of the peak that it sustains
       output_tile_cycles: 150     # [fitted] starting and ending the product of one head
@@ -32,7 +32,7 @@ ComputeTiles:
         max: *simple
         rowsum: *simple           # each lane keeps its own part until the row ends
         rowmax: *simple
-        exp: 2.5                  # [fitted] with the scaling, masks and casts of a softmax
+        exp: 2.9                  # [fitted] with the scaling, masks and casts of a softmax
         reciprocal: 1             # [guess]
 
 MemoryTypes:
