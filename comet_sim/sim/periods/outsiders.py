@@ -50,53 +50,38 @@ class Neighbours:
                     found[thread] = found[thread] | tasks if thread in found else tasks
         return found
 
-    def next_move(
-        self, thread: ThreadState, known: dict[ThreadState, float], ends: dict[Execution, float]
+    def first_move(
+        self, threads: Iterable[ThreadState], still: set[ThreadState], ends: dict[Execution, float]
     ) -> float:
-        """The earliest time at which a thread can do anything new.
+        """The earliest time at which any of `threads` can do anything new.
 
         A thread that waits for a signal moves no sooner than the one that gives it, so this follows
-        the chain of givers. `known` caches the answers, and starts with `NEVER` for the threads to
-        be skipped. `ends` has the expected ends of the flows that share stations with those.
+        the chain of givers. `still` are the threads to be skipped, and `ends` has the expected ends
+        of the flows that share stations with those.
         """
-        chain: list[tuple[ThreadState, float]] = []
-        time = NEVER
-        while thread not in known:
-            known[thread] = NEVER
-            own = min(
-                (ends.get(execution) or self._due(execution) for execution in thread.executions),
-                default=NEVER,
-            )
-            chain.append((thread, own))
-            blocked = blocked_on(self.scheduler, thread)
-            # A signal that tests read may be set by anyone, and has a list of waiting threads.
-            if blocked and self.scheduler.waiting[blocked[1]] is thread:
-                giver = self._givers.get(blocked[1])
-                if giver is not None:
-                    thread = giver
-                    continue
-            elif thread.executions or thread.done:
-                break
-            time = self._next_event(known, ends)
-            break
-        else:
-            time = known[thread]
-        for thread, own in reversed(chain):
-            time = known[thread] = min(time, own)
-        return time
+        reached = self._with_givers(threads, still)
+        if reached is None:
+            reached = [t for t in self.threads if t.executions and t not in still]
+        executions = (execution for thread in reached for execution in thread.executions)
+        return min((ends.get(each) or self._due(each) for each in executions), default=NEVER)
 
-    def _next_event(self, known: dict[ThreadState, float], ends: dict[Execution, float]) -> float:
-        """The earliest time at which any thread moves: the bound when the giver is not known."""
-        executions = (
-            execution
-            for thread in self.threads
-            if thread not in known
-            for execution in thread.executions
-        )
-        others = min(
-            (ends.get(execution) or self._due(execution) for execution in executions), default=NEVER
-        )
-        return min(others, min(known.values()))
+    def _with_givers(
+        self, threads: Iterable[ThreadState], still: set[ThreadState]
+    ) -> list[ThreadState] | None:
+        """The threads and all that they wait for. None if any thread might be among those."""
+        reached: dict[ThreadState, None] = {}
+        for thread in threads:
+            while thread not in reached and thread not in still:
+                reached[thread] = None
+                blocked = blocked_on(self.scheduler, thread)
+                # A signal that tests read may be set by anyone, and has a list of waiting threads.
+                if blocked and self.scheduler.waiting[blocked[1]] is thread:
+                    if (giver := self._givers.get(blocked[1])) is None:
+                        return None
+                    thread = giver
+                elif not thread.executions and not thread.done:
+                    return None
+        return list(reached)
 
     def _due(self, execution: Execution) -> float:
         """When an execution will end or change phase, at present rates."""

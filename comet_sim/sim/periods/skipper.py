@@ -21,7 +21,7 @@ from comet_sim.sim.periods.measure import (
     same_phases,
     slowest_period,
 )
-from comet_sim.sim.periods.outsiders import NEVER, Neighbours, Outsiders
+from comet_sim.sim.periods.outsiders import Neighbours, Outsiders
 from comet_sim.sim.processes.hardware import Processes
 from comet_sim.sim.state import FLOWING, IN_FLIGHT, Execution, LoopSpan, ThreadState
 
@@ -153,7 +153,7 @@ class Skipper:
     def _fit(self, history: GroupHistory, found: list[Period], outsiders: Outsiders) -> Skip | None:
         """The longest skip of these periods that the outsiders allow."""
         now, since = self.scheduler.now, min(period.since for period in found)
-        still = {member.thread: NEVER for period in found for member in period.members}
+        still = {member.thread for period in found for member in period.members}
         flows: dict[Execution, float] = {}
         others = list(outsiders.items())
         for thread, tasks in others:
@@ -172,14 +172,14 @@ class Skipper:
             if concurrent is None:
                 return None
             found = [*found, concurrent]
-            still.update((member.thread, NEVER) for member in concurrent.members)
-            others += self.neighbours.outsiders(concurrent.members, set(still)).items()
+            still.update(member.thread for member in concurrent.members)
+            others += self.neighbours.outsiders(concurrent.members, still).items()
         flows = {flow: rate for flow, rate in flows.items() if flow.thread not in still}
         ends = {flow: now + history.watched[-1][1][flow] / rate for flow, rate in flows.items()}
-        moves = [self.neighbours.next_move(thread, still, ends) for thread, _ in others]
+        move = self.neighbours.first_move((thread for thread, _ in others), still, ends)
         # Threads that have just been skipped would begin this skip when that one ends.
         start = max(now, *(m.thread.skipped_until for period in found for m in period.members))
-        return _longest(found, max(0, min(moves, default=NEVER) - start), flows)
+        return _longest(found, max(0, move - start), flows)
 
     def _concurrent_loop(self, thread: ThreadState, beside: Period) -> Period | None:
         """The period of a loop that an outsider has run steadily all through `beside`, if any."""
