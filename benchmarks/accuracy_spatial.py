@@ -160,8 +160,8 @@ _ROW_OPS = "softmax layernorm rmsnorm gelu"
 _NO_DISPATCH_NS = -2500
 SPATIAL_SETS = {
     "blackhole-p100a-prefill": _blackhole(0, 3, phase="prefill", grid_x="11"),
-    "blackhole-p100a-decode": _blackhole(0, 3, phase="decode", grid_x="11"),
-    "blackhole-p100a-64-cores": _blackhole(0, 0, grid_x="8"),
+    "blackhole-p100a-decode": _blackhole(3000, 3, phase="decode", grid_x="11"),
+    "blackhole-p100a-64-cores": _blackhole(3000, 0, grid_x="8"),
     "blackhole-p100a-elementwise": _elementwise(_P100A, 0, 5),
     "blackhole-p100a-products": _profiled(_P100A, "matmul", 0),
     "blackhole-p100a-rows": _profiled(_P100A, _ROW_OPS, 0),

@@ -68,10 +68,40 @@ _GPU = {
     **_protocol("Simple"),
 }
 _DIVISION = Parameter(lambda chip: chip.unit("Vector").op_cycles["div"], ("softmax",))
+
+
+def _of_unit(level, key, *sets):
+    return {f"{level}.{key}": Parameter(lambda chip: getattr(chip.unit(level), key), sets)}
+
+
+def _functions(names, *sets):
+    """One cost, which all these functions of the vector unit have."""
+    keys = tuple(f"Vector.op_cycles.{name}" for name in names)
+    return {keys[0]: Parameter(lambda chip: chip.unit("Vector").op_cycles[names[0]], sets, keys)}
+
+
+_BLACKHOLE = {
+    "launch_cycles": Parameter(lambda chip: chip.launch_cycles, ("elementwise",)),
+    "DRAM.efficiency": Parameter(lambda chip: chip.memory("DRAM").efficiency, ("elementwise",)),
+    "L1.link_bw": Parameter(lambda chip: chip.uplink("L1").link_bw, ("prefill", "decode")),
+    **_functions(("add", "mult", "max"), "prefill"),
+    **_functions(("rowsum", "rowmax"), "prefill"),
+    **_of_unit("Vector", "tile_cycles", "prefill", "elementwise"),
+}
+_TPU = {
+    "launch_cycles": Parameter(lambda chip: chip.launch_cycles, ("swiglu", "paged")),
+    "HBM.efficiency": Parameter(lambda chip: chip.memory("HBM").efficiency, ("swiglu", "paged")),
+    **_of_unit("Matrix", "efficiency", "swiglu", "paged"),
+    **_of_unit("Matrix", "load_rows_per_cycle", "swiglu", "paged"),
+    **_of_unit("Matrix", "output_tile_cycles", "paged"),
+    **_functions(("exp",), "paged"),
+}
 # By the name of the chip, with which the names of its sets begin.
 FITTED = {
     "a100": _GPU | {"Vector.op_cycles.div": _DIVISION},
     "h100": _GPU | _protocol("NVLS"),
+    "blackhole-p100a": _BLACKHOLE,
+    "tpu-v6e": _TPU,
 }
 
 

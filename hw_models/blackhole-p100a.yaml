@@ -29,6 +29,7 @@ ComputeTiles:
       computeWidth: 32        # [isa]
       block_rows: 32          # all work is in whole tiles [metal]
       block_cols: 32
+      tile_cycles: 50         # [fitted] setting the core up for another operation
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
         add: &pass 2.1        # [fitted] unpacking a tile, one operation, and packing it
         mult: *pass
