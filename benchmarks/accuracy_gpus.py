@@ -8,6 +8,7 @@ import csv
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache, partial
+from math import prod
 
 import comet_sim
 from benchmarks.accuracy_points import MeasurementSet, Point, elementwise_problem, time_ns
@@ -68,13 +69,22 @@ def gemms(arch, rows, settings):
         yield _point(row, _size_class(row), "x".join(row[dim] for dim in "MNK"), time_ns(job))
 
 
-def attention(arch, rows, settings):
+@cache
+def _attention_ns(arch, settings, **sizes):
+    return time_ns(_job(arch, "attention", dict(settings), causal=sizes["tokens"] != "1", **sizes))
+
+
+def attention(arch, rows, settings, stored=False):
+    """The measured call first copies its keys and values into the cache. `stored` adds that."""
     keys = ("batch", "heads", "kv_heads", "head_size", "tokens", "context")
     for row in rows:
         sizes = {key: row[key] for key in keys}
-        job = _job(arch, "attention", settings, causal=row["tokens"] != "1", **sizes)
+        predicted = _attention_ns(arch, tuple(settings.items()), **sizes)
+        if stored:
+            copied = 2 * prod(int(row[key]) for key in ("batch", "kv_heads", "head_size", "tokens"))
+            predicted += time_ns(_job(arch, "X * 2", settings, M=copied, dtype="bfloat16"))
         case = " ".join(f"{key}={size}" for key, size in sizes.items())
-        yield _point(row, _size_class(row), case, time_ns(job))
+        yield _point(row, _size_class(row), case, predicted)
 
 
 def row_kernels(arch, rows, settings):
@@ -156,11 +166,14 @@ def _energy(arch):
     return found._replace(quantity="energy")
 
 
+_stored_attention = partial(attention, stored=True)
 GPU_SETS = {
     "a100-gemm": _measured("a100", "gpu-gemm/times.csv", gemms),
     "h100-gemm": _measured("h100", "gpu-gemm/times.csv", gemms),
     "a100-prefill": _measured("a100", "gpu-prefill/times.csv", attention, 9),
     "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 6),
+    "a100-stored-prefill": _measured("a100", "gpu-prefill/times.csv", _stored_attention, 7),
+    "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 5),
     "a100-decode": _measured("a100", "gpu-decode/times.csv", attention, 9, fit_stride=0),
     "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6),
     "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),

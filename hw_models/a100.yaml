@@ -12,7 +12,7 @@
 
 frequency_ghz: 1.41               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 47W              # [ener] measured while idle
-launch_cycles: 1.8us              # [fitted] from one kernel to the next in a CUDA graph
+launch_cycles: 2.1us              # [fitted] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -25,7 +25,7 @@ ComputeTiles:
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
       efficiency: 0.81            # [fitted] the share of the peak that it sustains
-      output_tile_cycles: 2500    # [fitted] starting and ending a thread block
+      output_tile_cycles: 1900    # [fitted] starting and ending a thread block
       mac_energy_pj: 1.3          # [fitted] at 16 bits
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, int4: 0.25, float8: 1}  # [guess]
   - name: VSIMD
@@ -92,5 +92,5 @@ Chips:
   link_energy_pj: 40              # [guess] 5 pJ a bit
   collective_local_bw: 850GB/s    # [fitted]
   protocols:                      # [fitted] those of NCCL
-    - {name: LL, efficiency: 0.225, setup_cycles: 8.3us}
-    - {name: Simple, efficiency: 0.7, setup_cycles: 35.7us}
+    - {name: LL, efficiency: 0.225, setup_cycles: 8.0us}
+    - {name: Simple, efficiency: 0.7, setup_cycles: 35.4us}
