@@ -57,9 +57,9 @@ def test_the_screen_gets_a_file_that_says_who_answered(capsys):
     assert answer(capsys, "build", *GEMM)["source"] == "heuristic"
 
 
-def test_factors_overshoot_only_under_pad(capsys, tmp_path):
+def test_factors_overshoot_only_under_remainder(capsys, tmp_path):
     built = answer(capsys, "build", *GEMM, "--set", "N=8191", "--set", "K=64")
-    assert built["mapping"].pop("pad") == ["N"]
+    assert built["mapping"].pop("remainder") == ["N"]
     path = tmp_path / "mapping.yaml"
     path.write_text(yaml.safe_dump({key: built[key] for key in ("problem", "mapping")}))
     assert main(["run", str(path), "--arch", "edge"]) == 2

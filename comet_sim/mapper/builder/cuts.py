@@ -161,7 +161,7 @@ class Cutter:
         budget = self.budget
         near = [way for way in ways if way.cycles <= NEAR * ways[0].cycles][: budget.rivals]
         # No rival can gain much on a chain that is short in itself.
-        near = near[:1] if (NEAR - 1) * ways[0].cycles < slack else sorted(near, key=self._refined)
+        near = near[:1] if (NEAR - 1) * ways[0].cycles < slack else sorted(near, key=self._standing)
         best = Timed((), inf)
         # If the plan refuses all that are near, the others have their turn.
         for number, way in enumerate((*near, *(way for way in ways if way not in near))):
@@ -174,6 +174,11 @@ class Cutter:
                     found = _in_turn([self._quickest(own, slack) for own in way.parts])
                 best = min(best, found, key=lambda timed: timed.cycles)
         return best
+
+    def _standing(self, way: Way) -> float:
+        """Of two ways with about equal estimates, one that splits no sum is simulated first."""
+        split = way.group is not None and bool(way.group.must_spread)
+        return self._refined(way) * (1 + _NEGLIGIBLE * split)
 
     def _refined(self, way: Way) -> float:
         """The estimate of the best that the whole short list holds."""

@@ -68,7 +68,9 @@ def _mapping(problem: Problem, stages: Sequence[tuple[FusedGroup, Stage]]) -> No
         io = (*problem.inputs, *problem.outputs)
         entries = [entry for w in writers for entry in w.entries(0) if entry.tensor in io]
         children = _joined(nests, ["sequential"] * len(writers))
-        root = _tile("temporal", entries, [[{}]] * len(entries), first.dims[:1], children)
+        # COMET's model needs every stage to know the dimension that the root names.
+        common = max(first.dims, key=lambda dim: sum(dim in writer.dims for writer in writers))
+        root = _tile("temporal", entries, [[{}]] * len(entries), [common], children)
     ragged = [dim for dim in problem.sizes if any(dim in writer.ragged for writer in writers)]
     return _with(root, remainder=ragged)
 

@@ -65,6 +65,7 @@ class StageTrials:
         self.group = group
         self.lists = [Shortlist(group, share, width) for share in _SHARES]
         self._cycles: dict[Stage, float] = {}
+        self._too_long: set[Stage] = set()
         # Why the last stage that could not run was refused.
         self.refusal: InputError | None = None
 
@@ -100,6 +101,8 @@ class StageTrials:
                     budget.tried.add((self, stage))
                 errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
+                if stage in self._too_long and rival <= best.cycles:
+                    break
         return best._replace(surprised=_inexact(errors))
 
     def _simulated(self, stage: Stage, estimated: float) -> float:
@@ -117,6 +120,7 @@ class StageTrials:
                 self._cycles[stage], self.refusal = inf, error
             except _TooLongError:
                 self._cycles[stage] = estimated * _UNCONFIRMED
+                self._too_long.add(stage)
         return self._cycles[stage]
 
     def renamed(self, stage: Stage, group: FusedGroup) -> Stage:

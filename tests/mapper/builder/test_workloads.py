@@ -164,8 +164,9 @@ def test_only_an_unfused_softmax_writes_its_steps_to_dram():
         dataflow: report_of("gemm-softmax", M=m, N=n, K=16, dataflow=dataflow)["traffic_bytes"]
         for dataflow in ("rows", "partly-fused", "unfused")
     }
-    # Two bytes an element: H alone; C and H; C, E, F and H, and the statistics D and G.
-    expected = [2 * m * n, 4 * m * n, 8 * m * n + 4 * m]
+    # Two bytes an element: H alone, also where C waits on the chip between two stages; then
+    # C, E, F and H, and the statistics D and G.
+    expected = [2 * m * n, 2 * m * n, 8 * m * n + 4 * m]
     assert [traffic["DRAM"]["write"] for traffic in written.values()] == expected
 
 
