@@ -142,3 +142,6 @@ class Served(TypedDict):
     # The tokens that the request makes or, in an encoder, reads.
     tokens: int
     parts: list[PartRuns]
+    # For each group of the report: the step that it runs, and whether that is a "matrix" or a
+    # "vector" kernel, a "collective" or a "wait". Decoding's attention has a group for each length.
+    steps: dict[str, tuple[str, str]]

@@ -37,6 +37,12 @@ class Step(NamedTuple):
     chips: int = 0
     macs: int = 0
 
+    @property
+    def kind(self) -> str:
+        if isinstance(self.work, Kernel):
+            return "matrix" if self.work.macs else "vector"
+        return "collective" if isinstance(self.work, Collective) else "wait"
+
 
 class Batching(NamedTuple):
     """How a request's sequences are dealt out. Where they do not divide, the fullest counts."""

@@ -65,6 +65,7 @@ def load_request(
         },
         tokens=request.batch * (request.generate if model.decoder else request.prompt),
         parts=[part for each in zip(run, links, strict=True) for part in part_runs(*each)],
+        steps={link.name: (link.step.name, link.step.kind) for own in links for link in own},
     )
     return Job(
         hardware,
