@@ -1,5 +1,6 @@
 """The sets of measured operations on Tenstorrent's chips and a TPU. The mappings are built."""
 
+from dataclasses import replace
 from functools import partial
 
 import comet_sim
@@ -9,11 +10,10 @@ from comet_sim.spec.dtype import DTYPES
 _SHAPE = ("batch", "heads", "kv_heads", "head_size", "tokens", "context")
 _P100A = "blackhole-p100a"
 _P100A_GHZ = 1.35
-# The first 8 x 8 of its cores.
-_SMALL_GRID = {
-    "L1.meshX": 8,
-    "L1.meshY": 8,
-    "L1.routers": "{x: [1, 2, 3, 4, 5, 6, 7, 10], y: [2, 3, 4, 5, 6, 7, 8, 9]}",
+# The columns and the rows of routers that have cores.
+_ROUTERS = {
+    _P100A: ([1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13], [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]),
+    "wormhole": ([1, 2, 3, 4, 6, 7, 8, 9], [1, 2, 3, 4, 5, 7, 8, 9]),
 }
 # The operations of `tt-elementwise` that are not a function of the same name.
 _FORMULAS = {
@@ -37,6 +37,15 @@ _FORMULAS = {
 
 def _bytes(dtype, elements):
     return DTYPES[dtype].bits / 8 * elements
+
+
+def _only_cores(arch, cores):
+    """The settings that leave a chip only so many cores, in the widest rectangle that has them."""
+    x, y = _ROUTERS[arch]
+    columns = max(count for count in range(1, len(x) + 1) if cores % count == 0)
+    rows = cores // columns
+    routers = f"{{x: {x[:columns]}, y: {y[:rows]}}}"
+    return {"L1.meshX": columns, "L1.meshY": rows, "L1.routers": routers}
 
 
 def _attention_terms(row, query_dtype, kv_dtype):
@@ -64,7 +73,7 @@ def blackhole_attention(rows, settings):
             constants |= {"query_tile": row["q_chunk"], "key_tile": row["k_chunk"]}
             constants["multicast"] = row["causal"] == "0"
             family = "causal" if row["causal"] == "1" else "no mask"
-        grid = _SMALL_GRID if row["grid_x"] == "8" else {}
+        grid = _only_cores(_P100A, 64) if row["grid_x"] == "8" else {}
         predicted = _attention(_P100A, row, constants | grid | settings)
         measured, peer = (float(row[f"{key}_cycles"]) / _P100A_GHZ for key in ("measured", "peer"))
         terms = _attention_terms(row, row["q_dtype"], row["kv_dtype"])
@@ -108,24 +117,38 @@ def elementwise(arch, rows, settings):
 
 
 def profiled_operations(arch, rows, settings):
-    """Every tensor is taken to be in DRAM, and the builder may use all cores."""
+    """Each runs on the cores that it had. A tensor in L1 is interleaved there, even if sharded."""
     for row in rows:
         batch, m, n = (int(row[key]) for key in ("batch", "M", "N"))
         constants = {"dtype": row["a_dtype"], "fidelity": row["fidelity"]}
+        constants |= _only_cores(arch, int(row["cores"]))
         moved = _bytes(row["out_dtype"], batch * m * n)
         if row["op"] == "matmul":
             k = int(row["K"])
-            constants |= {"batch": batch, "M": m, "N": n, "K": k, "weight_dtype": row["b_dtype"]}
+            # Products that share their first operand are one wide product.
+            sizes = {"N": batch * n} if row["a_batch"] == "1" else {"batch": batch, "N": n}
+            constants |= sizes | {"M": m, "K": k, "weight_dtype": row["b_dtype"]}
             moved += _bytes(row["a_dtype"], int(row["a_batch"]) * m * k)
             terms = batch * m * n * k, moved + _bytes(row["b_dtype"], int(row["b_batch"]) * k * n)
         else:
             constants |= {"M": batch * m, "N": n}
+            # Tenstorrent's softmax and norms give a core whole rows.
+            constants["dataflow"] = "auto" if row["op"] == "gelu" else "rows"
             terms = batch * m * n, 2 * moved
         workload = row["op"].replace("matmul", "gemm")
         job = comet_sim.load(arch=arch, workload=workload, constants=constants | settings)
+        job = _with_tensors_in_l1(job, row)
         shape = "x".join(row[key] for key in ("batch", "M", "K", "N") if row[key])
         case = f"{row['op']} {shape} from {row['a_memory']} on {row['cores']} cores"
         yield Point(row["op"], shape, case, float(row["median_ns"]), time_ns(job), terms)
+
+
+def _with_tensors_in_l1(job, row):
+    (work,) = job.work
+    tensors = {"a": work.problem.inputs[0], "out": work.problem.outputs[0]}
+    tensors |= {"b": work.problem.inputs[1]} if row["op"] == "matmul" else {}
+    keep = tuple(name for key, name in tensors.items() if row[f"{key}_memory"].startswith("L1"))
+    return replace(job, work=(replace(work, mapping=replace(work.mapping, keep=keep)),))
 
 
 def _where(**wanted):
@@ -149,10 +172,11 @@ def _elementwise(arch, overhead_ns, fit_stride):
     return MeasurementSet(chip.title(), path, predict, only, overhead_ns, fit_stride)
 
 
-def _profiled(arch, ops, overhead_ns):
+def _profiled(arch, ops, overhead_ns, fit_stride=0):
     chip = arch.partition("-")[0]
     predict, only = partial(profiled_operations, arch), _where(arch=chip, op=ops)
-    return MeasurementSet(chip.title(), "tt-profiled-ops/ops.csv", predict, only, overhead_ns)
+    path = "tt-profiled-ops/ops.csv"
+    return MeasurementSet(chip.title(), path, predict, only, overhead_ns, fit_stride)
 
 
 _ROW_OPS = "softmax layernorm rmsnorm gelu"
@@ -167,7 +191,7 @@ SPATIAL_SETS = {
     "blackhole-p100a-rows": _profiled(_P100A, _ROW_OPS, 0),
     "wormhole-elementwise": _elementwise("wormhole", _NO_DISPATCH_NS, 0),
     "wormhole-products": _profiled("wormhole", "matmul", _NO_DISPATCH_NS),
-    "wormhole-rows": _profiled("wormhole", _ROW_OPS, _NO_DISPATCH_NS),
+    "wormhole-rows": _profiled("wormhole", _ROW_OPS, _NO_DISPATCH_NS, 3),
     "tpu-v6e-swiglu": MeasurementSet("TPU v6e", "tpu-v6e/swiglu.csv", tpu_swiglu, fit_stride=3),
     "tpu-v6e-paged": _tpu_attention("ragged_paged", 3000, 2),
     "tpu-v6e-unfused": _tpu_attention("xla_unfused", 0, 0),

@@ -102,6 +102,8 @@ FITTED = {
     "h100": _GPU | _protocol("NVLS"),
     "blackhole-p100a": _BLACKHOLE,
     "tpu-v6e": _TPU,
+    # Its other parameters are those of `accuracy_fit`.
+    "wormhole": _functions(("mult",), "rows") | _functions(("rowsum", "rowmax"), "rows"),
 }
 
 

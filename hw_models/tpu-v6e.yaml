@@ -7,7 +7,7 @@
 # No energy or idle power is published, so the energies are guesses and there is no static power.
 
 frequency_ghz: 1.75               # [guess] with four arrays, it gives the 918 TFLOP/s of [sheet]
-launch_cycles: 1us                # [fitted] starting a fused kernel
+launch_cycles: 0.7us              # [fitted] starting a fused kernel
 
 ComputeTiles:
   - name: SystolicArray
@@ -15,10 +15,10 @@ ComputeTiles:
       array_rows: 256             # [sheet]
       array_cols: 256
       overlap_loads: true
-      load_rows_per_cycle: 1.3    # [fitted]
+      load_rows_per_cycle: 1.15   # [fitted]
       rate_by_dtype: {bfloat16: 1, int8: 2, float32: 0.33}  # [sheet]; float32 is three passes [guess]
-      efficiency: 0.8             # [fitted] the share of the peak that it sustains
-      output_tile_cycles: 150     # [fitted] starting and ending the product of one head
+      efficiency: 0.78            # [fitted] the share of the peak that it sustains
+      output_tile_cycles: 80      # [fitted] starting and ending the product of one head
       mac_energy_pj: 0.4          # [guess]
       energy_by_dtype: {bfloat16: 1, int8: 0.5, float32: 3}  # [guess]
   - name: VSIMD
@@ -32,7 +32,7 @@ ComputeTiles:
         max: *simple
         rowsum: *simple           # each lane keeps its own part until the row ends
         rowmax: *simple
-        exp: 2.9                  # [fitted] with the scaling, masks and casts of a softmax
+        exp: 2.85                 # [fitted] with the scaling, masks and casts of a softmax
         reciprocal: 1             # [guess]
 
 MemoryTypes:
@@ -40,7 +40,7 @@ MemoryTypes:
     attributes:
       size: 32GiB                 # [sheet]
       bw: 1640GB/s                # [sheet]
-      efficiency: 0.9             # [fitted] the share of that rate that kernels reach
+      efficiency: 0.905           # [fitted] the share of that rate that kernels reach
       half_duplex: true
       access_latency: 500ns       # [guess] a DMA, from its issue to its first byte
       parent_read_energy: &hbm 4pJ/bit  # [guess] typical of HBM

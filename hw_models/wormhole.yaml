@@ -29,13 +29,14 @@ ComputeTiles:
       computeWidth: 32        # [isa]
       block_rows: 32          # all work is in whole tiles [metal]
       block_cols: 32
+      tile_cycles: 50         # [blackhole] setting the core up for another operation
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
         add: &pass 2.1        # [blackhole] unpacking a tile, one operation, and packing it
-        mult: *pass
         max: *pass
-        rowsum: &reduce 2.1   # [blackhole]
+        mult: 4               # [fitted]
+        rowsum: &reduce 6     # [fitted]
         rowmax: *reduce
-        exp: 2.1              # [blackhole] the approximation in attention; the exact one takes 19
+        exp: 4.5              # [guess] the approximation in a softmax; the exact one takes 19
         gelu: 53              # the exact one, from SegFormer's profile of 2025; 91 in 2026
         neg: 3.6              # [tile], as are the rest
         relu: 4.8
