@@ -33,6 +33,7 @@ def columns(report: Report) -> dict[str, NDArray[Any]]:
         "end": rows.end / TICKS_PER_CYCLE,
         "cycles": (rows.end - rows.start - rows.paused) / TICKS_PER_CYCLE,
         "cycles_alone": report.tasks.alone_ticks[rows.task] / TICKS_PER_CYCLE,
+        "contention": report.contention.ticks / TICKS_PER_CYCLE,
         "bytes": by_task((task.bits / 8 for task in tasks), float),
         "limit": limits[rows.limit],
         "repeats": rows.weight.copy(),

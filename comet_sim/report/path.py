@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.contention import Contention, lost_ticks
 from comet_sim.report.tasks import Floats, Tasks, add_up
 from comet_sim.trace.model import Column, Trace
 
@@ -49,16 +50,18 @@ class CriticalPath:
         return found
 
 
-def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
-    drawn = len(trace.rows.task)
+def critical_path(trace: Trace, tasks: Tasks, contention: Contention) -> CriticalPath:
+    drawn, contended = len(trace.rows.task), contention.ticks
     if trace.path_rows:
+        later = lost_ticks(trace.path_rows, tasks) * contention.share[trace.path_rows.task]
+        contended = np.append(contended, later)
         rows = trace.rows.followed_by(trace.path_rows)
         trace = replace(trace, rows=rows, last_row=len(rows.task) - 1)
     rows, last, end = trace.rows, trace.last_row, trace.end_ticks
     if last < 0 and trace.traced_ticks < end:
         last = len(rows.task) - 1
         end = min(end, int(rows.end[last]))
-    walker = _Walker(trace, tasks)
+    walker = _Walker(trace, tasks, contended)
     chain = walker.chain(last, -1)
     lead = int(rows.start[chain[0]]) if len(chain) else end
     shares = walker.shares(chain, lead, end)
@@ -70,6 +73,8 @@ def critical_path(trace: Trace, tasks: Tasks) -> CriticalPath:
 class _Walker:
     trace: Trace
     tasks: Tasks
+    # By row: the ticks that other traffic added.
+    contended: Floats
     # By the thread, last row and length of a period: how a tick of it divides.
     periods: dict[tuple[int, int, int], Shares] = field(default_factory=dict)
     crossed: set[tuple[int, int]] = field(default_factory=set)
@@ -102,7 +107,7 @@ class _Walker:
         moves = tasks.is_compute[task] | tasks.is_transfer[task]
         ticks[:, COMPUTE] = np.minimum(tasks.active_ticks[task], alone)
         ticks[:, LATENCY] = np.where(moves, np.minimum(tasks.delay_ticks[task], alone), length)
-        ticks[:, CONTENTION] = np.where(moves, length - alone, 0)
+        ticks[:, CONTENTION] = np.minimum(self.contended[chain], length - alone)
         ticks[:, TRANSFER] = length - ticks.sum(axis=1)
         return ticks
 

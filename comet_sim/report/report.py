@@ -1,10 +1,11 @@
 """Every figure of a run. Each is worked out when it is first read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from comet_sim.program.time import whole_cycles
 from comet_sim.report.bottleneck import Bottleneck, find_bottleneck
+from comet_sim.report.contention import Contention, find_contention
 from comet_sim.report.counts import Counts, count
 from comet_sim.report.energy import Energy, price
 from comet_sim.report.path import CriticalPath, critical_path
@@ -20,6 +21,8 @@ from comet_sim.trace.setting import Setting
 class Report:
     trace: Trace
     setting: Setting
+    # The report that this one writes out, if it is a `by_instance`.
+    merged: "Report | None" = field(default=None, repr=False)
 
     @property
     def cycles(self) -> int:
@@ -34,7 +37,7 @@ class Report:
         """The same run with tasks and rows for every member of its classes, for pictures."""
         if not any(task.members for task in self.trace.tasks):
             return self
-        return Report(written_out(self.trace), self.setting)
+        return Report(written_out(self.trace), self.setting, self)
 
     @cached_property
     def tasks(self) -> Tasks:
@@ -53,8 +56,14 @@ class Report:
         return measure(self.trace, self.setting, self.tasks, self.cycles)
 
     @cached_property
+    def contention(self) -> Contention:
+        if self.merged:
+            return self.merged.contention.of_members(self.merged.trace, self.trace)
+        return find_contention(self.trace, self.setting, self.tasks)
+
+    @cached_property
     def path(self) -> CriticalPath:
-        return critical_path(self.trace, self.tasks)
+        return critical_path(self.trace, self.tasks, self.contention)
 
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
@@ -62,4 +71,4 @@ class Report:
 
     @cached_property
     def slowdowns(self) -> list[Slowdown]:
-        return slowdowns(self.trace, self.tasks)
+        return slowdowns(self.trace, self.tasks, self.contention)

@@ -1,4 +1,4 @@
-"""Who slowed down whom: each transfer against its time alone, and the traffic in its way."""
+"""Who slowed down whom: what other traffic added to each transfer, and which traffic that was."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from comet_sim.program.instructions import Label
 from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.report.contention import ROUNDING_TICKS, Contention
 from comet_sim.report.tasks import Floats, Tasks, add_up, join
 from comet_sim.trace.model import Column, Trace
 
@@ -20,28 +21,26 @@ class Slowdown(NamedTuple):
 
     label: Label
     transfers: int
-    # Their time in flight over their time alone, and the difference for a mean one.
+    # Their time sending over that time without other traffic, and the difference for a mean one.
     factor: float
     lost_cycles: float
     # The port or link that cost them most, or -1.
     limit: int
-    # The other traffic on it meanwhile, with each one's share of those bytes. Transfers with one
-    # label can be in each other's way.
+    # The other traffic on it meanwhile, with each one's share of those bytes.
     causes: tuple[tuple[Label, float], ...]
 
 
-def slowdowns(trace: Trace, tasks: Tasks) -> list[Slowdown]:
+def slowdowns(trace: Trace, tasks: Tasks, contention: Contention) -> list[Slowdown]:
     """The transfers that were slowed, by label. Those that lost most time in all come first."""
     size, moves = len(tasks.labels), tasks.is_transfer
     times = trace.totals.executions[moves].astype(np.float64) * tasks.size[moves]
     count = add_up(tasks.label[moves], times, size)
-    alone = add_up(tasks.label[moves], times * tasks.alone_ticks[moves], size)
-    taken = add_up(tasks.label[moves], (trace.totals.busy_ticks * tasks.size)[moves], size)
-    lost = np.maximum(taken - alone, 0)
-    # Rounding to ticks is no slowdown.
-    lost[lost <= 2 * count] = 0
+    busy = (trace.totals.busy_ticks * tasks.size)[moves]
+    added = np.maximum(busy - times * tasks.alone_ticks[moves], 0) * contention.share[moves]
+    taken, lost = (add_up(tasks.label[moves], ticks, size) for ticks in (busy, added))
+    lost[lost <= ROUNDING_TICKS * count] = 0
     ranked = [label for label in np.argsort(-lost, kind="stable").tolist() if count[label]]
-    victims = _victims(trace, tasks)
+    victims = _victims(trace, tasks, contention)
     crossings = _Crossings(trace, tasks)
     found = []
     for rank, label in enumerate(ranked):
@@ -49,7 +48,7 @@ def slowdowns(trace: Trace, tasks: Tasks) -> list[Slowdown]:
         if lost[label] and label in victims:
             limit, rows = victims[label]
             causes = crossings.causes(limit, rows) if rank < MOST_EXPLAINED else []
-        factor = 1 + float(lost[label] / max(alone[label], 1))
+        factor = 1 + float(lost[label] / max(taken[label] - lost[label], 1))
         each = float(lost[label] / count[label] / TICKS_PER_CYCLE)
         found.append(
             Slowdown(tasks.labels[label], int(count[label]), factor, each, limit, tuple(causes))
@@ -57,13 +56,12 @@ def slowdowns(trace: Trace, tasks: Tasks) -> list[Slowdown]:
     return found
 
 
-def _victims(trace: Trace, tasks: Tasks) -> dict[int, tuple[int, Column]]:
+def _victims(trace: Trace, tasks: Tasks, contention: Contention) -> dict[int, tuple[int, Column]]:
     """By label: the port or link that cost its transfers most, and the rows that it slowed."""
     rows = trace.rows
-    slowed = np.flatnonzero((rows.limit >= 0) & tasks.is_transfer[rows.task])
-    task = rows.task[slowed]
-    lost = (rows.end - rows.start - rows.paused)[slowed] - tasks.alone_ticks[task]
-    keys, entry = np.unique((tasks.label[task] << 32) + rows.limit[slowed], return_inverse=True)
+    slowed = np.flatnonzero((contention.resource >= 0) & tasks.is_transfer[rows.task])
+    task, lost, place = rows.task[slowed], contention.ticks[slowed], contention.resource[slowed]
+    keys, entry = np.unique((tasks.label[task] << 32) + place, return_inverse=True)
     cost = add_up(
         entry, lost * rows.weight[slowed].astype(np.float64) * tasks.size[task], len(keys)
     )
@@ -109,9 +107,7 @@ class _Crossings:
         edges = edges[order]
         spent = np.concatenate([[0], np.cumsum(flying[:-1] * np.diff(edges))])
         shared = np.interp(end, edges, spent) - np.interp(start, edges, spent)
-        # No transfer is in its own way, but the members of a class are in one another's.
-        own = np.isin(crossing, victims) * (tasks.chips / tasks.size)[rows.task[crossing]]
-        shared = np.maximum(shared - own * (end - start), 0)
+        shared[tasks.label[rows.task[crossing]] == tasks.label[rows.task[victims[0]]]] = 0
         met = shared / np.maximum(end - start, 1) * size * rows.weight[crossing]
         labels, entry = np.unique(tasks.label[rows.task[crossing]], return_inverse=True)
         by_label = add_up(entry, met, len(labels))

@@ -66,6 +66,12 @@ def rates(setting: Setting) -> Floats:
     return np.array([resource.bytes_per_cycle for resource in setting.resources], np.float64)
 
 
+def binding_rates(setting: Setting) -> Floats:
+    """As `rates`, but infinite for the ports and links that this run's network does not limit."""
+    free = {"ideal": ("link",), "formula": ("link", "port")}.get(setting.network, ())
+    return np.where([each.kind in free for each in setting.resources], np.inf, rates(setting))
+
+
 def members(keys: Iterable[str]) -> dict[str, list[int]]:
     """The positions at which each key stands."""
     found: dict[str, list[int]] = {}
