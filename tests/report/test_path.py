@@ -9,7 +9,7 @@ from tests.report.runs import DRAM, FAR, NEAR, move, pipeline, run_bodies, scena
 def test_the_path_is_split_into_its_four_parts():
     # Two fills of 80 bytes share DRAM's 8 a cycle: 10 cycles alone, 20 together, then one hop.
     fill = move(DRAM, [FAR], 80, arrived=((0,),))
-    bodies = [Delay(5), fill], [Delay(5), move(DRAM, [NEAR], 80, "other")], [Take((0,)), work(40, 1)]
+    bodies = [Delay(5), fill], [Delay(5), move(DRAM, [NEAR], 80, "B")], [Take((0,)), work(40, 1)]
     found = run_bodies(*bodies, signals=1).to_dict()
     assert found["cycles"] == 68
     assert found["critical_path"] == {"compute": 40, "transfer": 10, "latency": 8, "contention": 10}
