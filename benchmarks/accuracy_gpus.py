@@ -162,7 +162,7 @@ def _energy(arch):
     def only(row):
         return "host_bound" not in row["flag"]
 
-    found = _measured(arch, "gpu-energy/energy.csv", energies, fit_stride=4, only=only)
+    found = _measured(arch, "gpu-energy/energy.csv", energies, fit_stride=3, only=only)
     return found._replace(quantity="energy")
 
 
@@ -175,7 +175,7 @@ GPU_SETS = {
     "a100-stored-prefill": _measured("a100", "gpu-prefill/times.csv", _stored_attention, 7),
     "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 5),
     "a100-decode": _measured("a100", "gpu-decode/times.csv", attention, 9, fit_stride=0),
-    "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6),
+    "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6.3),
     "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),
     "h100-collectives": _measured("h100", "gpu-collectives/times.csv", collectives, fit_stride=2),
     "a100-softmax": _llmcompass("softmax", 11, fit_stride=3),

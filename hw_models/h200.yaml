@@ -11,7 +11,7 @@
 
 frequency_ghz: 1.83               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 118W             # [ener] measured while idle
-launch_cycles: 1.0us              # [h100] from one kernel to the next in a CUDA graph
+launch_cycles: 0.7us              # [h100] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -93,6 +93,6 @@ Chips:
   reduction_support: true
   collective_local_bw: 750GB/s    # [h100]
   protocols:                      # [h100] those of NCCL
-    - {name: LL, efficiency: 0.31, setup_cycles: 4.2us}
-    - {name: Simple, efficiency: 0.76, setup_cycles: 15us}
-    - {name: NVLS, efficiency: 0.59, setup_cycles: 32us, in_network: true}
+    - {name: LL, efficiency: 0.31, setup_cycles: 4.5us}
+    - {name: Simple, efficiency: 0.76, setup_cycles: 15.3us}
+    - {name: NVLS, efficiency: 0.58, setup_cycles: 32us, in_network: true}
