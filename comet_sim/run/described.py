@@ -19,8 +19,10 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
     return Setting(
         hardware=hardware.name + (f" x {hardware.chips}" if hardware.chips > 1 else ""),
         resources=machine.resources,
-        memories=tuple(Instance(m.name, m.level, m.capacity_bytes) for m in machine.memories),
-        units=tuple(Instance(unit.name, unit.level) for unit in machine.units),
+        memories=tuple(
+            Instance(m.name, m.level, m.capacity_bytes, m.position) for m in machine.memories
+        ),
+        units=tuple(Instance(unit.name, unit.level, 0, unit.position) for unit in machine.units),
         tariffs={
             name: _access_energy(hardware, name) for name in hardware.levels if name not in units
         },

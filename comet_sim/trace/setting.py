@@ -30,6 +30,8 @@ class Instance(NamedTuple):
     level: str
     # 0 where there is no limit.
     capacity_bytes: int = 0
+    # (chip, cluster, core, ...). Empty in runs that were saved without it.
+    position: tuple[int, ...] = ()
 
 
 class Drawing(NamedTuple):

@@ -2,10 +2,12 @@
 
 Perfetto drops a slice that partly overlaps another of its track, and rounds starts and lengths to
 nanoseconds separately. So times are rounded first, and tasks that overlap get tracks of their own.
+It may list tracks by name, so names are made to sort in the order of the Gantt chart.
 """
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,24 @@ def _named(kind: str, pid: int, tid: int, name: str, order: int) -> Iterator[Eve
     yield place | {"name": f"{kind}_sort_index", "args": {"sort_index": order}}
 
 
+def _numbered(name: str, number: int, digits: int = 2) -> str:
+    return f"{number:0{digits}} {name}"
+
+
+def _in_order(names: Sequence[str]) -> list[str]:
+    """Names that sort as they are listed: `PE[2]` becomes `PE[02]`, and others get a number."""
+    index = re.compile(r"(?<=\[)\d+(?=\]$)")
+    digits = max((len(found[0]) for found in map(index.search, names) if found), default=0)
+    padded = [index.sub(lambda found: found[0].zfill(digits), name) for name in names]
+    if padded == sorted(padded):
+        return padded
+    return [_numbered(name, at, len(str(len(names)))) for at, name in enumerate(padded, 1)]
+
+
+def _process(pid: int, name: str) -> Iterator[Event]:
+    return _named("process", pid, 1, _numbered(name, pid), pid)
+
+
 class _Tracks:
     """Gives each slice the first track of its lane that is free. Slices come in order of start."""
 
@@ -85,7 +105,7 @@ def _overview(report: Report, tracks: _Tracks) -> Iterator[Event]:
     """Tracks for the critical path, the skipped spans, and any part of the run that is left out."""
     trace = report.trace
     rows, path = trace.rows, report.path.rows[:MOST_ARROWS]
-    yield from _named("process", _OVERVIEW, 1, "Overview", _OVERVIEW)
+    yield from _process(_OVERVIEW, "Overview")
     copy, starts, ends = executions(rows, path)
     slices: list[tuple[int, str, str, int, int, Event]] = [
         (0, "critical path", title(trace.tasks[task].label), start, end, {})
@@ -94,16 +114,17 @@ def _overview(report: Report, tracks: _Tracks) -> Iterator[Event]:
         )
     ]
     slices += [
-        (1, "skipped", repeated(span.times), span.start, span.end, {"loop": span.loop})
+        (2, "skipped", repeated(span.times), span.start, span.end, {"loop": span.loop})
         for span in sorted(skipped_spans(trace), key=lambda span: span.start)[:MOST_ARROWS]
     ]
     cut = int(rows.end[MOST_SLICES]) if len(rows.end) > MOST_SLICES else trace.traced_ticks
     if cut < trace.end_ticks:
         note = "tasks that end from here on are left out, to bound the size of this file"
-        slices.append((2, "left out", note, cut, trace.end_ticks, {}))
+        slices.append((1, "left out", note, cut, trace.end_ticks, {}))
     for lane, lane_name, name, start, end, args in slices:
         times = _ns(report, np.array([start, end]))
-        yield _slice(name, tracks.take(_OVERVIEW, lane, lane_name, *times), *times, **args)
+        if times[0] < times[1]:
+            yield _slice(name, tracks.take(_OVERVIEW, lane, lane_name, *times), *times, **args)
 
 
 def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
@@ -112,8 +133,8 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
     kept = min(len(rows.task), MOST_SLICES)
     lanes = arrange(report, rows.task[:kept])
     for number, band in enumerate(lanes.bands, _FIRST_BAND):
-        yield from _named("process", number, 1, band.title, number)
-    lane_names = [name for band in lanes.bands for name in band.lanes]
+        yield from _process(number, band.title)
+    lane_names = [name for band in lanes.bands for name in _in_order(band.lanes)]
     lane_of, pids = lanes.first_lane.tolist(), (lanes.band_of_lane + _FIRST_BAND).tolist()
     copy, begun, ended = executions(rows, np.arange(kept))
     starts, ends = _ns(report, begun), _ns(report, ended)
@@ -121,6 +142,8 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
     cycles = ((ended - begun) / TICKS_PER_CYCLE).tolist()
     placed = {}
     for at in np.argsort(begun, kind="stable").tolist():
+        if starts[at] == ends[at]:
+            continue
         task, lane = trace.tasks[numbers[at]], lane_of[numbers[at]]
         args: dict[str, Any] = {"cycles": cycles[at]}
         if task.sources:
@@ -134,12 +157,16 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
         yield _slice(title(task.label), placed[at], starts[at], ends[at], **args)
     # An arrow leaves the copy of a row that ends last, and enters the one that starts first.
     entered = dict(zip(copy.tolist(), range(len(copy)), strict=True))
-    caused = np.flatnonzero(rows.cause[:kept] >= 0)
-    caused = caused[np.argsort(~np.isin(caused, report.path.rows), kind="stable")]
+    causes = rows.cause[:kept].tolist()
+    # It passes over tasks that have no slice. A cause comes before the row that it starts.
+    for row, cause in enumerate(causes):
+        if cause >= 0 and cause not in placed:
+            causes[row] = causes[cause]
+    order = np.argsort(~np.isin(np.arange(kept), report.path.rows), kind="stable").tolist()
     arrows = [
-        (cause, entered[row])
-        for cause, row in zip(rows.cause[caused].tolist(), caused.tolist(), strict=True)
-        if placed[cause] != placed[row]
+        (causes[row], entered[row])
+        for row in order
+        if causes[row] >= 0 and entered[row] in placed and placed[causes[row]] != placed.get(row)
     ]
     for cause, row in arrows[:MOST_ARROWS]:
         for phase, at in (("s", cause), ("f", row)):
@@ -154,7 +181,7 @@ def _counters(report: Report) -> Iterator[Event]:
     middles = (edges[:-1] + edges[1:]) / 2
     begun = np.searchsorted(np.sort([span.start for span in shown.spans]), middles)
     skipped = begun > np.searchsorted(np.sort([span.end for span in shown.spans]), middles)
-    yield from _named("process", _LOAD, 1, "Load (%)", _LOAD)
+    yield from _process(_LOAD, "Load (%)")
     for resource in busiest_resources(report)[:_MOST_COUNTERS]:
         load = load_over_time(report, shown.rows, resource, edges)
         percent = 100 * add_up(load.bin, load.share, len(middles))
@@ -165,7 +192,7 @@ def _counters(report: Report) -> Iterator[Event]:
             rest = whole - (percent * np.diff(edges))[~skipped].sum()
             percent[skipped] = max(rest, 0) / np.diff(edges)[skipped].sum()
         yield from _counter(_LOAD, report.setting.resources[resource].name, times, percent.round(1))
-    yield from _named("process", _BUFFERS, 1, "Buffer occupancy (bytes)", _BUFFERS)
+    yield from _process(_BUFFERS, "Buffer occupancy (bytes)")
     for memory in fullest_memories(report)[:_MOST_COUNTERS]:
         held = occupancy_over_time(report.trace, memory, edges)
         yield from _counter(_BUFFERS, report.setting.memories[memory].name, times, held)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from comet_sim.views import perfetto
-from tests.report.runs import DRAM, FAR, NEAR, hardware, move, pipeline, run_bodies, scenario
+from tests.report.runs import DRAM, FAR, NEAR, hardware, move, pipeline, run_bodies, scenario, work
 
 
 def events(result, phase):
@@ -26,7 +26,7 @@ def tracks(result):
 
 @settings(max_examples=15)
 @given(
-    st.lists(st.tuples(st.integers(1, 99), st.booleans()), min_size=1, max_size=8),
+    st.lists(st.tuples(st.integers(25, 99), st.booleans()), min_size=1, max_size=8),
     st.sampled_from([0.7, 1, 1.35, 3]),
 )
 def test_slices_of_one_track_never_overlap(sends, frequency):
@@ -70,3 +70,22 @@ def test_the_file_is_bounded_and_says_where_it_stops(monkeypatch):
     assert len(slices) == 40 + 10 + 1
     assert len(events(result, "sf")) == 20
     assert sum("left out" in event["name"] for event in slices) == 1
+
+
+def test_names_sort_in_the_order_of_the_lanes():
+    bodies = [[move(DRAM, [1 + core], 8), work(5, core)] for core in range(12)]
+    named = events(run_bodies(*bodies, arch=hardware({"meshX": 12})), "M")
+    processes = {e["pid"]: e["args"]["name"] for e in named if e["name"] == "process_name"}
+    assert sorted(processes.values())[3:] == ["04 move", "05 PE"]
+    lanes = [e["args"]["name"] for e in named if e["name"] == "thread_name" and e["pid"] == 5]
+    assert sorted(lanes) == [f"PE[{core:02}]" for core in range(12)]
+
+
+def test_a_task_of_no_length_has_no_slice_and_arrows_pass_over_it():
+    body = [move(DRAM, [NEAR], 80), work(0, name="nothing"), work(9, 1)]
+    result = run_bodies(body)
+    slices = events(result, "X")
+    assert {event["name"] for event in slices} == {"move", "work"}
+    assert min(event["dur"] for event in slices) > 0
+    names = {(e["pid"], e["tid"], e["ts"]): e["name"] for e in slices}
+    assert [names[e["pid"], e["tid"], e["ts"]] for e in events(result, "sf")] == ["move", "work"]

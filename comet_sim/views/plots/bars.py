@@ -58,6 +58,25 @@ def draw_bars(axes: Axes, batches: Iterable[Bars], height: int) -> None:
         axes.imshow(image, extent=extent, aspect="auto", interpolation="none", zorder=1)
 
 
+def draw_profile(axes: Axes, bars: Bars, lanes: int, top: float, height: int) -> None:
+    """Stacks bars by colour into a profile, which is full where there is one for each of `lanes`.
+
+    A bar's `height` is the number of lanes that it stands for, and its `top` the number of its
+    colour. Where there are more, the stack is cut down to fit.
+    """
+    if not len(bars.left):
+        return
+    _, first, layer = np.unique(bars.top, return_index=True, return_inverse=True)
+    stack = _covered(bars, layer, bars.height / lanes, len(first)).clip(0).cumsum(axis=0)
+    whole = np.maximum(stack[-1], 1e-9)
+    # Whatever runs is at least a pixel high.
+    stack *= np.where(whole > 1e-6, (whole * height).clip(1, height), 0) / whole
+    middles = np.arange(height)[::-1, None, None] + 0.5
+    colours = np.vstack([np.column_stack([bars.colour[first], np.ones(len(first))]), np.zeros(4)])
+    image, extent = colours[(stack < middles).sum(axis=1)], (0, PLOT_WIDTH, top + height, top)
+    axes.imshow(image, extent=extent, aspect="auto", interpolation="none", zorder=1)
+
+
 def _covered(bars: Bars, strip: Column, amount: Floats, strips: int) -> Floats:
     """For each pixel of each strip: the sum of `amount` times the share of it that a bar covers."""
     width = PLOT_WIDTH + 2

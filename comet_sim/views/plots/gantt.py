@@ -1,7 +1,11 @@
-"""The Gantt chart: a band for each kind of unit or transfer, and a lane for each instance."""
+"""The Gantt chart: a band for each kind of unit or transfer, and a lane for each instance.
+
+A band with more lanes than can be read shows how many tasks are under way in all of them, and
+a few lanes in full.
+"""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,25 +14,26 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from comet_sim.report.path import COMPUTE, CONTENTION, LATENCY, PARTS, TRANSFER
 from comet_sim.report.report import Report
-from comet_sim.report.tasks import Floats, add_up, join
+from comet_sim.report.tasks import Floats, Mask, add_up, column, join
 from comet_sim.trace.model import Column
 from comet_sim.views import readable
 from comet_sim.views.plots import canvas
-from comet_sim.views.plots.bars import Bars, draw_bars
+from comet_sim.views.plots.bars import Bars, draw_bars, draw_profile
 from comet_sim.views.plots.canvas import FAINT, INK, LEFT, PAPER, PLOT_WIDTH, boxes, write
 from comet_sim.views.plots.lanes import Band, Lanes, arrange, select
 from comet_sim.views.plots.spans import draw_spans
-from comet_sim.views.plots.timeline import Timeline, executions, repeated_tasks, timeline
+from comet_sim.views.plots.strip import PART_COLOURS, path_stretches
+from comet_sim.views.plots.timeline import Timeline, executions, tasks_in_spans, timeline
 from comet_sim.views.text import tables
 
-PART_COLOURS = dict(zip(PARTS, ("#1c2430", "#7f93ad", "#e3c565", "#d63a3a"), strict=True))
 _TOP, _PATH_HEIGHT, _GAP = 88, 16, 7
 _HEIGHT_OF_BANDS, _TALLEST_LANE, _LOWEST_BAND = 660, 18, 16
 _MOST_PATH_LINKS, _MOST_PATH_BARS = 150, 3000
 _BARS_AT_A_TIME = 100_000
 _PALE = 0.38
+_MOST_LANES, _SAMPLES, _SAMPLE_LANE = 32, 3, 12
+_LOWEST_PROFILE, _TALLEST_PROFILE = 24, 72
 
 
 class _Layout(NamedTuple):
@@ -36,8 +41,12 @@ class _Layout(NamedTuple):
 
     band_top: Floats
     band_height: Floats
+    # Of a crowded band, the height of its profile; 0 for the others.
+    profile_height: Column
+    # A lane that only counts toward a profile has the profile's place, and is not `drawn`.
     lane_top: Floats
     lane_height: Floats
+    drawn: Mask
     height: int
 
 
@@ -48,7 +57,8 @@ def gantt(
     chosen = select(report.setting, units)
     shown = timeline(report.trace, start, end)
     lanes = arrange(report, shown.rows.task, chosen)
-    layout = _lay_out(lanes.bands, _fill(shown, lanes))
+    covered = _covered(shown, lanes)
+    layout = _lay_out(lanes.bands, covered, _drawn(report, lanes, covered))
     colour, entries = canvas.colours(report)
     in_use = [entries[index] for index in np.unique(colour[lanes.counts > 0])]
     bottom = _TOP + layout.height
@@ -65,6 +75,7 @@ def gantt(
     batches = np.array_split(np.arange(len(shown.rows.task)), 1 + count // _BARS_AT_A_TIME)
     bars = (_task_bars(report, shown, some, lanes, layout, palette[colour]) for some in batches)
     draw_bars(axes, chain([_path_bars(report, shown)], bars), layout.height)
+    _draw_profiles(axes, shown, lanes, layout, colour, palette)
     _mark_path(axes, report, shown, lanes, layout)
     draw_spans(figure, axes, shown, _TOP, _skipped_heights(report, shown, lanes, layout))
     canvas.time_axis(figure, axes, shown, bottom)
@@ -73,37 +84,81 @@ def gantt(
     return figure
 
 
-def _fill(shown: Timeline, lanes: Lanes) -> Floats:
-    """For each band, the share of it that bars cover."""
-    rows, band_of = shown.rows, lanes.band_of_lane
+def _covered(shown: Timeline, lanes: Lanes) -> Floats:
+    """For each lane, the share of the chart's width that its bars cover."""
+    rows = shown.rows
     by_task = add_up(rows.task, shown.x(rows.end) - shown.x(rows.start), len(lanes.counts))
-    covered = add_up(band_of[lanes.lane], np.repeat(by_task, lanes.counts), len(lanes.bands))
-    return covered / np.bincount(band_of)
+    return add_up(lanes.lane, np.repeat(by_task, lanes.counts), len(lanes.band_of_lane))
 
 
-def _lay_out(bands: list[Band], fill: Floats) -> _Layout:
+def _drawn(report: Report, lanes: Lanes, covered: Floats) -> Mask:
+    """Which lanes are drawn in full.
+
+    Of a crowded band: the one that has most of the critical path, the busiest and the idlest.
+    Lanes that are equally busy are drawn once.
+    """
+    band_of, path = lanes.band_of_lane, report.path
+    path_lane = lanes.first_lane[report.trace.rows.task[path.rows]]
+    on_path = add_up(path_lane + 1, path.row_ticks.sum(axis=1), len(band_of) + 1)[1:]
+    drawn, busy = np.ones(len(band_of), bool), covered.round(9)
+    for band in np.flatnonzero(np.bincount(band_of) > _MOST_LANES):
+        own = np.flatnonzero(band_of == band)
+        samples = own[[busy[own].argmin(), busy[own].argmax(), on_path[own].argmax()]]
+        drawn[own] = False
+        drawn[list({busy[lane]: lane for lane in samples}.values())] = True
+    return drawn
+
+
+def _lay_out(bands: list[Band], covered: Floats, drawn: Mask) -> _Layout:
     """The heights of the bands: most for units, least for transfers that are nearly idle."""
+    firsts = np.cumsum([0, *(len(band.lanes) for band in bands)])
+    own = [slice(first, last) for first, last in pairwise(firsts)]
     wanted = [
-        min(len(band.lanes), 32) * (2 if band.of_units else 1 if share > 0.02 else 0.5)
-        for band, share in zip(bands, fill, strict=True)
+        min(len(band.lanes), _MOST_LANES)
+        * (2 if band.of_units else 1 if covered[lanes].mean() > 0.02 else 0.5)
+        for band, lanes in zip(bands, own, strict=True)
     ]
     scale = _HEIGHT_OF_BANDS / max(sum(wanted), 1)
     top = _PATH_HEIGHT + 2 * _GAP
-    tops, heights, lane_tops, lane_heights = [], [], [], []
-    for band, share in zip(bands, wanted, strict=True):
-        count = len(band.lanes)
-        height = round(min(max(share * scale, _LOWEST_BAND), count * _TALLEST_LANE))
-        # Lanes are whole pixels high, or a whole number of them share a pixel: no moire.
-        pitch = round(height / count) if height >= count else 1 / round(count / height)
-        height = int(np.ceil(count * pitch))
+    tops, heights, profiles = [], [], []
+    lane_top, lane_height = np.zeros((2, len(drawn)))
+    for lanes, share in zip(own, wanted, strict=True):
+        count, profile = int(drawn[lanes].sum()), 0
+        if drawn[lanes].all():
+            height = round(min(max(share * scale, _LOWEST_BAND), count * _TALLEST_LANE))
+            # Lanes are whole pixels high, or a whole number of them share a pixel: no moire.
+            pitch = round(height / count) if height >= count else 1 / round(count / height)
+        else:
+            room = share * scale - _SAMPLES * _SAMPLE_LANE
+            profile, pitch = round(np.clip(room, _LOWEST_PROFILE, _TALLEST_PROFILE)), _SAMPLE_LANE
+        first = top + profile + 3 * (profile > 0)
+        height = int(np.ceil(first - top + count * pitch))
+        places = first + (np.cumsum(drawn[lanes]) - 1) * pitch
+        lane_top[lanes] = np.where(drawn[lanes], places, top)
+        lane_height[lanes] = np.where(drawn[lanes], pitch - (pitch >= 4) - (pitch >= 12), profile)
         tops.append(top)
         heights.append(height)
-        lane_tops += [top + lane * pitch for lane in range(count)]
-        lane_heights += [pitch - (pitch >= 4) - (pitch >= 12)] * count
+        profiles.append(profile)
         top += max(height, _LOWEST_BAND - 4) + _GAP
     return _Layout(
-        np.array(tops), np.array(heights), np.array(lane_tops), np.array(lane_heights), top
+        np.array(tops), np.array(heights), column(profiles), lane_top, lane_height, drawn, top
     )
+
+
+def _draw_profiles(
+    axes: Axes, shown: Timeline, lanes: Lanes, layout: _Layout, colour: Column, palette: Floats
+) -> None:
+    """Above the sample lanes of each crowded band, how many tasks are under way in all."""
+    band_of_task = np.append(lanes.band_of_lane, -1)[lanes.first_lane]
+    for band in np.flatnonzero(layout.profile_height).tolist():
+        own = np.flatnonzero(band_of_task[shown.rows.task] == band)
+        copy, start, end = executions(shown.rows, own)
+        task = shown.rows.task[own[copy]]
+        left, right = shown.x(start) * PLOT_WIDTH, shown.x(end) * PLOT_WIDTH
+        layer, weight = np.array([colour[task], lanes.counts[task]], np.float64)
+        bars = Bars(left, right, layer, weight, palette[colour[task]])
+        place = layout.band_top[band], int(layout.profile_height[band])
+        draw_profile(axes, bars, len(lanes.bands[band].lanes), *place)
 
 
 def _task_bars(
@@ -116,6 +171,8 @@ def _task_bars(
     """
     rows, tasks = shown.rows, report.tasks
     row, entry = join(rows.task[some], lanes.counts)
+    drawn = layout.drawn[lanes.lane[entry]]
+    row, entry = row[drawn], entry[drawn]
     copy, start, end = executions(rows, some[row])
     task, lane = rows.task[some[row[copy]]], lanes.lane[entry[copy]]
     needed = np.where(tasks.unit >= 0, tasks.active_ticks, tasks.alone_ticks)[task]
@@ -139,17 +196,9 @@ def _task_bars(
 
 def _path_bars(report: Report, shown: Timeline) -> Bars:
     """The strip at the top: what the critical path was doing at each moment."""
-    path, rows = report.path, report.trace.rows
-    order = [LATENCY, COMPUTE, TRANSFER, CONTENTION]
-    copy, start, end = executions(rows, path.rows)
-    after = np.append(rows.start[path.rows[1:]], report.trace.end_ticks - path.untraced_ticks)
-    flight = np.minimum(report.tasks.latency_ticks[rows.task[path.rows[copy]]], after[copy] - end)
-    steps = np.column_stack([start, path.row_ticks[copy][:, order], flight]).cumsum(axis=1)
-    edges = shown.x(steps) * PLOT_WIDTH
-    shades = to_rgba_array(list(PART_COLOURS.values()))[[*order, LATENCY], :3]
-    left = np.append(edges[:, :-1].ravel(), 0)
-    right = np.append(edges[:, 1:].ravel(), shown.x(path.lead_ticks) * PLOT_WIDTH)
-    colour = np.vstack([np.tile(shades, (len(start), 1)), shades[:1]])
+    start, end, part = path_stretches(report)
+    left, right = shown.x(start) * PLOT_WIDTH, shown.x(end) * PLOT_WIDTH
+    colour = to_rgba_array(list(PART_COLOURS.values()))[part, :3]
     bars = Bars(left, right, np.zeros(len(left)), np.full(len(left), _PATH_HEIGHT), colour)
     return bars.only(right > left)
 
@@ -181,29 +230,24 @@ def _skipped_heights(
         # A window writes out the tasks of a span, but not the critical path through them.
         spans = [(span.number, span.start) for span in shown.spans]
         return [[(0.0, float(_PATH_HEIGHT))] * (span in report.path.spans) for span in spans]
-    threads = report.tasks.thread
-    repeated = repeated_tasks(report.trace, threads)
-    found = []
-    for span in shown.spans:
-        tasks = repeated[span.number]
-        entries = join(tasks[np.isin(threads[tasks], span.threads)], lanes.counts)[1]
-        inside = np.unique(lanes.lane[entries])
+    found, bottoms = [], layout.lane_top + layout.lane_height
+    repeated = tasks_in_spans(report.trace, report.tasks.thread, shown.spans)
+    for span, tasks in zip(shown.spans, repeated, strict=True):
+        inside = np.unique(lanes.lane[join(tasks, lanes.counts)[1]])
         runs = np.split(inside, np.flatnonzero(np.diff(inside) > 1) + 1) if len(inside) else []
         on_path = (span.number, span.start) in report.path.spans
-        found.append(
-            [(0.0, float(_PATH_HEIGHT))] * on_path
-            + [
-                (layout.lane_top[run[0]], layout.lane_top[run[-1]] + layout.lane_height[run[-1]])
-                for run in runs
-            ]
-        )
+        ranges = [(layout.lane_top[run].min(), bottoms[run].max()) for run in runs]
+        found.append([(0.0, float(_PATH_HEIGHT))] * on_path + list(dict.fromkeys(ranges)))
     return found
 
 
 def _name_lanes(figure: Figure, bands: list[Band], layout: _Layout) -> None:
     write(figure, LEFT - 10, _TOP + _PATH_HEIGHT / 2, "critical path", ha="right", weight="bold")
     side = LEFT + PLOT_WIDTH + 6
-    for band, top, height in zip(bands, _TOP + layout.band_top, layout.band_height, strict=True):
+    first = 0
+    for band, top, height, profile in zip(
+        bands, _TOP + layout.band_top, layout.band_height, layout.profile_height, strict=True
+    ):
         weight = "bold" if band.of_units else "normal"
         write(
             figure,
@@ -214,8 +258,12 @@ def _name_lanes(figure: Figure, bands: list[Band], layout: _Layout) -> None:
             weight=weight,
         )
         count = len(band.lanes)
-        if height / count >= 11:
-            places = {lane: top + (lane + 0.5) * height / count for lane in range(count)}
+        own, first = slice(first, first + count), first + count
+        if profile:
+            write(figure, side, top + profile / 2, f"all {count:,} lanes", size=7)
+        if profile or height / count >= 11:
+            middles = _TOP + layout.lane_top[own] + layout.lane_height[own] / 2 + 1
+            places = {lane: middles[lane] for lane in np.flatnonzero(layout.drawn[own]).tolist()}
         elif height >= 24:
             places = {0: top + 5, count - 1: top + height - 5}
         else:

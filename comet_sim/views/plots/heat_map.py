@@ -1,36 +1,46 @@
 """Every link as an arrow on its network's topology, coloured by how busy it was."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import EllipseCollection, PolyCollection
+from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import Floats
-from comet_sim.trace.model import Column
 from comet_sim.trace.setting import Drawing
 from comet_sim.views import readable
 from comet_sim.views.plots import canvas
 from comet_sim.views.plots.canvas import FAINT, INK, WIDTH, boxes, write
+from comet_sim.views.plots.topology import ROUTER_RADIUS, Shape, shape
 
 _HEAT = LinearSegmentedColormap.from_list(
     "heat", ["#fbe9a8", "#f7b04a", "#e8632c", "#b81f2d", "#5c0a2e"]
 )
 _UNUSED = (0.89, 0.9, 0.92, 1)
 _TOP, _HEAD, _MARGIN = 70, 48, 16
-_MOST_PANELS, _MOST_INSTANCES, _MOST_ROUTER_NAMES = 8, 64, 128
-# In units of the distance between neighbouring routers.
-_ROUTER_RADIUS, _ARROW_WIDTH, _STUB = 0.19, 0.12, 0.62
+_MOST_PANELS, _MOST_INSTANCES, _MOST_ROUTER_NAMES = 8, 16, 300
+# Room for the caption above an instance, in units of the distance between routers.
+_CAPTION = 0.6
 _ROOMY_PITCH, _PITCH_FOR_FIGURES, _WIDEST_PITCH = 40, 100, 130
 _MOST_FIGURES = 64
 
 
+class _Family(NamedTuple):
+    """The instances of one network. Those whose links were equally busy are drawn once."""
+
+    instances: int
+    # For each one that is drawn, the instances that it stands for, itself first.
+    drawn: list[list[Drawing]]
+    shape: Shape
+
+
 def heat_map(report: Report) -> Figure:
     families = _families(report)
-    tiled = [_tiled(drawings) for drawings in families]
+    tiled = [_tiled(family) for family in families]
     widest = max((size[0] for _, size in tiled), default=1)
     across = max(1, min(len(families), int(np.clip(WIDTH / widest / _ROOMY_PITCH, 2, 4))))
     width = (WIDTH - _MARGIN) / across - _MARGIN
@@ -47,16 +57,16 @@ def heat_map(report: Report) -> Figure:
         else "No link carried anything.",
     )
     axes = canvas.panel(figure, 0, 0, WIDTH, whole)
-    shares = [_shares(report, drawing) for drawings in families for drawing in drawings]
+    shares = [_shares(report, alike[0]) for family in families for alike in family.drawn]
     most = max((float(share.max()) for share in shares), default=0)
-    for index, (drawings, (places, size), pitch) in enumerate(
+    for index, (family, (corners, size), pitch) in enumerate(
         zip(families, tiled, pitches, strict=True)
     ):
         left = _MARGIN + index % across * (width + _MARGIN)
         top = _TOP + sum(rows[: index // across])
-        _head(figure, report, drawings, left + width / 2, top, width)
+        _head(figure, report, family, left + width / 2, top, width)
         corner = left + (width - size[0] * pitch) / 2, top + _HEAD
-        _draw(axes, report, drawings, places * pitch + corner, most, pitch)
+        _draw(axes, report, family, corners * pitch + corner, most, pitch)
     if families:
         x = np.arange(WIDTH - 330, WIDTH - 70, 2)
         axes.add_collection(boxes(x, x + 2, 16, 28, facecolors=_HEAT(np.linspace(0, 1, len(x)))))
@@ -69,7 +79,7 @@ def _shares(report: Report, drawing: Drawing) -> Floats:
     return report.usage.resource_share[drawing.first_link : drawing.first_link + len(drawing.links)]
 
 
-def _families(report: Report) -> list[list[Drawing]]:
+def _families(report: Report) -> list[_Family]:
     """The networks that carried anything, with their busiest instances, in the machine's order."""
     found: dict[str, list[Drawing]] = {}
     for drawing in report.setting.drawings:
@@ -81,39 +91,41 @@ def _families(report: Report) -> list[list[Drawing]]:
 
     used = [drawings for drawings in found.values() if max(map(heat, drawings)) > 0]
     used = sorted(used, key=lambda drawings: -max(map(heat, drawings)))[:_MOST_PANELS]
-    kept = [sorted(drawings, key=heat, reverse=True)[:_MOST_INSTANCES] for drawings in used]
-    kept = [sorted(drawings, key=lambda drawing: drawing.first_link) for drawings in kept]
-    return sorted(kept, key=lambda drawings: drawings[0].first_link)
+    families = []
+    for drawings in sorted(used, key=lambda drawings: drawings[0].first_link):
+        alike: dict[bytes, list[Drawing]] = {}
+        for drawing in drawings:
+            alike.setdefault(_shares(report, drawing).round(9).tobytes(), []).append(drawing)
+        kept = sorted(alike.values(), key=lambda same: -heat(same[0]))[:_MOST_INSTANCES]
+        kept.sort(key=lambda same: same[0].first_link)
+        families.append(_Family(len(drawings), kept, shape(drawings[0])))
+    return families
 
 
-def _tiled(drawings: list[Drawing]) -> tuple[Floats, Floats]:
-    """The place of each router of each instance, and the size of the whole."""
-    points = np.array(drawings[0].coordinates, float)
-    ends = points[np.array(drawings[0].links)]
-    lengths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
-    nearest = np.linalg.norm(np.diff(np.unique(points, axis=0), axis=0), axis=1)
-    apart = np.concatenate([lengths[lengths > 0], nearest])
-    points = (points - points.min(axis=0)) / (apart.min() if len(apart) else 1)
-    margin = _STUB + 0.1 if drawings[0].kind == "torus" else 0.5
-    cell = points.max(axis=0) + 2 * margin + 0.4 * (len(drawings) > 1)
-    across = min(
-        range(1, len(drawings) + 1), key=lambda n: max(cell * [n, math.ceil(len(drawings) / n)])
-    )
-    down, right = np.divmod(np.arange(len(drawings)), across)
-    corners = np.column_stack([right, down]) * cell + (cell - points.max(axis=0)) / 2
-    return corners[:, None] + points, cell * [across, down[-1] + 1]
+def _tiled(family: _Family) -> tuple[Floats, Floats]:
+    """The top left corner of each instance that is drawn, and the size of the whole."""
+    count = len(family.drawn)
+    gap = np.array([0.4, _CAPTION * max(1, family.shape.size[1] / 5)]) * (count > 1)
+    cell = family.shape.size + gap
+    across = min(range(1, count + 1), key=lambda n: max(cell * [n, math.ceil(count / n)]))
+    down, right = np.divmod(np.arange(count), across)
+    return np.column_stack([right, down]) * cell + gap * [0.5, 1], cell * [across, down[-1] + 1]
 
 
 def _head(
-    figure: Figure, report: Report, drawings: list[Drawing], x: float, top: float, width: float
+    figure: Figure, report: Report, family: _Family, x: float, top: float, width: float
 ) -> None:
+    drawings = [alike[0] for alike in family.drawn]
     links = np.concatenate([one.first_link + np.arange(len(one.links)) for one in drawings])
     busiest = links[report.usage.resource_share[links].argmax()]
     share = readable.percent(report.usage.resource_share[busiest])
     first = drawings[0]
-    name = f"{first.family} ({first.kind}" + (
-        f", {len(drawings)} of them)" if drawings[1:] else ")"
-    )
+    shown, instances = sum(map(len, family.drawn)), ""
+    if shown < family.instances:
+        instances = f", the busiest {shown} of {family.instances}"
+    elif shown > 1:
+        instances = f", {shown} of them" if drawings[1:] else f", {shown} alike"
+    name = f"{first.family} ({first.kind}{instances})"
     write(
         figure,
         x,
@@ -128,12 +140,20 @@ def _head(
 
 
 def _draw(
-    axes: Axes, report: Report, drawings: list[Drawing], places: Floats, most: float, pitch: float
+    axes: Axes, report: Report, family: _Family, corners: Floats, most: float, pitch: float
 ) -> None:
-    first = drawings[0]
-    arrows, link = _arrows(places[0] / pitch, first)
-    share = np.concatenate([_shares(report, drawing)[link] for drawing in drawings])
-    shapes = np.concatenate([arrows * pitch + (own[0] - places[0, 0]) for own in places])
+    drawings, outline = [alike[0] for alike in family.drawn], family.shape
+    first, places = drawings[0], corners[:, None] + outline.routers * pitch
+    share = np.concatenate([_shares(report, drawing)[outline.link] for drawing in drawings])
+    shapes = np.concatenate([outline.arrows * pitch + corner for corner in corners])
+    bars = [bar * pitch + corner for corner in corners for bar in outline.bars]
+    axes.add_collection(LineCollection(bars, colors=FAINT, linewidths=pitch / 25, zorder=0.9))
+    if drawings[1:]:
+        for alike, (x, y) in zip(family.drawn, corners.tolist(), strict=True):
+            caption = report.setting.memories[alike[0].parent].name
+            caption += f" and {len(alike) - 1} alike" if alike[1:] else ""
+            caption = readable.plain(caption, 30)
+            axes.text(x + pitch / 3, y, caption, size=7.5, color=FAINT, parse_math=False)
     shades = np.where(share[:, None] > 0, _HEAT(share / most), _UNUSED)
     order = np.argsort(share, kind="stable")
     axes.add_collection(PolyCollection(list(shapes[order]), facecolors=shades[order], linewidths=0))
@@ -143,8 +163,8 @@ def _draw(
     ports = first.ports if any(level == above for _, _, level, _ in report.counts.bits) else ()
     is_port = np.tile(np.isin(np.arange(len(first.routers)), ports), len(drawings))
     routers = EllipseCollection(
-        2 * _ROUTER_RADIUS * pitch,
-        2 * _ROUTER_RADIUS * pitch,
+        2 * ROUTER_RADIUS * pitch,
+        2 * ROUTER_RADIUS * pitch,
         0,
         units="xy",
         offsets=places.reshape(-1, 2),
@@ -170,26 +190,3 @@ def _figures(axes: Axes, arrows: Floats, shares: Floats) -> None:
     for (x, y), share in zip((arrows[:, 3] + arrows[:, 4]) / 2 + 11 * aside, shares, strict=True):
         label = f"{100 * share:.0f}" if share >= 0.0095 else "<1"
         axes.text(x, y, label, size=7.5, color=INK, ha="center", va="center_baseline")
-
-
-def _arrows(points: Floats, drawing: Drawing) -> tuple[Floats, Column]:
-    """The corners of each arrow, and its link. A link that wraps round is two stubs."""
-    links = np.array(drawing.links)
-    tail, head = points[links[:, 0]], points[links[:, 1]]
-    length = np.maximum(np.linalg.norm(head - tail, axis=1, keepdims=True), 1e-9)
-    along = (head - tail) / length
-    wraps = (length[:, 0] > 1.5) & (drawing.kind == "torus")
-    along[wraps] *= -1
-    leave, enter = tail + along * _ROUTER_RADIUS, head - along * _ROUTER_RADIUS
-    starts = np.concatenate([leave, (head - along * _STUB)[wraps]])
-    ends = np.concatenate([np.where(wraps[:, None], tail + along * _STUB, enter), enter[wraps]])
-    link = np.concatenate([np.arange(len(links)), np.flatnonzero(wraps)])
-    along = along[link]
-    # Each arrow is offset to its right, so that the two directions lie side by side. In a network
-    # of one-way links, arrows are centred and twice as wide.
-    aside = np.column_stack([-along[:, 1], along[:, 0]]) * _ARROW_WIDTH
-    if set(drawing.links).isdisjoint(pair[::-1] for pair in drawing.links):
-        starts, ends, aside = starts - 1.2 * aside, ends - 1.2 * aside, 2 * aside
-    neck = ends - along * _ARROW_WIDTH
-    corners = [(starts, 0.1), (neck, 0.1), (ends, 0.6), (neck, 1.1), (starts, 1.1)]
-    return np.stack([point + aside * offset for point, offset in corners], axis=1), link

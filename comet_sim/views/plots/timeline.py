@@ -78,7 +78,7 @@ def skipped_spans(trace: Trace) -> list[Span]:
     return list(found.values())
 
 
-def repeated_tasks(trace: Trace, task_threads: Column) -> dict[int, Column]:
+def _repeated_tasks(trace: Trace, task_threads: Column) -> dict[int, Column]:
     """For each skipped span, the tasks that run in it."""
     repeats = trace.repeats
     found: dict[int, Column] = {}
@@ -90,6 +90,14 @@ def repeated_tasks(trace: Trace, task_threads: Column) -> dict[int, Column]:
         tasks = np.unique(np.concatenate([trace.rows.task[rows], *inner]))
         found[number] = tasks[np.isin(task_threads[tasks], repeats.thread[entries])]
     return found
+
+
+def tasks_in_spans(trace: Trace, task_threads: Column, spans: list[Span]) -> list[Column]:
+    """For each of `spans`, the tasks that its own threads repeat."""
+    repeated = _repeated_tasks(trace, task_threads)
+    found = [repeated[span.number] for span in spans]
+    pairs = zip(found, spans, strict=True)
+    return [tasks[np.isin(task_threads[tasks], span.threads)] for tasks, span in pairs]
 
 
 def executions(rows: Rows, chosen: Column) -> tuple[Column, Column, Column]:

@@ -5,12 +5,14 @@ import pytest
 from matplotlib.image import imread
 
 import comet_sim
+from benchmarks.gemms import gemm
 from comet_sim.program.instructions import Delay, Loop
 from comet_sim.program.program import Draft, Thread
 from comet_sim.views.plots.canvas import LEFT, PLOT_WIDTH, rendered
 from comet_sim.views.plots.lanes import arrange, select
 from comet_sim.views.plots.timeline import timeline
-from tests.report.runs import pipeline, run_bodies, run_draft, scenario, work
+from comet_sim.views.plots.topology import shape
+from tests.report.runs import hardware, pipeline, run_bodies, run_draft, scenario, work
 
 FIRST_COLOUR = np.array([0x3B, 0x76, 0xB7]) / 255
 
@@ -107,3 +109,33 @@ def test_the_heat_map_puts_each_figure_beside_its_link():
     texts = result.heat_map().axes[0].texts
     order = [text.get_text() for text in sorted(texts, key=lambda text: text.get_position()[0])]
     assert order == ["45", "0", "1", "91", "2", "3", "45"]
+
+
+def test_a_crowded_band_shows_how_many_lanes_are_at_work_and_a_few_in_full():
+    arch = hardware({"meshX": 32, "meshY": 32})
+    # A quarter of the 1,024 cores work for the whole run, and the others for its first half.
+    bodies = [[work(100 if core % 4 == 1 else 50, core)] for core in range(1024)]
+    figure = run_bodies(*bodies, arch=arch).gantt()
+    assert "PE[0]" in words(figure)
+    assert sum(word.startswith("PE[") for word in words(figure)) == 2
+    assert "all 1,024 lanes" in words(figure)
+    filled = figure.axes[0].images[-1].get_array()[..., 3].mean(axis=0)
+    assert filled[[PLOT_WIDTH // 4, 3 * PLOT_WIDTH // 4]].tolist() == [1, 0.25]
+
+
+@pytest.mark.parametrize("topology", ["switch", "mesh", "torus"])
+def test_a_network_of_132_in_a_row_is_no_sliver(topology):
+    result = scenario(("a", 0, 131, 640), topology=topology, shape=(132, 1))
+    [drawing] = result.report.setting.drawings
+    found = shape(drawing)
+    assert found.size.max() < 3 * found.size.min()
+    assert sorted(found.link) == list(range(len(drawing.links)))
+    apart = np.linalg.norm(found.routers[:, None] - found.routers, axis=2)
+    assert np.sort(apart, axis=1)[:, 1].min() > 0.99
+    assert (found.arrows > 0).all()
+    assert (found.arrows < found.size).all()
+
+
+def test_the_heat_map_draws_clusters_that_are_alike_once():
+    job = gemm(arch="edge", clusters={"N": 4}, cores={"M": 4})
+    assert "IB network (mesh, 4 alike)" in words(comet_sim.simulate(job).heat_map())
