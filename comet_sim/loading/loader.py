@@ -27,11 +27,11 @@ from comet_sim.spec.job import Job
 from comet_sim.spec.problem import Problem
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LoadedJob(Job):
     """A job that carries the inputs that it was made from, as plain data."""
 
-    loaded_from: Inputs = field(kw_only=True, repr=False, compare=False)
+    loaded_from: Inputs = field(kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)

@@ -98,9 +98,7 @@ def _trace(request: ReadRequest) -> Job:
 
 
 def _multicast_matmul(request: ReadRequest) -> Job:
-    matmul = multicast_matmul.read_multicast_matmul(
-        request.constants.values, request.hardware, request.warnings
-    )
+    matmul = multicast_matmul.read_multicast_matmul(request.constants.values, request.hardware)
     return Job(request.hardware, (matmul,))
 
 

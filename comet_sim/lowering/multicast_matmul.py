@@ -26,7 +26,7 @@ from comet_sim.program.instructions import (
     Take,
     Transfer,
 )
-from comet_sim.program.program import Draft, Thread
+from comet_sim.program.program import Draft, LoopNest, SingleBuffer, Thread
 from comet_sim.spec.multicast_matmul import TILE, MulticastMatmul
 
 _OPERATION = "matmul"
@@ -45,6 +45,16 @@ def lower_multicast_matmul(draft: Draft, machine: Machine, matmul: MulticastMatm
             kernels.add_core(core)
     done = prod((matmul.rows, matmul.columns, matmul.blocks, matmul.steps, kernels.step_macs))
     draft.useful["", _OPERATION] = Fraction(matmul.macs, done)
+    spread = matmul.level, (("M", matmul.rows), ("N", matmul.columns))
+    loops = "", (("blocks", matmul.blocks), ("K", matmul.steps))
+    block = ("M", TILE * matmul.block_m), ("N", TILE * matmul.block_n), ("K", TILE * matmul.block_k)
+    draft.nests.append(LoopNest("", _OPERATION, (spread, loops), block))
+    if matmul.slots == 1:
+        warning = (
+            f"{matmul.level} has no room for a second block of A and of B, so fetching does not "
+            "overlap computing. Raise k_block_div."
+        )
+        draft.single_buffers.append(SingleBuffer("", matmul.level, ("A", "B"), warning))
 
 
 class _Kernels:

@@ -31,9 +31,7 @@ MAX_SIZE = 2**20
 _STORAGE = {"A": "a_storage", "B": "b_storage", "C": "out_storage"}
 
 
-def read_multicast_matmul(
-    constants: Mapping[str, Value], hardware: Hardware, warnings: list[str]
-) -> MulticastMatmul:
+def read_multicast_matmul(constants: Mapping[str, Value], hardware: Hardware) -> MulticastMatmul:
     values = {name: Value(text, NOWHERE, name) for name, text in DEFAULTS.items()}
     for written, value in constants.items():
         name = match(written, DEFAULTS)
@@ -51,11 +49,6 @@ def read_multicast_matmul(
         for option in options:
             found = _with_slots(option, slots)
             if found.held_bytes <= room:
-                if slots == 1:
-                    warnings.append(
-                        f"{grid.child} has no room for a second block of A and of B, so fetching "
-                        "does not overlap computing. Raise k_block_div."
-                    )
                 return found
     least = min(_with_slots(option, 1).held_bytes for option in options)
     raise InputError(

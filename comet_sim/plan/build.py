@@ -39,7 +39,7 @@ def plan(hardware: Hardware, workload: Workload) -> Plan:
     reserved_bytes = reserve(hardware, workload, statements)
     if reserved_bytes and (level := keeping_level(hardware)):
         room = room.narrowed({level: room.memory(level).capacity_bytes - reserved_bytes})
-    buffers = allocate(room, workload, statements, walk.warnings)
+    buffers = allocate(room, workload, statements)
     set_feeding_loops(hardware, statements)
     set_densities(workload.problem, statements, buffers)
     return Plan(tuple(statements), buffers, tuple(dict.fromkeys(walk.warnings)), reserved_bytes)

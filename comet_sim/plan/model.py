@@ -187,6 +187,8 @@ class TileBuffer:
     loops: tuple[TemporalLoop, ...] = ()
     slot_bits: int = 0
     slots: int = 1
+    # Whether it could use a second slot, but the level has no room for one.
+    cramped: bool = False
     # Earlier buffers whose space it takes over.
     reuses: list[TileBuffer] = field(default_factory=list)
     # Of a buffer in the root: the tensor is in fact kept on the chip.

@@ -16,7 +16,7 @@ from comet_sim.spec.mapping import Tile
 
 
 def allocate(
-    hardware: Hardware, workload: Workload, statements: list[Statement], warnings: list[str]
+    hardware: Hardware, workload: Workload, statements: list[Statement]
 ) -> tuple[TileBuffer, ...]:
     """The plan's buffers, sized, and double-buffered where there is room."""
     mapping = workload.mapping
@@ -24,7 +24,7 @@ def allocate(
     order = {stmt: index for index, stmt in enumerate(statements)}
     for level in dict.fromkeys(b.level for b in buffers if b.level != hardware.root):
         here = [buffer for buffer in buffers if buffer.level == level]
-        _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping, warnings)
+        _place(here, hardware.memory(level).capacity_bytes * 8, order, mapping)
     return buffers
 
 
@@ -181,7 +181,6 @@ def _place(
     room_bits: int,
     order: dict[Statement, int],
     mapping: Tile,
-    warnings: list[str],
 ) -> None:
     """Buffers that are never in use together share space; inside a loop, only if they have to."""
     level = buffers[0].level
@@ -220,13 +219,8 @@ def _place(
 
     refused = without_second_slot(overlapping, lambda buffer: buffer.slot_bits, fits)
     for buffer in overlapping:
-        buffer.slots = 1 if buffer in refused else 2
-    single = [buffer.tensor for buffer in refused]
-    if single:
-        warnings.append(
-            f"{level} has no room for a second tile of {', '.join(dict.fromkeys(single))}, so "
-            "moving one tile cannot overlap with using the last."
-        )
+        buffer.cramped = buffer in refused
+        buffer.slots = 1 if buffer.cramped else 2
     if sum(buffer.slots * buffer.slot_bits for buffer in buffers) > room_bits:
         at = _addresses(buffers, may_share)
         for index, late in enumerate(buffers):

@@ -27,6 +27,27 @@ class Pick(NamedTuple):
     group: str = ""
 
 
+class LoopNest(NamedTuple):
+    """How a mapping cuts up one operation, for the summary."""
+
+    group: str
+    operation: str
+    # Outermost first: the level that a tile spreads over, or "" for loops in time; and its factors.
+    tiles: tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
+    # Of the tile that one unit takes at a time.
+    extents: tuple[tuple[str, int], ...]
+
+
+class SingleBuffer(NamedTuple):
+    """Tensors of a workload that have one slot in a level, for lack of room."""
+
+    group: str
+    level: str
+    tensors: tuple[str, ...]
+    # The report gives this only if the run shows that it costs time.
+    warning: str
+
+
 @dataclass(frozen=True)
 class Program:
     threads: tuple[Thread, ...]
@@ -39,6 +60,8 @@ class Program:
     useful: Mapping[tuple[str, str], Fraction]
     picks: tuple[Pick, ...]
     warnings: tuple[str, ...]
+    nests: tuple[LoopNest, ...] = ()
+    single_buffers: tuple[SingleBuffer, ...] = ()
     # As in `Draft`.
     resumed: Mapping[int, tuple[int, int]] = field(default_factory=dict)
 
@@ -54,6 +77,8 @@ class Draft:
     useful: dict[tuple[str, str], Fraction] = field(default_factory=dict)
     picks: list[Pick] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    nests: list[LoopNest] = field(default_factory=list)
+    single_buffers: list[SingleBuffer] = field(default_factory=list)
     # Whether real values will go through the program. If not, a ring's steps may be one loop that
     # moves the same bytes without saying which.
     with_values: bool = False
@@ -82,6 +107,8 @@ class Draft:
             dict(self.useful),
             tuple(dict.fromkeys(self.picks)),
             tuple(dict.fromkeys(self.warnings)),
+            tuple(self.nests),
+            tuple(self.single_buffers),
             resumed=dict(self.resumed),
         )
 

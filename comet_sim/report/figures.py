@@ -49,8 +49,20 @@ def figures(report: Report) -> Json:
             for level, units in levels.items()
         },
         "bottleneck": report.bottleneck._asdict() if report.bottleneck else None,
+        "lower_bound": report.bound._asdict() if report.bound else None,
         "critical_path": report.path.parts(report.cycles),
         "critical_path_by_operation": _path_by_operation(report),
+        "operations": [row._asdict() for row in report.operations],
+        "mapping": _mapping(report),
+        "single_buffers": [
+            {
+                "group": each.group,
+                "level": each.level,
+                "tensors": list(each.tensors),
+                "cycles": most,
+            }
+            for each, most in report.single_buffers.items()
+        ],
         "ends": {name: group["end"] for name, group in groups.items() if group["end"] is not None}
         | {model: groups[last]["end"] for model, last in setting.last_groups.items()},
         "groups": groups,
@@ -77,6 +89,7 @@ def figures(report: Report) -> Json:
 
 def warnings(report: Report) -> list[str]:
     found, trace = list(report.setting.warnings), report.trace
+    found += dict.fromkeys(buffer.warning for buffer in report.single_buffers)
     if trace.traced_ticks < trace.end_ticks:
         path = ", the critical path" if report.path.untraced_ticks else ""
         found.append(
@@ -127,6 +140,20 @@ def _path_by_operation(report: Report) -> dict[str, float]:
     for label, amount in zip(tasks.label[shares.task].tolist(), cycles.tolist(), strict=True):
         found[title(tasks.labels[label])] += amount
     return dict(found.most_common())
+
+
+def _mapping(report: Report) -> list[Json]:
+    return [
+        {
+            "group": nest.group,
+            "operation": nest.operation,
+            "loops": [
+                {"over": over or None, "factors": [*map(list, by)]} for over, by in nest.tiles
+            ],
+            "tile": dict(nest.extents),
+        }
+        for nest in report.setting.nests
+    ]
 
 
 def _slowdowns(report: Report) -> list[Json]:

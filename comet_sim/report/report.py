@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from comet_sim.program.program import SingleBuffer
 from comet_sim.program.time import whole_cycles
 from comet_sim.report.bottleneck import Bottleneck, find_bottleneck
+from comet_sim.report.bound import LowerBound, find_bound
+from comet_sim.report.buffering import costly_single_buffers
 from comet_sim.report.contention import Contention, find_contention
 from comet_sim.report.counts import Counts, count
 from comet_sim.report.energy import Energy, price
+from comet_sim.report.operations import OperationRow, operation_rows
 from comet_sim.report.path import CriticalPath, critical_path
 from comet_sim.report.slowdown import Slowdown, slowdowns
 from comet_sim.report.tasks import Tasks, tabulate
@@ -68,6 +72,22 @@ class Report:
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
         return find_bottleneck(self.setting, self.tasks, self.usage, self.path)
+
+    @cached_property
+    def bound(self) -> LowerBound | None:
+        return find_bound(self.trace, self.setting, self.tasks)
+
+    @cached_property
+    def operations(self) -> list[OperationRow]:
+        return operation_rows(self.trace, self.setting, self.tasks, self.path)
+
+    @cached_property
+    def single_buffers(self) -> dict[SingleBuffer, float]:
+        """Those that cost time, with the most cycles that a second slot could save."""
+        if not self.setting.single_buffers or not self.bound:
+            return {}
+        least = self.bound.cycles
+        return costly_single_buffers(self.trace, self.setting, self.tasks, self.path, least)
 
     @cached_property
     def slowdowns(self) -> list[Slowdown]:

@@ -40,6 +40,8 @@ def describe(job: Job, machine: Machine, program: Program, trace: Trace, network
         unfinished=_unfinished(program, trace),
         last_groups={each.model: each.name for each in job.workloads if each.model},
         picks=program.picks,
+        nests=program.nests,
+        single_buffers=program.single_buffers,
         warnings=tuple(dict.fromkeys((*job.warnings, *program.warnings))),
         notes=(*job.notes, *_merging_note(trace)),
         inputs=job.inputs,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
@@ -69,7 +70,7 @@ class Repetition:
 Work: TypeAlias = "Workload | Repetition | Kernel | NocTrace | MulticastMatmul | Scenario"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Job:
     """Hardware and the work to run on it. `comet_sim.load` makes one."""
 
@@ -77,7 +78,7 @@ class Job:
     # All of it runs at once and contends for the hardware, except where `after` gives an order.
     work: tuple[Work, ...] = ()
     # The text of each input, by name, for the report page.
-    inputs: Mapping[str, str] = field(default_factory=dict, repr=False)
+    inputs: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     # Choices made for the user, such as where a mapping came from.
     notes: tuple[str, ...] = ()
@@ -85,6 +86,15 @@ class Job:
     root_bytes: int = 0
     # Set if the work is one request to a whole model.
     served: Served | None = None
+
+    def __repr__(self) -> str:
+        kinds = Counter(each.kind for each in self.work)
+        work = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())
+        if len(self.work) == len(self.workloads) == 1:
+            sizes = (f"{dim}={size}" for dim, size in self.workloads[0].problem.sizes.items())
+            work += f" of {' '.join(sizes)}"
+        chips = f" x {self.hardware.chips}" if self.hardware.chips > 1 else ""
+        return f"<Job: {work or 'no work'} on {self.hardware.name}{chips}>"
 
     @property
     def workloads(self) -> tuple[Workload, ...]:

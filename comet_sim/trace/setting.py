@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from comet_sim.machine.model import Resource
-from comet_sim.program.program import Pick
+from comet_sim.program.program import LoopNest, Pick, SingleBuffer
 from comet_sim.spec.transformer import Served
 
 
@@ -77,6 +77,8 @@ class Setting:
     # include it, and how many ticks after that one it runs.
     copies: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     picks: tuple[Pick, ...] = ()
+    nests: tuple[LoopNest, ...] = ()
+    single_buffers: tuple[SingleBuffer, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)

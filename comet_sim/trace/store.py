@@ -14,7 +14,7 @@ import numpy as np
 from comet_sim.errors import InputError, Place
 from comet_sim.machine.model import Resource
 from comet_sim.program.instructions import Label, Members, Stream
-from comet_sim.program.program import Pick
+from comet_sim.program.program import LoopNest, Pick, SingleBuffer
 from comet_sim.trace.model import Merging, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
 
@@ -37,6 +37,8 @@ _RECORDS: dict[str, Any] = {
     "units": Instance,
     "drawings": Drawing,
     "picks": Pick,
+    "nests": LoopNest,
+    "single_buffers": SingleBuffer,
 }
 _AGAIN = "Write it again with `comet-sim run --out DIR`."
 
@@ -138,7 +140,7 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
 
 def _setting(saved: dict[str, Any]) -> Setting:
     found = {key: _frozen(value) for key, value in saved.items()}
-    found |= {name: _records(kind, saved[name]) for name, kind in _RECORDS.items()}
+    found |= {name: _records(kind, saved[name]) for name, kind in _RECORDS.items() if name in saved}
     found["tariffs"] = {level: AccessEnergy(**tariff) for level, tariff in saved["tariffs"].items()}
     found["work_pj"] = {(level, op_type): price for level, op_type, price in saved["work_pj"]}
     found["useful"] = {(group, name): Fraction(share) for group, name, share in saved["useful"]}

@@ -11,6 +11,7 @@ from comet_sim.lowering.mapping.computes import compute_actors, points_done
 from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
 from comet_sim.lowering.mapping.merging import Groups, Merge, classify
 from comet_sim.lowering.mapping.model import Actor, LoweringContext
+from comet_sim.lowering.mapping.outline import loop_nest, single_buffers
 from comet_sim.lowering.mapping.signals import Wiring
 from comet_sim.lowering.mapping.stages import overlapping, worth_merging
 from comet_sim.lowering.mapping.transfers import transfer_actors
@@ -103,6 +104,7 @@ def _context(
     """Enters a plan's loops and buffers in the draft. `classify` fills in the classes."""
     lead = f"{workload.name}, in its share of the buffers: " if workload.room_bytes else ""
     draft.warnings += [lead + warning for warning in planned.warnings]
+    draft.single_buffers += single_buffers(workload, planned)
     loops = dict.fromkeys(loop for stmt in planned.statements for loop in stmt.loops)
     loop_ids = {loop: draft.loop(loop.name) for loop in loops}
     store_ids = {}
@@ -140,6 +142,7 @@ def _threads(
             actors += transfer_actors(context, stmt)
         else:
             actors += compute_actors(context, stmt)
+            draft.nests.append(loop_nest(workload.name, stmt))
             operation = stmt.layout.operation
             useful = Fraction(workload.problem.points(operation), points_done(context, stmt))
             if (share := min(useful, Fraction(1)) * operation.useful) != 1:

@@ -9,6 +9,11 @@ from comet_sim.report.report import Report
 from comet_sim.report.usage import members
 from comet_sim.views import readable
 from comet_sim.views.readable import percent
+from comet_sim.views.text.mapping import mapping_lines
+
+_MOST_NESTS = 3
+# An array that is filled less than this is named as a cause.
+_POOR_FILL = 0.5
 
 
 class FigureTable(NamedTuple):
@@ -33,6 +38,16 @@ def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
         lines.append(("Bottleneck", bottleneck(report)))
         shares = (f"{name} {percent(part / max(cycles, 1))}" for name, part in parts)
         lines.append(("Critical path", ", ".join(shares)))
+    if (bound := report.bound) and bound.cycles:
+        distance = f"the run takes {cycles / bound.cycles:,.2f}x that"
+        lines.append(
+            ("Lower bound", f"{bound.cycles:,} cycles, the work of {bound.name}; {distance}")
+        )
+    for buffer, most in list(report.single_buffers.items())[:1]:
+        lack = f"{buffer.level} is single-buffered for {', '.join(buffer.tensors)}"
+        lines.append(
+            ("Buffering", f"{lack}, which costs up to {percent(most / cycles)} of the time")
+        )
     if found["macs"]:
         rate = (
             f"{readable.count(found['macs'])} MACs,"
@@ -50,7 +65,9 @@ def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
     if picks:
         uses = (f"{algorithm} for {', '.join(names)}" for algorithm, names in picks.items())
         lines.append(("Collectives", "; ".join(uses)))
-    return lines
+    weights = {row.name: row.path_share + bool(row.macs) for row in report.operations}
+    nests = mapping_lines(setting.nests, weights, _MOST_NESTS)
+    return lines + [("" if number else "Mapping", line) for number, line in enumerate(nests)]
 
 
 def bottleneck(report: Report) -> str:
@@ -63,12 +80,31 @@ def bottleneck(report: Report) -> str:
     if not found.group:
         return f"{found.name}: {held}"
     what = links_of(found.group) if found.kind == "link" else f"{found.group} {found.kind}s"
-    return f"{found.name}, {percent(found.utilization)} busy; {what} hold {held}"
+    busy = f"{percent(found.utilization)} busy"
+    main = next((row for row in report.operations if row.unit == found.group), None)
+    if main and main.array_fill is not None and main.array_fill < _POOR_FILL:
+        busy += f" with its array {percent(main.array_fill)} full"
+    return f"{found.name}, {busy}; {what} hold {held}"
 
 
 def defaults(found: Json) -> str:
     """The text of the footnote to starred energies, which rest on default figures. May be empty."""
     return ", ".join(dict.fromkeys(found["energy_defaults"].values()))
+
+
+def operations(found: Json) -> FigureTable:
+    rows = [
+        (
+            row["name"],
+            row["unit"] or "-",
+            percent(row["path_share"]),
+            readable.count(row["macs"]) if row["macs"] else "-",
+            "-" if row["array_fill"] is None else percent(row["array_fill"]),
+        )
+        for row in found["operations"]
+    ]
+    header = ("Operation", "unit", "of critical path", "MACs", "array full")
+    return FigureTable("Operations", header, rows, (0, 1))
 
 
 def units(report: Report, found: Json) -> FigureTable:
@@ -146,8 +182,7 @@ def slowdowns(found: Json) -> FigureTable:
 
 def _cause(cause: Json, victim: str) -> str:
     group = victim[: victim.find("/") + 1]
-    name = "itself" if cause["name"] == victim else cause["name"].removeprefix(group)
-    return f"{name} {percent(cause['share'])}"
+    return f"{cause['name'].removeprefix(group)} {percent(cause['share'])}"
 
 
 def _energy(found: Json, level: str) -> str:
