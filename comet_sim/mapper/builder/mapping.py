@@ -167,11 +167,11 @@ class _Writer:
             entries = self.entries(0)
             return _tile("temporal", entries, [[{}]] * len(entries), self.dims, leaves)
         entries = self.entries(depth, works)
+        loops = dict(self.stage.temporal[depth])
         # An operation that only shares another's input still has to show its own loops.
         for work in (self.group.works[index] for index in works):
-            if not any(entry.work is work for entry in entries):
+            if not any(entry.work is work for entry in entries) and not self._follows(work, loops):
                 entries += [e._replace(work=work) for e in entries if self._shares(work, e)][:1]
-        loops = dict(self.stage.temporal[depth])
         if self.group.whole & loops.keys():
             # A work without an entry would follow the loop in which its rows are made.
             for work in (self.group.works[index] for index in works):
@@ -200,6 +200,11 @@ class _Writer:
         node = _tile("temporal", entries, factors, self.dims, subtree, order)
         node = _with(node, tile_size=_items(self._tile_size(2 * depth + 1)))
         return node if depth else _with(node, **self._dealing())
+
+    def _follows(self, work: AssignedOperation, loops: Factors) -> bool:
+        """Whether it reads a result that all these loops cut, and so runs in each iteration."""
+        made = (work.operation.tensors[n] for n in work.operation.inputs if n in self.group.made)
+        return any(loops.keys() <= set(tensor.dims) for tensor in made)
 
     def _shares(self, work: AssignedOperation, entry: _Entry) -> bool:
         return entry.tensor in work.operation.inputs and entry.tensor not in self.group.made

@@ -196,6 +196,13 @@ def test_a_causal_mask_saves_nearly_half_of_a_long_attention():
     assert 0.5 < masked / whole < 0.65
 
 
+def test_the_estimate_prices_a_softmax_whose_input_two_operations_read():
+    job = job_of("softmax", M=64, N=32, dataflow="rows")
+    # X is 8 bits wide and Y 16, and DRAM moves 25 bytes a cycle each way.
+    assert comet_sim.estimate(job).root_cycles >= 64 * 32 * 2 / 25
+    assert comet_sim.simulate(job).to_dict()["traffic_bytes"]["DRAM"]["read"] == 64 * 32
+
+
 @pytest.mark.parametrize(
     ("constants", "said"),
     [
