@@ -156,9 +156,9 @@ def _where(**wanted):
     return lambda row: all(row[key] in values.split() for key, values in wanted.items())
 
 
-def _blackhole(overhead_ns, fit_stride, **wanted):
+def _blackhole(fit_stride, **wanted):
     path, only = "blackhole-attention/attention.csv", _where(**wanted)
-    return MeasurementSet("Blackhole", path, blackhole_attention, only, overhead_ns, fit_stride)
+    return MeasurementSet("Blackhole", path, blackhole_attention, only, fit_stride=fit_stride)
 
 
 def _tpu_attention(kernel, overhead_ns, fit_stride):
@@ -172,26 +172,25 @@ def _elementwise(arch, overhead_ns, fit_stride):
     return MeasurementSet(chip.title(), path, predict, only, overhead_ns, fit_stride)
 
 
-def _profiled(arch, ops, overhead_ns, fit_stride=0):
+def _profiled(arch, ops, overhead_ns):
     chip = arch.partition("-")[0]
     predict, only = partial(profiled_operations, arch), _where(arch=chip, op=ops)
-    path = "tt-profiled-ops/ops.csv"
-    return MeasurementSet(chip.title(), path, predict, only, overhead_ns, fit_stride)
+    return MeasurementSet(chip.title(), "tt-profiled-ops/ops.csv", predict, only, overhead_ns)
 
 
 _ROW_OPS = "softmax layernorm rmsnorm gelu"
 # Wormhole's `launch_cycles` include the dispatch of a program, which the device's profiler omits.
 _NO_DISPATCH_NS = -2500
 SPATIAL_SETS = {
-    "blackhole-p100a-prefill": _blackhole(0, 3, phase="prefill", grid_x="11"),
-    "blackhole-p100a-decode": _blackhole(3000, 3, phase="decode", grid_x="11"),
-    "blackhole-p100a-64-cores": _blackhole(3000, 0, grid_x="8"),
+    "blackhole-p100a-prefill": _blackhole(3, phase="prefill", grid_x="11"),
+    "blackhole-p100a-decode": _blackhole(3, phase="decode", grid_x="11"),
+    "blackhole-p100a-64-cores": _blackhole(0, grid_x="8"),
     "blackhole-p100a-elementwise": _elementwise(_P100A, 0, 5),
     "blackhole-p100a-products": _profiled(_P100A, "matmul", 0),
     "blackhole-p100a-rows": _profiled(_P100A, _ROW_OPS, 0),
     "wormhole-elementwise": _elementwise("wormhole", _NO_DISPATCH_NS, 0),
     "wormhole-products": _profiled("wormhole", "matmul", _NO_DISPATCH_NS),
-    "wormhole-rows": _profiled("wormhole", _ROW_OPS, _NO_DISPATCH_NS, 3),
+    "wormhole-rows": _profiled("wormhole", _ROW_OPS, _NO_DISPATCH_NS),
     "tpu-v6e-swiglu": MeasurementSet("TPU v6e", "tpu-v6e/swiglu.csv", tpu_swiglu, fit_stride=3),
     "tpu-v6e-paged": _tpu_attention("ragged_paged", 3000, 2),
     "tpu-v6e-unfused": _tpu_attention("xla_unfused", 0, 0),

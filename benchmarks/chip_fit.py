@@ -84,8 +84,7 @@ _BLACKHOLE = {
     "launch_cycles": Parameter(lambda chip: chip.launch_cycles, ("elementwise",)),
     "DRAM.efficiency": Parameter(lambda chip: chip.memory("DRAM").efficiency, ("elementwise",)),
     "L1.link_bw": Parameter(lambda chip: chip.uplink("L1").link_bw, ("prefill", "decode")),
-    **_functions(("add", "mult", "max"), "prefill"),
-    **_functions(("rowsum", "rowmax"), "prefill"),
+    **_functions(("add", "mult", "max", "rowsum", "rowmax"), "prefill"),
     **_of_unit("Vector", "tile_cycles", "prefill", "elementwise"),
 }
 _TPU = {
@@ -102,8 +101,6 @@ FITTED = {
     "h100": _GPU | _protocol("NVLS"),
     "blackhole-p100a": _BLACKHOLE,
     "tpu-v6e": _TPU,
-    # Its other parameters are those of `accuracy_fit`.
-    "wormhole": _functions(("mult",), "rows") | _functions(("rowsum", "rowmax"), "rows"),
 }
 
 

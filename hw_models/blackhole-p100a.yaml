@@ -10,7 +10,7 @@
 
 frequency_ghz: 1.35           # [mlir]
 static_power_mw: 60W          # [ember] while idle
-launch_cycles: 600            # [fitted] starting a kernel, without the host's dispatch
+launch_cycles: 750            # [fitted] starting a kernel, without the host's dispatch
 
 ComputeTiles:
   - name: TensorCore
@@ -34,8 +34,8 @@ ComputeTiles:
         add: &pass 2.1        # [fitted] unpacking a tile, one operation, and packing it
         mult: *pass
         max: *pass
-        rowsum: &reduce 2.1   # [fitted]
-        rowmax: *reduce
+        rowsum: *pass
+        rowmax: *pass
         exp: 2.1              # [metal] the approximation in attention; the exact one takes 14
         neg: 4                # [tile], as are the rest
         relu: 3.7
@@ -60,7 +60,7 @@ MemoryTypes:
       depth: 3743416320       # 7 channels of 4,278,190,080 B [mlir]
       ports: 7                # [metal]
       bw: 331.9               # 448 GB/s: 64 for each channel [mlir]
-      efficiency: 0.88        # [fitted] the share of that rate that kernels reach
+      efficiency: 0.87        # [fitted] the share of that rate that kernels reach
       half_duplex: true
       access_latency: 110     # [wormhole]
       parent_read_energy: &gddr 480  # [guess] 7.5 pJ a bit, typical of GDDR6
@@ -110,7 +110,7 @@ Hierarchy:
             - [[9, 0], [9, 1], [9, 11]]
             - [[9, 2], [9, 3], [9, 10]]
             - [[9, 4], [9, 8], [9, 9]]
-          link_bw: 58         # [fitted] of 64 raw [isa]
+          link_bw: 57         # [fitted] of 64 raw [isa]
           bw: 60              # [wormhole], in proportion
           response_bw: 56.2   # [wormhole], likewise
           hop_latency: 9      # [isa]

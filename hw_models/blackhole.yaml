@@ -8,7 +8,7 @@
 
 frequency_ghz: 1.35           # [mlir]
 static_power_mw: 60W          # [p100a] while idle
-launch_cycles: 600            # [p100a] starting a kernel, without the host's dispatch
+launch_cycles: 750            # [p100a] starting a kernel, without the host's dispatch
 
 ComputeTiles:
   - name: TensorCore
@@ -27,12 +27,13 @@ ComputeTiles:
       computeWidth: 32        # [isa]
       block_rows: 32          # all work is in whole tiles [metal]
       block_cols: 32
+      tile_cycles: 50         # [p100a] setting the core up for another operation
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
         add: &pass 2.1        # [p100a] unpacking a tile, one operation, and packing it
         mult: *pass
         max: *pass
-        rowsum: &reduce 2.1   # [p100a]
-        rowmax: *reduce
+        rowsum: *pass
+        rowmax: *pass
         exp: 2.1              # [metal] the approximation in attention; the exact one takes 14
         neg: 4                # [p100a], as are the rest
         relu: 3.7
@@ -57,7 +58,7 @@ MemoryTypes:
       depth: 4278190080       # 8 channels of 4,278,190,080 B [mlir]
       ports: 8                # [metal]
       bw: 379.3               # 512 GB/s: 64 for each channel [mlir]
-      efficiency: 0.88        # [p100a] the share of that rate that kernels reach
+      efficiency: 0.87        # [p100a] the share of that rate that kernels reach
       half_duplex: true
       access_latency: 110     # [wormhole]
       parent_read_energy: &gddr 480  # [guess] 7.5 pJ a bit, typical of GDDR6
@@ -108,7 +109,7 @@ Hierarchy:
             - [[9, 2], [9, 3], [9, 10]]
             - [[9, 4], [9, 8], [9, 9]]
             - [[9, 5], [9, 6], [9, 7]]
-          link_bw: 58         # [p100a] of 64 raw [isa]
+          link_bw: 57         # [p100a] of 64 raw [isa]
           bw: 60              # [wormhole], in proportion
           response_bw: 56.2   # [wormhole], likewise
           hop_latency: 9      # [isa]

@@ -33,8 +33,8 @@ ComputeTiles:
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
         add: &pass 2.1        # [blackhole] unpacking a tile, one operation, and packing it
         max: *pass
-        mult: 4               # [fitted]
-        rowsum: &reduce 6     # [fitted]
+        mult: 4               # [fitted] to the cost of a further tile in softmaxes and norms
+        rowsum: &reduce 6     # [fitted] likewise
         rowmax: *reduce
         exp: 4.5              # [guess] the approximation in a softmax; the exact one takes 19
         gelu: 53              # the exact one, from SegFormer's profile of 2025; 91 in 2026
