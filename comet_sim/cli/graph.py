@@ -7,9 +7,10 @@ from comet_sim.cli.options import assignments, print_json, warn
 from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place, located
 from comet_sim.files import replacing
 from comet_sim.formats.shipped import find, shipped
+from comet_sim.frontends.graph import skipped
 from comet_sim.frontends.grouping.groups import group
 from comet_sim.frontends.mlir.source import read_module
-from comet_sim.frontends.mlir.tosa.read import read_model, skipped
+from comet_sim.frontends.mlir.tosa.read import read_model
 from comet_sim.views.annotated_mlir import annotated
 from comet_sim.views.plots.graph import graph_dot
 from comet_sim.views.readable import plain

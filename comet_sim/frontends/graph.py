@@ -6,7 +6,7 @@ from fractions import Fraction
 from math import prod
 from typing import Literal, NamedTuple
 
-from comet_sim.errors import InputError, Place
+from comet_sim.errors import InputError, Place, located
 from comet_sim.spec.dtype import DType, dtype_named
 
 # The first three do work. The others only say where their readers find the elements: "alias" by
@@ -120,7 +120,7 @@ class GraphNode:
     place: Place
     # The start and end of its attribute dictionary in the file's text. If it has none, both are the
     # offset at which one can be inserted.
-    dictionary: tuple[int, int]
+    dictionary: tuple[int, int] = (0, 0)
     # The reason why it cannot be simulated, if any: it is invalid, or it is not `understood`.
     fault: InputError | None = None
     understood: bool = True
@@ -140,6 +140,8 @@ class ModelGraph:
     place: Place
     # The names by which `--set` gives the dynamic extents that were not given.
     unsized: tuple[str, ...] = ()
+    # What the `line` of a node's place counts: a binary file has nodes, and no lines.
+    numbered_by: str = "line"
 
     @property
     def macs(self) -> int:
@@ -151,3 +153,12 @@ class ModelGraph:
         flags = " ".join(f"--set {name}=N" for name in self.unsized[:8])
         batch = any(name.endswith("_dim0") for name in self.unsized)
         return f"Give {flags}." + " --set batch=N gives the first axis of every argument." * batch
+
+
+def skipped(graph: ModelGraph, skip_unknown: bool) -> list[str]:
+    """A warning for each operation that is not understood, or else an error for the first."""
+    unknown = [node.fault for node in graph.nodes if node.fault and not node.understood]
+    if unknown and not skip_unknown:
+        raise unknown[0]
+    warnings = (located(f"{fault.cause}; skipped, at no cost", fault.place) for fault in unknown)
+    return list(dict.fromkeys(warnings))

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from comet_sim.errors import InputError
+from comet_sim.frontends.graph import skipped
 from comet_sim.frontends.grouping.groups import group
 from comet_sim.frontends.mlir.source import read_module
-from comet_sim.frontends.mlir.tosa.read import read_model, skipped
+from comet_sim.frontends.mlir.tosa.read import read_model
 from comet_sim.loading.model_chain import mapped_chain
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job

@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 
+from comet_sim.frontends.formulas import ONE, arity, enclosed, literal
 from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import MlirStatement, float_of
-from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
-from comet_sim.frontends.mlir.tosa.reading import (
-    ONE,
-    NotUnderstoodError,
-    Reading,
-    enclosed,
-    literal,
-)
+from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS
+from comet_sim.frontends.mlir.tosa.reading import Reading
+from comet_sim.frontends.steps import NotUnderstoodError
 
 # A term that exceeds either limit is split off as a step of its own.
 MAX_TERM_CHARACTERS = 200

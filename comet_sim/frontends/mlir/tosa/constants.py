@@ -3,11 +3,13 @@
 import operator
 from functools import partial
 
+from comet_sim.frontends.formulas import ZERO, literal
 from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.integers import INTEGER_OPERATIONS, evaluate
 from comet_sim.frontends.mlir.statements import INDEX_BITS, Dense, float_of
 from comet_sim.frontends.mlir.tosa.elementwise import is_integer
-from comet_sim.frontends.mlir.tosa.reading import ZERO, Reader, Reading, literal, spelled
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.steps import spelled
 
 _SHAPE_SUMS = {
     "add": operator.add,

@@ -1,42 +1,13 @@
 """Operations that work element by element, in the tosa, arith and math dialects."""
 
-from collections.abc import Sequence
 from functools import partial
-from itertools import zip_longest
 
+from comet_sim.frontends.formulas import ELEMENTWISE, arity, literal
 from comet_sim.frontends.graph import GraphValue
-from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, literal
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.steps import broadcast
 
-# Formulas that several dialects share. Bit operations have none of their own, and take that of
-# the operation that they equal on truth values, or of one that costs the same single cycle.
-_SHARED = {
-    "add": "{0} + {1}",
-    "sub": "{0} - {1}",
-    "mul": "{0} * {1}",
-    "div": "{0} / {1}",
-    "rem": "{0} - {1} * floor({0} / {1})",
-    "max": "max({0}, {1})",
-    "min": "min({0}, {1})",
-    "pow": "pow({0}, {1})",
-    "compare": "{0} - {1}",
-    "select": "select({0}, {1}, {2})",
-    "neg": "-{0}",
-    "not": "1 - {0}",
-    "square": "{0} * {0}",
-    "reciprocal": "1 / {0}",
-    "copy": "{0}",
-    "fma": "{0} * {1} + {2}",
-    "expm1": "exp({0}) - 1",
-    "log1p": "log(1 + {0})",
-    "tan": "sin({0}) / cos({0})",
-    "clamp": "clamp({0}, {1}, {2})",
-    **{
-        name: f"{name}({{0}})"
-        for name in ("abs", "floor", "exp", "log", "sin", "cos", "sqrt", "rsqrt", "tanh", "erf")
-    },
-    "sigmoid": "sigmoid({0})",
-}
-# For each formula above, the names of the other operations that use it.
+# For each shared formula, the names of the other operations that use it.
 _NAMES = {
     "add": "addf addi",
     "sub": "subf subi bitwise_xor logical_xor xori",
@@ -58,7 +29,7 @@ _NAMES = {
     "log": "log2 log10",
     "clamp": "clampf",
 }
-FORMULAS = _SHARED | {name: _SHARED[key] for key in _NAMES for name in _NAMES[key].split()}
+FORMULAS = ELEMENTWISE | {name: ELEMENTWISE[key] for key in _NAMES for name in _NAMES[key].split()}
 
 # The number of `arith` operations that a TOSA operation lowers to for each element, where it is not
 # 1.
@@ -70,17 +41,8 @@ _ARITHMETIC = {
 }
 
 
-def arity(formula: str) -> int:
-    return sum(f"{{{k}}}" in formula for k in range(3))
-
-
 def is_integer(value: GraphValue) -> bool:
     return not value.element.startswith(("f", "bf", "tf"))
-
-
-def broadcast(values: Sequence[GraphValue]) -> tuple[int, ...]:
-    columns = zip_longest(*(reversed(value.shape) for value in values), fillvalue=1)
-    return tuple(max(column) for column in columns)[::-1]
 
 
 def _elementwise(reading: Reading, name: str) -> None:

@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
+from comet_sim.frontends.formulas import ZERO
 from comet_sim.frontends.graph import PRODUCT, GraphValue, LoopWindow, StepKind, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap, MlirRegion, MlirStatement, walk
 from comet_sim.frontends.mlir.tosa.body import Body
-from comet_sim.frontends.mlir.tosa.reading import (
-    ZERO,
-    NotUnderstoodError,
-    Reader,
-    Reading,
-    spelled,
-)
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.steps import NotUnderstoodError, spelled
 
 
 def operands(reading: Reading) -> tuple[list[GraphValue], list[GraphValue]]:

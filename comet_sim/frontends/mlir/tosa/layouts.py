@@ -5,8 +5,9 @@ from functools import partial
 from itertools import zip_longest
 from math import prod
 
-from comet_sim.frontends.graph import GraphValue, TensorAccess
-from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, spelled
+from comet_sim.frontends.graph import GraphValue
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.steps import spelled
 
 # None for an extent that is not known.
 Shape = list[int | None]
@@ -26,8 +27,7 @@ def transpose(reading: Reading, value: GraphValue, order: Sequence[int]) -> None
         raise reading.statement.error(f"cannot put the axes of {spelled(value)} in order {order}")
     output = reading.result([value.shape[axis] for axis in order])
     reading.nest(output.elements, 0, 2)
-    source = TensorAccess(value, tuple(range(len(order))))
-    reading.step("alias", TensorAccess(output, tuple(order)), [source], value.shape)
+    reading.transpose(value, order, output)
 
 
 def _transpose(reading: Reading) -> None:
@@ -177,16 +177,11 @@ def _static_padding(reading: Reading) -> list[tuple[int | None, ...]]:
 
 
 def _tile(reading: Reading) -> None:
-    """Reads `tosa.tile` as a broadcast along a new axis before each of the operand's axes."""
     (value,) = reading.operands(1)
-    rank = len(value.shape)
-    pairs = zip(reading.known("multiples", rank, operand=1), value.shape, strict=True)
-    sizes = [extent for pair in pairs for extent in pair]
-    output = reading.result([sizes[2 * axis] * sizes[2 * axis + 1] for axis in range(rank)])
+    multiples = reading.known("multiples", len(value.shape), operand=1)
+    output = reading.result([n * extent for n, extent in zip(multiples, value.shape, strict=True)])
     reading.nest(output.elements, 0, 2)
-    copies = TensorAccess(reading.temporary(sizes, value), tuple(range(2 * rank)))
-    reading.step("alias", copies, [TensorAccess(value, tuple(range(1, 2 * rank, 2)))], sizes)
-    reading.reshape(copies.value, output)
+    reading.tile(value, multiples, output)
 
 
 def _reverse(reading: Reading) -> None:

@@ -4,14 +4,16 @@ import re
 from functools import partial
 from math import prod
 
+from comet_sim.frontends.formulas import arity
 from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
 from comet_sim.frontends.mlir.statements import IndexMap
-from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS, arity
+from comet_sim.frontends.mlir.tosa.elementwise import FORMULAS
 from comet_sim.frontends.mlir.tosa.generic import accesses, accumulate, operands
 from comet_sim.frontends.mlir.tosa.layouts import transpose
 from comet_sim.frontends.mlir.tosa.products import convolve, count_products
-from comet_sim.frontends.mlir.tosa.reading import NotUnderstoodError, Reader, Reading, spelled
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
 from comet_sim.frontends.mlir.tosa.reductions import pooled
+from comet_sim.frontends.steps import NotUnderstoodError, spelled
 from comet_sim.frontends.windows import LaidOut, Slide
 
 # The loops along the axes of the two operands and of the result.
@@ -183,10 +185,7 @@ def _softmax(reading: Reading) -> None:
         reading.nest(prod(row), 0, 2)
         reading.nest(value.elements, 1, 3)
         reading.nest(value.elements, 1, 3)
-    peak = reading.reduce("max({0})", value, [axis], reading.temporary(row, value))
-    powers = reading.map("exp({0} - {1})", [value, peak], reading.temporary(value.shape, value))
-    total = reading.reduce("sum({0})", powers, [axis], reading.temporary(row, value))
-    reading.map("{0} / {1}", [powers, total], output)
+    reading.softmax(value, [axis], output)
 
 
 READERS: dict[str, Reader] = {

@@ -5,8 +5,8 @@ from functools import partial
 from math import prod
 
 from comet_sim.frontends.graph import PRODUCT, GraphValue, TensorAccess
-from comet_sim.frontends.mlir.tosa.elementwise import broadcast
-from comet_sim.frontends.mlir.tosa.reading import Reader, Reading, along, spelled
+from comet_sim.frontends.mlir.tosa.reading import Reader, Reading
+from comet_sim.frontends.steps import broadcast, spelled
 from comet_sim.frontends.windows import SPATIAL, LaidOut, Slide, convolution, transposed_convolution
 
 
@@ -87,13 +87,7 @@ def _matmul(reading: Reading) -> None:
     reading.ranked(len(batch) + 2, output)
     reading.nest(output.elements, 0, 2)
     count_products(reading, output.elements * a.shape[-1], a, output)
-    m, n, k = range(len(batch), len(batch) + 3)
-    inputs = [
-        along(value, (*range(len(output.shape) - len(value.shape), m), *last))
-        for value, last in ((a, (m, k)), (b, (k, n)))
-    ]
-    sizes = (*batch, a.shape[-2], b.shape[-1], a.shape[-1])
-    reading.step("contraction", TensorAccess(output, tuple(range(k))), inputs, sizes, PRODUCT)
+    reading.matmul(a, b, output)
 
 
 def _fully_connected(reading: Reading) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from comet_sim.errors import InputError, located
+from comet_sim.errors import InputError
 from comet_sim.frontends.graph import GraphNode, GraphValue, ModelGraph
 from comet_sim.frontends.mlir.source import MAX_OPERATIONS, named_function, unused
 from comet_sim.frontends.mlir.statements import Function, MlirStatement, Module, Type, walk
@@ -19,8 +19,9 @@ from comet_sim.frontends.mlir.tosa import (
     products,
     reductions,
 )
-from comet_sim.frontends.mlir.tosa.reading import NotUnderstoodError, Reading
+from comet_sim.frontends.mlir.tosa.reading import Reading
 from comet_sim.frontends.mlir.tosa.scope import Scope
+from comet_sim.frontends.steps import NotUnderstoodError
 
 MAX_CALL_DEPTH = 32
 
@@ -65,15 +66,6 @@ def read_model(
     _check_arguments(chosen, graphs[chosen.name])
     warnings = unused(given, scopes[chosen.name].extents, f"function {chosen.name}")
     return TosaModel(graphs[chosen.name], tuple(graphs.values()), tuple(warnings))
-
-
-def skipped(graph: ModelGraph, skip_unknown: bool) -> list[str]:
-    """A warning for each operation that is not understood, or else an error for the first."""
-    unknown = [node.fault for node in graph.nodes if node.fault and not node.understood]
-    if unknown and not skip_unknown:
-        raise unknown[0]
-    warnings = (located(f"{fault.cause}; skipped, at no cost", fault.place) for fault in unknown)
-    return list(dict.fromkeys(warnings))
 
 
 def _check_arguments(function: Function, graph: ModelGraph) -> None:

@@ -2,35 +2,25 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from math import isfinite
 
-from comet_sim.frontends.graph import GraphStep, GraphValue, OpCounts, StepKind, TensorAccess
+from comet_sim.errors import InputError
+from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.statements import Dense, MlirStatement, Type, Use
 from comet_sim.frontends.mlir.tosa.scope import Scope
-
-ZERO, ONE = "0.0", "1.0"
-# A constant with a longer formula is read from memory, as any other tensor is.
-MAX_SPLAT_CHARACTERS = 80
-_COPIES = {"{0}", f"{{0}} + {ZERO}", f"{ZERO} + {{0}}", f"{{0}} - {ZERO}"}
-_COPIES |= {f"{{0}} * {ONE}", f"{ONE} * {{0}}", f"{{0}} / {ONE}"}
+from comet_sim.frontends.steps import StepBuilder, agree, extents_text, spelled
 
 
-class NotUnderstoodError(Exception):
-    """Raised for an operation that may be valid, but whose work is not known.
-
-    The message follows the operation's name in the error, as in "on buffers".
-    """
-
-
-class Reading:
+class Reading(StepBuilder):
     """One operation as it is read: access to its operands, and the steps and counts so far."""
 
     def __init__(self, statement: MlirStatement, scope: Scope) -> None:
+        super().__init__(scope.splats)
         self.statement = statement
         self.scope = scope
-        self.steps: list[GraphStep] = []
-        self.counts = OpCounts()
         self._temporaries = itertools.count()
+
+    def error(self, cause: str) -> InputError:
+        return self.statement.error(cause)
 
     def value(self, name: str) -> GraphValue:
         if name not in self.scope.values:
@@ -54,8 +44,8 @@ class Reading:
 
     def gives(self, shape: Sequence[int | None], result: GraphValue) -> GraphValue:
         """`result`, checked against `shape`, the one that its operands imply."""
-        cause = f"has a result of {spelled(result)}, but its operands give {_by(shape)}"
-        self.require(_agree(result.shape, shape), cause)
+        cause = f"has a result of {spelled(result)}, but its operands give {extents_text(shape)}"
+        self.require(agree(result.shape, shape), cause)
         return result
 
     def declared(self, shape: Sequence[int | None] = (), index: int = 0) -> GraphValue:
@@ -121,130 +111,8 @@ class Reading:
     def typed(self, name: str, value: GraphValue, type_: Type | None, where: str = "") -> None:
         """Checks a value against a type that is stated for it."""
         if type_ and type_.kind == "tensor" and type_.shape is not None:
-            cause = f"has {name} as {_by(type_.shape)}{where}, but it is {spelled(value)}"
-            self.require(_agree(value.shape, type_.shape), cause)
-
-    def shaped(self, shape: Sequence[int | None], *values: GraphValue) -> None:
-        """Checks that each value has this shape, in which None matches any extent."""
-        for value in values:
-            cause = f"has {spelled(value)} where its other shapes call for {_by(shape)}"
-            self.require(_agree(value.shape, shape), cause)
-
-    def ranked(self, rank: int, *values: GraphValue) -> None:
-        """Checks that each value has `rank` axes."""
-        for value in values:
-            if len(value.shape) != rank:
-                raise self.statement.error(f"needs {rank} axes where it has {spelled(value)}")
-
-    def nest(self, trips: int, arithmetic: int, memory: int) -> None:
-        """Counts one loop nest of the operation's lowering, given what its body holds."""
-        more = (trips * arithmetic, trips * memory, arithmetic, memory)
-        self.counts = OpCounts(*(a + b for a, b in zip(self.counts, more, strict=True)))
-
-    def step(
-        self,
-        kind: StepKind,
-        output: TensorAccess,
-        inputs: Sequence[TensorAccess],
-        sizes: Sequence[int] = (),
-        formula: str = "",
-    ) -> GraphValue:
-        for access in (output, *inputs) if kind not in ("reshape", "layout") else ():
-            if not access.windows:
-                self.shaped([1 if k is None else sizes[k] for k in access.loops], access.value)
-        step = GraphStep(kind, output, tuple(inputs), tuple(sizes), formula)
-        if kind == "map":
-            step = self._with_constants(step)
-        if step.inputs:
-            self.steps.append(step)
-        if step.kind in ("alias", "reshape"):
-            self.inherit(step.inputs[0].value, output.value)
-        return output.value
-
-    def map(self, formula: str, inputs: Sequence[GraphValue], output: GraphValue) -> GraphValue:
-        """An element-wise step. Operands are broadcast as in NumPy."""
-        rank = len(output.shape)
-        for value in inputs:
-            if len(value.shape) > rank:
-                raise self.statement.error(f"cannot make {spelled(output)} of {spelled(value)}")
-        accesses = [along(value, range(rank - len(value.shape), rank)) for value in inputs]
-        return self.step("map", along(output, range(rank)), accesses, output.shape, formula)
-
-    def reduce(
-        self, formula: str, value: GraphValue, axes: Sequence[int], output: GraphValue
-    ) -> GraphValue:
-        """`output` lacks the reduced axes, or has them with one element."""
-        loops = range(len(value.shape))
-        kept: list[int | None] = [None if axis in axes else axis for axis in loops]
-        if len(output.shape) < len(kept):
-            kept = [axis for axis in kept if axis is not None]
-        whole = [along(value, loops)]
-        return self.step(
-            "reduction", TensorAccess(output, tuple(kept)), whole, value.shape, formula
-        )
-
-    def reshape(self, value: GraphValue, output: GraphValue) -> GraphValue:
-        cause = f"cannot make {spelled(output)} of {spelled(value)}"
-        self.require(value.elements == output.elements, cause)
-        return self.step("reshape", TensorAccess(output), [TensorAccess(value)])
-
-    def layout(self, inputs: Sequence[GraphValue], output: GraphValue) -> GraphValue:
-        return self.step("layout", TensorAccess(output), [TensorAccess(value) for value in inputs])
-
-    def inherit(self, source: GraphValue, target: GraphValue) -> None:
-        """Marks `target` as a uniform constant, if `source`, whose elements it takes, is one."""
-        if source.name in self.scope.splats:
-            self.scope.splats[target.name] = self.scope.splats[source.name]
-
-    def _with_constants(self, step: GraphStep) -> GraphStep:
-        """An element-wise step with its uniform constants written into the formula.
-
-        The step may thereby become a constant itself, or a plain copy, which is turned into an
-        alias.
-        """
-        splats = self.scope.splats
-        inputs = tuple(dict.fromkeys(a for a in step.inputs if a.value.name not in splats))
-        terms = (splats.get(a.value.name) or f"{{{inputs.index(a)}}}" for a in step.inputs)
-        formula = step.formula.format(*terms)
-        if not inputs and len(formula) <= MAX_SPLAT_CHARACTERS:
-            splats[step.output.value.name] = enclosed(formula)
-        copies = formula in _COPIES and not inputs[0].windows
-        if copies and inputs[0].value.element == step.output.value.element:
-            return GraphStep("alias", step.output, inputs[:1], step.sizes)
-        return step._replace(inputs=inputs, formula=formula)
+            cause = f"has {name} as {extents_text(type_.shape)}{where}, but it is {spelled(value)}"
+            self.require(agree(value.shape, type_.shape), cause)
 
 
 Reader = Callable[[Reading], None]
-
-
-def along(value: GraphValue, loops: Sequence[int | None]) -> TensorAccess:
-    """An access in which the axes of one element are broadcast."""
-    paired = zip(value.shape, loops, strict=False)
-    return TensorAccess(value, tuple(None if extent == 1 else loop for extent, loop in paired))
-
-
-def literal(number: object) -> str:
-    """A number in a formula. Infinities become the extremes of a 32-bit float."""
-    if not isinstance(number, int | float):
-        return ONE
-    if abs(number) > 3e38 or not isfinite(number):
-        number = -3e38 if number < 0 else 3e38
-    return enclosed(repr(float(number) + 0.0))
-
-
-def enclosed(formula: str) -> str:
-    """`formula`, safe to put in the place of a name."""
-    return f"({formula})" if " " in formula or formula[0] == "-" else formula
-
-
-def spelled(value: GraphValue) -> str:
-    return _by(value.shape)
-
-
-def _by(shape: Sequence[int | None]) -> str:
-    return "x".join("?" if extent is None else str(extent) for extent in shape) or "a scalar"
-
-
-def _agree(shape: Sequence[int], other: Sequence[int | None]) -> bool:
-    same = (wanted in (None, extent) for extent, wanted in zip(shape, other, strict=False))
-    return len(shape) == len(other) and all(same)

@@ -35,12 +35,6 @@ def pooled(
     reading.steps.append(pool(formula, image, LaidOut(output, image.layout), kernel, slides))
 
 
-def fetch(reading: Reading, sources: list[GraphValue], output: GraphValue) -> None:
-    """A copy of the elements that indices choose. Only those are read."""
-    chosen = reading.layout(sources, reading.temporary(output.shape, output))
-    reading.map("+{0}", [chosen], output)
-
-
 def _reduce(reading: Reading, formula: str) -> None:
     (value,) = reading.operands(1)
     axis = reading.axis(value)
@@ -79,19 +73,15 @@ def _gather(reading: Reading) -> None:
     reading.shaped((table.shape[0], None), indices)
     output = reading.result((*indices.shape, *table.shape[-1:]))
     reading.nest(output.elements, 1, 2)
-    fetch(reading, [table, indices], output)
+    reading.fetch([table, indices], output)
 
 
 def _scatter(reading: Reading) -> None:
-    """Reads `tosa.scatter` as an update in place, in which only the new elements move."""
     table, indices, new = reading.operands(3)
     reading.ranked(3, table)
     reading.shaped((table.shape[0], None), indices)
     reading.shaped((*indices.shape, table.shape[2]), new)
-    output = reading.result(table.shape)
-    written = reading.temporary(new.shape, new)
-    fetch(reading, [new, indices], written)
-    reading.layout([table, written], output)
+    reading.scatter(table, indices, new, reading.result(table.shape))
 
 
 def _resized(reading: Reading, image: GraphValue) -> list[int | None]:
@@ -114,11 +104,10 @@ def _resize(reading: Reading) -> None:
     output = reading.result((image.shape[0], *_resized(reading, image), image.shape[3]))
     if "BILINEAR" not in str(reading.statement.attributes.get("mode")):
         reading.nest(output.elements, 26, 1)
-        fetch(reading, [image], output)
+        reading.fetch([image], output)
         return
     reading.nest(output.elements, 40, 1)
-    corners = reading.layout([image], reading.temporary((*output.shape, 4), image))
-    reading.reduce("sum({0} * 0.25)", corners, [len(output.shape)], output)
+    reading.interpolate(image, 4, output)
 
 
 READERS: dict[str, Reader] = {

@@ -8,8 +8,8 @@ from comet_sim.errors import InputError, Place
 from comet_sim.frontends.graph import GraphValue
 from comet_sim.frontends.mlir.source import whole_number
 from comet_sim.frontends.mlir.statements import Type
+from comet_sim.frontends.steps import MAX_ELEMENTS
 
-MAX_ELEMENTS = 2**48
 # The name by which `--set` gives the dynamic first axis of every argument.
 BATCH = "batch"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from comet_sim.errors import InputError
-from comet_sim.frontends.mlir.tosa.read import skipped
+from comet_sim.frontends.graph import skipped
 from tests.frontends.mlir.snippets import Function, graph_of, tensor
 
 WINDOW = "pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 1, 1>, dilation = array<i64: 1, 1>"
