@@ -1,16 +1,18 @@
-"""Counts the operations of a .mlir model, and draws how they depend on each other and fuse."""
+"""Counts the operations of a model, and draws how they depend on each other and fuse."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from comet_sim.cli.options import assignments, print_json, warn
-from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place, located
+from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place
 from comet_sim.files import replacing
 from comet_sim.formats.shipped import find, shipped
-from comet_sim.frontends.graph import skipped
+from comet_sim.frontends.graph import ModelGraph, skipped
 from comet_sim.frontends.grouping.groups import group
 from comet_sim.frontends.mlir.source import read_module
 from comet_sim.frontends.mlir.tosa.read import read_model
+from comet_sim.loading.model_file import is_onnx, obstacles, read_graph
 from comet_sim.views.annotated_mlir import annotated
 from comet_sim.views.plots.graph import graph_dot
 from comet_sim.views.readable import plain
@@ -19,7 +21,7 @@ from comet_sim.views.text.graph import graph_json, graph_table
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL.mlir", help="a file, or the name of a shipped model")
+    add("model", metavar="MODEL", help="a .onnx or .mlir file, or the name of a shipped model")
     add("--function", metavar="NAME", help="default: the one with the most work")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="give a dynamic size")
     add("--no-fuse", action="store_true", help="make each operation a group of its own")
@@ -35,15 +37,18 @@ def run(args: argparse.Namespace) -> int:
     if model.suffix.lower() == ".pto":
         raise InputError("a kernel has no graph of tensors", Place(args.model), SIMULATE_INSTEAD)
     if args.dot and args.dot.resolve() in (p.resolve() for p in (model, args.annotate) if p):
-        raise InputError("the graph would overwrite the MLIR", Place(str(args.dot)))
-    module = read_module(model)
-    graph, graphs, unused = read_model(module, assignments(args.set), args.function)
-    warnings = [*unused, *skipped(graph, args.skip_unknown)]
-    for node in graph.nodes:
-        if node.fault and node.understood:
-            warnings.append(located(f"{node.fault.cause}, so it cannot be run", node.place))
-    if graph.unsized:
-        warnings.append(f"dynamic sizes count as 1. {graph.how_to_size}")
+        written = "model" if is_onnx(model) else "MLIR"
+        raise InputError(f"the graph would overwrite the {written}", Place(str(args.dot)))
+    graphs: Sequence[ModelGraph] = ()
+    unused: Sequence[str]
+    if not is_onnx(model):
+        module = read_module(model)
+        graph, graphs, unused = read_model(module, assignments(args.set), args.function)
+    elif args.annotate or args.function:
+        raise InputError("--annotate and --function are only for a .mlir file", Place(args.model))
+    else:
+        graph, unused = read_graph(model, assignments(args.set))
+    warnings = [*unused, *skipped(graph, args.skip_unknown), *obstacles(graph)]
     warn(warnings)
     groups = {found.name: found.nodes for found in group(graph, not args.no_fuse)}
     if args.dot:

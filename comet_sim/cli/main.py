@@ -15,7 +15,7 @@ from comet_sim.formats.values import explained_by
 
 # Each is a module beside this one, imported only when it is chosen.
 COMMANDS = {
-    "run": "simulate a mapping, a scenario, a .mlir model or a .pto kernel",
+    "run": "simulate a mapping, a scenario, a model or a .pto kernel",
     "estimate": "evaluate COMET's analytical model, and a lower bound",
     "compare": "set the simulation beside COMET's model, and explain the difference",
     "verify": "run a mapping on real numbers, and check its result",
@@ -24,7 +24,7 @@ COMMANDS = {
     "search": "find the best mapping",
     "sweep": "vary constants or hardware figures, and tabulate the results",
     "replay": "replay a recorded NoC trace",
-    "graph": "count and draw the operations of a .mlir model",
+    "graph": "count and draw the operations of a .onnx or .mlir model",
     "show": "list what ships, or describe hardware or a workload",
     "view": "redraw a saved run",
 }

@@ -26,12 +26,12 @@ def add_inputs(parser: ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="YAML files, merged by their top-level keys; or a .mlir model or a .pto kernel",
+        help="YAML files, merged by their top-level keys; or a .onnx, .mlir or .pto file",
     )
     parser.add_argument("--workload", metavar="W", help="a shipped workload (see `show`) or a file")
     add_hardware(parser)
     parser.add_argument("--tuned", metavar="FILE", help="a table of tuned mappings to try first")
-    group = parser.add_argument_group(".mlir and .pto files")
+    group = parser.add_argument_group(".onnx, .mlir and .pto files")
     group.add_argument("--function", metavar="NAME", help="the function to run")
     group.add_argument("--no-fuse", action="store_true", help="run a model's operations one by one")
     group.add_argument("--skip-unknown", action="store_true", help="let unknown ops take no time")

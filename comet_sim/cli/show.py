@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "name",
         nargs="?",
         metavar="NAME|FILE",
-        help="shipped hardware or a shipped workload, a YAML file, a model's config.json or a"
-        " tt-mlir system descriptor",
+        help="shipped hardware or a shipped workload, a YAML file, a model's config.json or"
+        " .onnx file, or a tt-mlir system descriptor",
     )
     add_hardware(parser)
 
@@ -44,10 +44,13 @@ def _listed(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
 def _described(args: Namespace) -> tuple[Json, Callable[[Json], str]]:
     from comet_sim.loading.describe import describe
     from comet_sim.views.text.catalog import workload_text
+    from comet_sim.views.text.graph import graph_summary
     from comet_sim.views.text.hardware import hardware_text
     from comet_sim.views.text.model import model_text
 
     found = describe(args.name or args.arch, args.name and args.arch, inputs_of(args))
+    if "operators" in found:
+        return found, graph_summary
     if "parameters" in found:
         return found, model_text
     return found, hardware_text if "chips" in found else workload_text

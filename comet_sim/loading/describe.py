@@ -50,6 +50,11 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
 
         constants = Combined(replace(options, arch=read_arch(arch) if arch else None)).constants
         return describe_model(document.name, constants.values)
+    if document.kind == "onnx":
+        from comet_sim.loading.model_file import describe_onnx
+
+        constants = Combined(replace(options, arch=read_arch(arch) if arch else None)).constants
+        return describe_onnx(path, constants.scalars())
     if document.top is None:
         return {"name": path.stem, "summary": summary(path), "text": document.shown()}
     own_network = "network" in document.top.table([]).table("scenario")
@@ -68,7 +73,7 @@ def describe(name: str, arch: str | None, options: Inputs) -> Json:
 def _read(path: Path) -> Document:
     """A file that holds a model, or else one that may describe hardware."""
     document = read_document(path, str(path))
-    return document if document.top or document.kind == "config" else read_arch(path)
+    return document if document.top or document.kind in ("config", "onnx") else read_arch(path)
 
 
 def _workload(given: Combined, document: Document) -> Json:

@@ -79,6 +79,9 @@ def read_arch(source: Source) -> Document:
     if isinstance(source, str):
         source = shipped.find(source, shipped.shipped("hw_models"), "hardware")
     document = read_document(source, "<arch>")
+    if document.kind == "onnx":
+        remedy = "Give the model as a file to run, and hardware after --arch."
+        raise InputError("a model describes no hardware", Place(document.name), remedy)
     if document.top is None:
         text = read_text(document.name, MAX_MEGABYTES)
         return _described(find_attribute(text, document.name), system.from_mlir)

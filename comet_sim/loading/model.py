@@ -6,9 +6,8 @@ from pathlib import Path
 from comet_sim.errors import InputError
 from comet_sim.frontends.graph import skipped
 from comet_sim.frontends.grouping.groups import group
-from comet_sim.frontends.mlir.source import read_module
-from comet_sim.frontends.mlir.tosa.read import read_model
 from comet_sim.loading.model_chain import mapped_chain
+from comet_sim.loading.model_file import read_graph
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job
 
@@ -22,8 +21,8 @@ def load_model(
     fuse: bool = True,
     skip_unknown: bool = False,
 ) -> Job:
-    """Groups the operations of a .mlir model, and builds a mapping for each distinct group."""
-    graph, _, unused = read_model(read_module(path), constants, function)
+    """Groups the operations of a model, and builds a mapping for each distinct group."""
+    graph, unused = read_graph(path, constants, function)
     warnings = [*unused, *skipped(graph, skip_unknown)]
     if graph.unsized:
         cause = f"function {graph.function} has dynamic sizes that are not given"

@@ -104,6 +104,7 @@ def _multicast_matmul(request: ReadRequest) -> Job:
 
 READERS: Mapping[str, Reader] = {
     "model": Reader(_model, ".mlir", ("--function", "--skip-unknown", "--no-fuse")),
+    "onnx": Reader(_model, ".onnx", ("--skip-unknown", "--no-fuse"), shown=False),
     "kernel": Reader(_kernel, ".pto", ("--function", "--skip-unknown", "--bind", "--rank-arg")),
     # Other inputs end in .json too. `documents.py` tells a Hugging Face configuration by its keys,
     # and a file is a trace only where `replay` says so.

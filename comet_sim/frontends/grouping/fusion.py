@@ -99,7 +99,11 @@ def kind_of(nests: Sequence[Nest], operations: Sequence[str]) -> str:
 def _pattern(nests: Sequence[Nest]) -> str:
     if _has_softmax(nests):
         return "softmax"
-    sums = [k for k, nest in enumerate(nests) if nest.step.formula.startswith("sum(")]
+    sums = [
+        k
+        for k, nest in enumerate(nests)
+        if nest.step.formula.startswith("sum(") and not nest.inputs[0].windows
+    ]
     if sums and any(re.search("sqrt|pow", nest.step.formula) for nest in nests[sums[-1] :]):
         return "layernorm" if len(sums) > 1 else "rmsnorm"
     return ""

@@ -13,7 +13,7 @@ from comet_sim.frontends.graph import GraphStep, GraphValue, ModelGraph, TensorA
 from comet_sim.frontends.grouping.dims import Nest, align, source
 from comet_sim.frontends.grouping.fusion import fusable, kind_of
 
-CONSTANTS = ("tosa.const", "arith.constant")
+CONSTANTS = ("tosa.const", "arith.constant", "onnx.Constant")
 
 
 class FusionGroup(NamedTuple):
@@ -85,7 +85,7 @@ def precomputed(graph: ModelGraph) -> set[str]:
 
 
 def _dequantizes(step: GraphStep) -> bool:
-    """Whether a step widens a matrix whose elements have at most a byte."""
+    """Whether a step widens a matrix whose elements have at most a byte, other than a mask."""
     output = step.output.value
     return (
         step.works
@@ -93,6 +93,7 @@ def _dequantizes(step: GraphStep) -> bool:
         and any(
             x.value.bits <= 8 and x.value.bits < output.bits and x.value.elements == output.elements
             for x in step.inputs
+            if x.value.element != "i1"
         )
     )
 
@@ -186,8 +187,8 @@ class _Grouping:
             for view in self._views_to(access.value)
         }
         nodes = [graph.nodes[work.node] for work in found.works]
-        operations = tuple(node.name.rpartition(".")[2] for node in nodes)
-        name = f"{kind_of(found.nests, operations)} (line {nodes[0].place.line})"
+        operations = tuple(node.name.rpartition(".")[2].lower() for node in nodes)
+        name = f"{kind_of(found.nests, operations)} ({graph.numbered_by} {nodes[0].place.line})"
         taken[name] += 1
         return FusionGroup(
             name if taken[name] == 1 else f"{name} #{taken[name]}",

@@ -1,0 +1,1 @@
+"""ONNX models, read for their shapes alone into the graph that TOSA models have too."""
