@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,13 @@ from comet_sim.errors import InputError
 from comet_sim.trace.model import Column, Rows, Trace
 
 
-def window(trace: Trace, start_ticks: int, end_ticks: int, limit: int = 200_000) -> Rows:
+class Window(NamedTuple):
+    rows: Rows
+    # For each, the row of the trace that it is or repeats.
+    origin: Column
+
+
+def window(trace: Trace, start_ticks: int, end_ticks: int, limit: int = 200_000) -> Window:
     """Every execution that overlaps the window. Each stands for itself alone, and has no cause."""
     rows = trace.rows
     real = np.flatnonzero((rows.end > start_ticks) & (rows.start < end_ticks))
@@ -24,7 +31,7 @@ def window(trace: Trace, start_ticks: int, end_ticks: int, limit: int = 200_000)
     columns["start"] += shift[order]
     columns["end"] += shift[order]
     columns["cause"][:], columns["weight"][:] = -1, 1
-    return Rows(**columns)
+    return Window(Rows(**columns), origin[order])
 
 
 class _Copies:

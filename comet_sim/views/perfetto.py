@@ -140,6 +140,7 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
     starts, ends = _ns(report, begun), _ns(report, ended)
     numbers, limits, weights = (c[copy].tolist() for c in (rows.task, rows.limit, rows.weight))
     cycles = ((ended - begun) / TICKS_PER_CYCLE).tolist()
+    contention = (report.contention.ticks[copy] / TICKS_PER_CYCLE).tolist()
     placed = {}
     for at in np.argsort(begun, kind="stable").tolist():
         if starts[at] == ends[at]:
@@ -151,6 +152,8 @@ def _tasks(report: Report, tracks: _Tracks) -> Iterator[Event]:
         if limits[at] >= 0:
             args["cycles_alone"] = task.alone_ticks / TICKS_PER_CYCLE
             args["slowed_at"] = setting.resources[limits[at]].name
+        if contention[at]:
+            args["cycles_of_contention"] = contention[at]
         if weights[at] > 1:
             args["repeats"] = weights[at]
         placed[at] = tracks.take(pids[lane], lane, lane_names[lane], starts[at], ends[at])

@@ -67,7 +67,7 @@ def test_the_report_is_that_of_running_every_copy(letters, launch_cycles):
         assert list(ours[key]) == list(exact[key])
         for name, row in exact[key].items():
             assert ours[key][name] == pytest.approx(row)
-    rows = window(quick.report.trace, 0, quick.report.trace.end_ticks)
+    rows = window(quick.report.trace, 0, quick.report.trace.end_ticks).rows
     assert np.array_equal(np.sort(rows.end), np.sort(full.report.trace.rows.end))
     assert quick.report.trace.rows.weight.sum() == exact["tasks"]
 

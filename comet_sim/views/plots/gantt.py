@@ -22,6 +22,7 @@ from comet_sim.views.plots import canvas
 from comet_sim.views.plots.bars import Bars, draw_bars, draw_profile
 from comet_sim.views.plots.canvas import FAINT, INK, LEFT, PAPER, PLOT_WIDTH, boxes, write
 from comet_sim.views.plots.lanes import Band, Lanes, arrange, select
+from comet_sim.views.plots.model_gantt import model_gantt
 from comet_sim.views.plots.spans import draw_spans
 from comet_sim.views.plots.strip import PART_COLOURS, path_stretches
 from comet_sim.views.plots.timeline import Timeline, executions, tasks_in_spans, timeline
@@ -53,6 +54,8 @@ class _Layout(NamedTuple):
 def gantt(
     report: Report, start: float | None = None, end: float | None = None, units: Sequence[str] = ()
 ) -> Figure:
+    if report.setting.served and start is None and end is None and not units:
+        return model_gantt(report)
     report = report.by_instance
     chosen = select(report.setting, units)
     shown = timeline(report.trace, start, end)
@@ -166,8 +169,8 @@ def _task_bars(
 ) -> Bars:
     """Two bars for each execution and lane.
 
-    The solid bar is the time that the task needs alone. The pale one is the rest: time lost to
-    sharing, spent awaiting operands, or spent in flight.
+    The solid bar is arithmetic, or the time that a transfer needs. The pale one is the rest: time
+    lost to other traffic, spent awaiting operands, or spent in flight.
     """
     rows, tasks = shown.rows, report.tasks
     row, entry = join(rows.task[some], lanes.counts)
@@ -175,8 +178,9 @@ def _task_bars(
     row, entry = row[drawn], entry[drawn]
     copy, start, end = executions(rows, some[row])
     task, lane = rows.task[some[row[copy]]], lanes.lane[entry[copy]]
-    needed = np.where(tasks.unit >= 0, tasks.active_ticks, tasks.alone_ticks)[task]
-    lost = np.maximum(end - start - needed, 0)
+    contention = report.contention.ticks[shown.origin[some[row[copy]]]]
+    stalled = np.maximum(end - start - tasks.active_ticks[task], 0)
+    lost = np.where(tasks.unit[task] >= 0, stalled, contention)
     arrival = end + tasks.latency_ticks[task]
     left, middle, right = (shown.x(ticks) * PLOT_WIDTH for ticks in (start, end - lost, arrival))
     # A hairline between tasks that follow one another.
@@ -284,5 +288,5 @@ def _explain(figure: Figure, report: Report, top: float, entries: list[tuple[str
     top += canvas.legend_height(entries) + 2
     write(figure, LEFT - 10, top, "critical path", ha="right", color=FAINT)
     canvas.legend(figure, top, shares)
-    hint = "Black line: critical path.  Pale: lost to sharing, in flight, or awaiting operands."
+    hint = "Black line: critical path.  Pale: contention, flight, or awaiting operands."
     write(figure, LEFT + PLOT_WIDTH, top, hint, ha="right", size=8, color=FAINT)

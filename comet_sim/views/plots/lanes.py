@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from comet_sim.errors import InputError
+from comet_sim.program.instructions import Members
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import add_up, column, title
 from comet_sim.report.usage import members
+from comet_sim.trace.members import _members as each_member
 from comet_sim.trace.model import Column, Task
 from comet_sim.trace.setting import Instance, Setting
 
@@ -56,7 +58,10 @@ class Selection(NamedTuple):
 
 
 def arrange(report: Report, shown: Column, chosen: Selection | None = None) -> Lanes:
-    """Lanes for the tasks that occur in `shown`. Data flows from the top band to the bottom one."""
+    """Lanes for the tasks that occur in `shown`. Data flows from the top band to the bottom one.
+
+    A task that stands for a class lies in the lanes of all its members.
+    """
     trace, setting = report.trace, report.setting
     numbers = np.flatnonzero(np.bincount(shown)).tolist()
     labels = {trace.tasks[n].label for n in numbers if trace.tasks[n].unit < 0}
@@ -66,16 +71,22 @@ def arrange(report: Report, shown: Column, chosen: Selection | None = None) -> L
     starts = trace.totals.first_start.tolist()
     ranks: dict[tuple[str, bool], tuple[int, int, int]] = {}
     placed: list[tuple[int, tuple[str, bool], tuple[int, str]]] = []
+    classes: dict[Members | None, list[Task]] = {}
     for number in numbers:
         task = trace.tasks[number]
+        if task.members and trace.merging and task.members not in classes:
+            classes[task.members] = list(each_member(task, trace.merging))
+        alike = classes.get(task.members, [task])
         stage, level = _STAGES.get(task.label.role, 4), 0
         if task.unit >= 0:
             unit = setting.units[task.unit]
             band, stage = (unit.level, True), _STAGES["compute"]
-            lanes = [(task.unit, unit.name)] if not chosen or task.unit in chosen.units else []
+            units = (one.unit for one in alike if not chosen or one.unit in chosen.units)
+            lanes = [(index, setting.units[index].name) for index in units]
         else:
             band = task.label.name if by_name else _kind(task, setting), False
-            ends = _ends(task, depth, chosen)
+            own = alike if task.sources else [task]
+            ends = [end for one in own for end in _ends(one, depth, chosen)]
             lanes = [(memory, setting.memories[memory].name) for memory in ends]
             level = depth[ends[0]] * {0: 1, 3: -1}.get(stage, 0) if ends else 0
             if by_label and task.label.role == "traffic" and ends:

@@ -33,6 +33,8 @@ class Timeline:
     """The rows that a chart shows, and a piecewise linear map from ticks to its width."""
 
     rows: Rows
+    # For each, the row of the trace that it is or repeats.
+    origin: Column
     spans: list[Span]
     # Whether `rows` has the skipped spans written out.
     unfolded: bool
@@ -118,13 +120,14 @@ def timeline(trace: Trace, start: float | None = None, end: float | None = None)
     """The whole run with its skipped spans folded, or a window (cycles) with them written out."""
     spans = skipped_spans(trace)
     if start is None and end is None:
-        return Timeline(trace.rows, spans, False, *_folded(trace, spans))
+        every = np.arange(len(trace.rows.task))
+        return Timeline(trace.rows, every, spans, False, *_folded(trace, spans))
     from comet_sim.trace.window import window
 
     first, last = _window_ticks(trace, start or 0, trace.end_cycles if end is None else end)
-    rows = window(trace, first, last, limit=MOST_ROWS)
+    rows, origin = window(trace, first, last, limit=MOST_ROWS)
     shown = [span for span in spans if span.start < last and span.end > first]
-    return Timeline(rows, shown, True, np.array([first, last], float), np.array([0.0, 1.0]))
+    return Timeline(rows, origin, shown, True, np.array([first, last], float), np.array([0.0, 1.0]))
 
 
 def _window_ticks(trace: Trace, start: float, end: float) -> tuple[int, int]:

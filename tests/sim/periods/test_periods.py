@@ -76,7 +76,7 @@ def test_a_window_inside_skipped_spans_holds_what_a_full_run_has_there():
         return Counter(zip(rows.task[chosen].tolist(), rows.end[chosen].tolist(), strict=True))
 
     start, end = (int(exact.end_ticks * share) for share in (0.45, 0.7))
-    rows = window(skipped, start, end)
+    rows = window(skipped, start, end).rows
     expected = tasks(exact.rows, (exact.rows.end > start) & (exact.rows.end <= end))
     assert tasks(rows, rows.end <= end) == expected
     assert np.all(rows.weight == 1)
