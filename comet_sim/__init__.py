@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from comet_sim.studies.compare import Comparison as Comparison
     from comet_sim.studies.compare import Ranking as Ranking
     from comet_sim.studies.compare import compare as compare
+    from comet_sim.studies.explain.result import Explanation as Explanation
+    from comet_sim.studies.explain.run import explain as explain
     from comet_sim.studies.search.run import search as search
     from comet_sim.studies.sweep.result import SweepResult as SweepResult
     from comet_sim.studies.sweep.run import sweep as sweep
@@ -37,6 +39,8 @@ _MODULES = {
     "simulate": "run.simulate",
     "load_result": "run.result",
     "Result": "run.result",
+    "explain": "studies.explain.run",
+    "Explanation": "studies.explain.result",
     "estimate": "analytic.estimate",
     "Estimate": "analytic.estimate",
     "compare": "studies.compare",

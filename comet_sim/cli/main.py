@@ -16,6 +16,7 @@ from comet_sim.formats.values import explained_by
 # Each is a module beside this one, imported only when it is chosen.
 COMMANDS = {
     "run": "simulate a mapping, a scenario, a model or a .pto kernel",
+    "explain": "find what to change: rank relaxed limits by the time that each saves",
     "estimate": "evaluate COMET's analytical model, and a lower bound",
     "compare": "set the simulation beside COMET's model, and explain the difference",
     "verify": "run a mapping on real numbers, and check its result",

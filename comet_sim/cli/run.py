@@ -24,6 +24,12 @@ def run(args: Namespace) -> int:
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add_output_arguments(parser)
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    """The arguments of `simulate`."""
     parser.add_argument(
         "--network",
         type=str.lower,
@@ -34,7 +40,6 @@ def add_run_arguments(parser: ArgumentParser) -> None:
         " formula: transfers and leaves take the time that COMET's formulas give",
     )
     parser.add_argument("--exact", action="store_true", help="simulate every iteration of a loop")
-    add_output_arguments(parser)
 
 
 def add_output_arguments(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """The top-level key `scenario`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -83,7 +84,7 @@ def read_scenario(
 ) -> tuple[Scenario, list[Tenant]]:
     """The scenario's traffic, and the workloads that it lists."""
     with value.table(warnings) as table:
-        table.ignore("network", "workloads")
+        table.ignore("network", "workloads", "without")
         reader = _Reader(Nodes(hardware, table.get("level")), constants or Constants({}))
         items = []
         for section, word in _SECTIONS.items():
@@ -92,8 +93,9 @@ def read_scenario(
                     items.append(reader.item(keys, section, f"{word} {number}"))
     tenants = _tenants(value, reader, warnings)
     after = _ordering([*items, *tenants], {item.name for item in items if item.repeat is None})
-    ordered = tuple(replace(item, after=after[item.name]) for item in items)
-    tenants = [tenant._replace(after=after[tenant.name]) for tenant in tenants]
+    after = _without(after, value.table([]).items("without"))
+    ordered = tuple(replace(x, after=after[x.name]) for x in items if x.name in after)
+    tenants = [x._replace(after=after[x.name]) for x in tenants if x.name in after]
     return Scenario(ordered, lists_workloads=bool(tenants)), tenants
 
 
@@ -208,6 +210,23 @@ def _ordering(items: list[Item | Tenant], endless: set[str]) -> dict[str, tuple[
         cause = f"dependency cycle: {' is after '.join(shown)}"
         raise InputError(cause, places[cycle[0]], "Remove one of these from `after`.") from None
     return after
+
+
+def _without(
+    after: dict[str, tuple[str, ...]], names: Sequence[Value]
+) -> dict[str, tuple[str, ...]]:
+    """The ordering without some items. Whatever waited for one waits for what that one did."""
+    removed = dict.fromkeys(
+        name.text() if name.text() in after else name.choice(after, "item of the scenario")
+        for name in names
+    )
+    kept = dict(after)
+    for gone in removed:
+        awaited = kept.pop(gone)
+        for name, own in kept.items():
+            if gone in own:
+                kept[name] = tuple(dict.fromkeys(x for x in (*own, *awaited) if x != gone))
+    return kept
 
 
 class _Reader:

@@ -4,6 +4,7 @@ A setting is written into the tree as if the file held it, so it meets the same 
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from comet_sim.errors import located
 from comet_sim.formats.components import BANDWIDTHS, attribute_keys, declared
@@ -41,6 +42,10 @@ def apply_setting(top: Value, name: str, setting: Override, warnings: list[str])
     if kind is None or (section == "Hierarchy" and level is None):
         cause = f"the hardware has no level or type called {brief(head)}"
         raise setting.error(cause, suggest(head, {**levels, **types, "chips": None}))
+    if level and section and len(path) > 1 and (child := _child(levels[level], path[0])):
+        return _edit(
+            top, "Hierarchy", lambda roots: _in_levels(roots, child, path[1:], setting, level)
+        )
     if level and (section or _is_of_network(table, level, types[kind], kind, path[0], setting)):
         return _edit(top, "Hierarchy", lambda roots: _in_levels(roots, level, path, setting))
     users = [other for other, at in levels.items() if match(at.text("type"), types) == kind]
@@ -68,6 +73,12 @@ def _levels(items: Iterable[Value]) -> Iterator[tuple[str, Table]]:
         table = item.called("a level").table([])
         yield level_name(table.text("name")), table
         yield from _levels([child for key in CHILD_LISTS for child in table.items(key)])
+
+
+def _child(level: Table, name: str) -> str | None:
+    """The level directly beneath `level` that `name` spells, if there is one."""
+    children = (child.table([]) for key in CHILD_LISTS for child in level.items(key))
+    return match(name, [level_name(child.text("name")) for child in children])
 
 
 def _is_of_network(
@@ -109,15 +120,27 @@ def _of_type(path: list[str], setting: Override) -> Callable[[Value], Value]:
     return change
 
 
-def _in_levels(items: Value, level: str, path: list[str], setting: Override) -> Value:
-    """Sets an attribute wherever `level` appears: a compute unit has several parents."""
+def _in_levels(
+    items: Value, level: str, path: list[str], setting: Override, under: str = "", parent: str = ""
+) -> Value:
+    """Sets an attribute of `level` among `items`, which are the children of `parent`, and beneath.
+
+    A compute unit appears under several parents. It is set under all, or else only `under` one.
+    """
     changed = []
     for item in items.items():
         table = item.table([])
-        if level_name(table.text("name")) == level:
+        name = level_name(table.text("name"))
+        if name == level and under in ("", parent):
             item = _put(item, ["attributes", *path], setting)
         for key in filter(table.__contains__, CHILD_LISTS):
-            item = _edit(item, key, lambda below: _in_levels(below, level, path, setting))
+            item = _edit(
+                item,
+                key,
+                partial(
+                    _in_levels, level=level, path=path, setting=setting, under=under, parent=name
+                ),
+            )
         changed.append(item)
     return items.holding(tuple(changed))
 
@@ -140,9 +163,12 @@ def _put(value: Value, path: list[str], setting: Override) -> Value:
 
 
 def _index(value: Value, name: str) -> int | None:
+    """The position of a list's item, given by its name or else by its number from 0."""
     names = [item.table([]).text("name", "") if item.is_map else "" for item in value.items()]
     found = match(name, names)
-    return None if found is None else names.index(found)
+    if found is None:
+        return next((at for at in range(len(names)) if str(at) == name), None)
+    return names.index(found)
 
 
 def _edit(

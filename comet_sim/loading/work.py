@@ -1,5 +1,7 @@
 """The work of a job: a problem with its mapping, or an input that has its own reader."""
 
+from dataclasses import replace
+
 from comet_sim.errors import SIMULATE_INSTEAD, InputError, Place
 from comet_sim.formats.builder_settings import SETTING_NAMES, Settings, read_settings
 from comet_sim.formats.mapping.tree import read_mapping
@@ -8,9 +10,10 @@ from comet_sim.loading.documents import Document
 from comet_sim.loading.inputs import Combined
 from comet_sim.loading.readers import READERS, ReadRequest
 from comet_sim.plan.root import root_need
+from comet_sim.spec.collective import AUTO, algorithm_named
 from comet_sim.spec.hardware import CHIPS, Hardware
 from comet_sim.spec.job import Job, Workload
-from comet_sim.spec.mapping import Tile, walk
+from comet_sim.spec.mapping import Collective, Node, Tile, walk
 from comet_sim.spec.problem import Problem
 
 
@@ -52,6 +55,11 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
         root = read_mapping(
             given.top["mapping"], hardware, problem, given.constants, given.warnings
         )
+        if given.constants.is_set("algorithm") and any(
+            isinstance(n, Collective) for n in walk(root)
+        ):
+            name = given.constants.values[given.constants.name("algorithm") or ""]
+            root = _with_algorithm(root, algorithm_named(name.text(), name.place))
         tiles = (node for node in walk(root) if isinstance(node, Tile))
         if hardware.chips > 1 and all(tile.entries[0].target != CHIPS for tile in tiles):
             text = (
@@ -62,6 +70,18 @@ def work_of(given: Combined, hardware: Hardware, room: Hardware) -> Job:
         workload = Workload(problem, root)
         return Job(hardware, (workload,), root_bytes=root_need(hardware, workload))
     return _built(given, room) if "problem" in given.top else Job(hardware)
+
+
+def _with_algorithm(tile: Tile, algorithm: str) -> Tile:
+    """A written mapping with this algorithm in every collective of a kind that it can run."""
+    from comet_sim.lowering.collectives.choose import BY_NAME
+
+    def changed(node: Node) -> Node:
+        if isinstance(node, Collective) and (algorithm == AUTO or node.type in BY_NAME[algorithm]):
+            return replace(node, algorithm=algorithm)
+        return _with_algorithm(node, algorithm) if isinstance(node, Tile) else node
+
+    return replace(tile, children=tuple(map(changed, tile.children)))
 
 
 def settings_of(given: Combined) -> Settings:

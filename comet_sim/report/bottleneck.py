@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from comet_sim.report.path import COMPUTE, CONTENTION, LATENCY, TRANSFER, CriticalPath
-from comet_sim.report.tasks import Tasks, add_up
+from comet_sim.report.tasks import Floats, Tasks, add_up
 from comet_sim.report.usage import Usage, rates
 from comet_sim.trace.model import Column
 from comet_sim.trace.setting import Setting
@@ -28,16 +28,31 @@ def find_bottleneck(
     setting: Setting, tasks: Tasks, usage: Usage, path: CriticalPath
 ) -> Bottleneck | None:
     """None if nothing took any time."""
-    task, limit, ticks = path.shares.task, path.shares.limit, path.shares.ticks
-    total = ticks.sum() + path.lead_ticks
+    held = holding_ticks(setting, tasks, path)
+    total = held.sum()
     if not total:
         return None
-    # Units, then ports and links, then one place for arithmetic that holds no unit and one for
-    # time that nothing holds.
     holders = [("unit", unit.level, unit.name) for unit in setting.units]
     holders += [(resource.kind, resource.group, resource.name) for resource in setting.resources]
     holders += [("unit", "", "reductions"), ("latency", "", "latency")]
-    units, nothing = len(setting.units), len(holders) - 1
+    involved = np.flatnonzero(held).tolist()
+    by_group: Counter[tuple[str, str]] = Counter()
+    for index in involved:
+        by_group[holders[index][:2]] += held[index]
+    [(worst, amount)] = by_group.most_common(1)
+    index = max((i for i in involved if holders[i][:2] == worst), key=lambda i: held[i])
+    shares = np.concatenate([usage.unit_share, usage.resource_share, [0, 0]])
+    return Bottleneck(*holders[index], float(shares[index]), float(amount / total))
+
+
+def holding_ticks(setting: Setting, tasks: Tasks, path: CriticalPath) -> Floats:
+    """For how long each thing holds the critical path.
+
+    Units come first, then ports and links, then one place for arithmetic that holds no unit, and
+    one for time that nothing holds.
+    """
+    task, limit, ticks = path.shares
+    units, nothing = len(setting.units), len(setting.units) + len(setting.resources) + 1
     narrowest = _narrowest(setting, tasks)[task]
     limit = np.where(limit >= 0, limit, narrowest)
     held_by = {
@@ -47,16 +62,11 @@ def find_bottleneck(
         CONTENTION: np.where(limit >= 0, units + limit, nothing),
         LATENCY: np.full(len(task), nothing),
     }
-    held = np.sum([add_up(by, ticks[:, part], len(holders)) for part, by in held_by.items()], 0)
+    held: Floats = np.sum(
+        [add_up(by, ticks[:, part], nothing + 1) for part, by in held_by.items()], 0
+    )
     held[nothing] += path.lead_ticks
-    involved = np.flatnonzero(held).tolist()
-    by_group: Counter[tuple[str, str]] = Counter()
-    for index in involved:
-        by_group[holders[index][:2]] += held[index]
-    [(worst, amount)] = by_group.most_common(1)
-    index = max((i for i in involved if holders[i][:2] == worst), key=lambda i: held[i])
-    shares = np.concatenate([usage.unit_share, usage.resource_share, [0, 0]])
-    return Bottleneck(*holders[index], float(shares[index]), float(amount / total))
+    return held
 
 
 def _narrowest(setting: Setting, tasks: Tasks) -> Column:
