@@ -1,7 +1,7 @@
 """The changes to the hardware that a run suggests: bandwidths, units, buffers and latencies."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -195,9 +195,9 @@ class HardwareChanges:
     def _latencies(self) -> Iterator[Candidate]:
         hardware, setting, shares = self.hardware, self.report.setting, self.report.path.shares
         # The share of the run that is spent in flight or starting, by what it is spent on.
-        flights: Counter[str] = Counter()
-        accesses: Counter[str] = Counter()
-        delays: Counter[str] = Counter()
+        flights: dict[str, float] = defaultdict(float)
+        accesses: dict[str, float] = defaultdict(float)
+        delays: dict[str, float] = defaultdict(float)
         waits = np.bincount(shares.task, shares.ticks[:, LATENCY]) / self.ticks
         for index in np.flatnonzero(waits).tolist():
             task = self.report.trace.tasks[index]
@@ -251,7 +251,7 @@ class HardwareChanges:
 
     def _buffers(self) -> Iterator[Candidate]:
         report, root = self.report, self.hardware.root
-        single: Counter[str] = Counter()
+        single: dict[str, float] = defaultdict(float)
         for buffer, cycles in report.single_buffers.items():
             single[buffer.level] += cycles / report.cycles
         # Larger tiles are used more often, so they may spare any traffic.
@@ -259,7 +259,7 @@ class HardwareChanges:
         for level, use in peak_buffers(report.trace, report.setting).items():
             if capacity := use["capacity_bytes"]:
                 full = use["peak_bytes"] / capacity
-                promise = single[level] + (full > 0.3) * full * (moving / 4 + _OFF_PATH)
+                promise = single.get(level, 0) + (full > 0.3) * full * (moving / 4 + _OFF_PATH)
                 what = f"{level} size doubled" + ", for a second buffer" * (level in single)
                 yield Candidate(what, {f"{level}.size": number(2 * capacity)}, promise)
         if cache := self.hardware.memory(root).cache_bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from comet_sim.studies.sweep.crossovers import crossovers
 from comet_sim.views.text.sweep import csv_text, summary
 
 if TYPE_CHECKING:
@@ -23,10 +24,16 @@ class SweepResult:
     reused: int
     warnings: tuple[str, ...]
 
+    @property
+    def crossovers(self) -> list[dict[str, Any]]:
+        """Each place where one design or dataflow overtakes another, in time or in energy."""
+        return crossovers(self.axes, self.rows)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "axes": list(self.axes),
             "rows": self.rows,
+            "crossovers": self.crossovers,
             "failed": sum(row["status"] != "ok" for row in self.rows),
             "reused": self.reused,
             "warnings": list(self.warnings),
@@ -42,7 +49,7 @@ class SweepResult:
         return plot(self.axes, self.rows)
 
     def __str__(self) -> str:
-        return summary(self.axes, self.rows)
+        return summary(self.axes, self.rows, self.crossovers)
 
     def __repr__(self) -> str:
         return f"<SweepResult: {len(self.rows)} points>"

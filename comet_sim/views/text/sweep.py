@@ -11,6 +11,7 @@ from comet_sim.views.text.layout import paragraphs, table
 Row = dict[str, Any]
 
 _MOST_ROWS = 40
+_MOST_CROSSOVERS = 8
 _MODEL_HEADER = ("first token", "a token", "tokens/s", "energy/token")
 _MODEL_CELLS: dict[str, Callable[[float], str]] = {
     "time_to_first_token_ms": lambda ms: readable.duration(ms * 1e3),
@@ -34,7 +35,7 @@ def _inert(cell: object) -> object:
     return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + readable.plain(cell)
 
 
-def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
+def summary(axes: Sequence[str], rows: Sequence[Row], crossovers: Sequence[Row]) -> str:
     cells, models = [], any("tokens_per_second" in row for row in rows)
     for row in rows[:_MOST_ROWS]:
         figures = ["failed", "", "", ""]
@@ -49,7 +50,20 @@ def summary(axes: Sequence[str], rows: Sequence[Row]) -> str:
         lines.append(f"... and {len(rows) - _MOST_ROWS:,} more")
     failed = [f"{point_name(axes, row)} failed: {row['error']}" for row in rows if row["error"]]
     more = [f"... and {len(failed) - 5:,} more failed"] if len(failed) > 5 else []
-    return paragraphs(lines, failed[:5] + more)
+    overtaking = list(map(_overtaking, crossovers[:_MOST_CROSSOVERS]))
+    if hidden := len(crossovers) - len(overtaking):
+        overtaking.append(f"... and {hidden:,} more crossovers: see --json")
+    return paragraphs(lines, overtaking, failed[:5] + more)
+
+
+def _overtaking(found: Row) -> str:
+    winner, loser = (
+        point_name([found["axis"]], {found["axis"]: found[key]}) for key in ("winner", "loser")
+    )
+    before, after = found["between"]
+    figure = "time" if found["figure"] == "time_us" else "energy"
+    text = f"{winner} overtakes {loser} in {figure} between {found['along']}={before} and {after}"
+    return text + (f", at {point_name(list(found['at']), found['at'])}" if found["at"] else "")
 
 
 def point_name(axes: Sequence[str], row: Row) -> str:
