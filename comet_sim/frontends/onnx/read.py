@@ -186,7 +186,7 @@ class _GraphReader:
             through = node.operator in quantized.KEEP_QUANTIZED
             found = quantized.on_quantized(node, reader) if through else reader(node)
             results = found if isinstance(found, list) else [found]
-            if node.steps and (constants := folding.folded(node, results)):
+            if constants := folding.folded(node, results):
                 node.steps.clear()
                 return constants
         except RunTimeValueError:
