@@ -30,6 +30,7 @@ class LeafTraffic(NamedTuple):
 
 class LeafCost(NamedTuple):
     cycles: float
+    # Arithmetic and the unit's fixed costs. For the rest of `cycles` it waits for operands.
     active_cycles: float
     # What the unit's energy is priced by.
     priced_count: int
@@ -74,4 +75,4 @@ def leaf_cost(
     ]
     begun = new_output_tiles(unit, operation, size, warm=warm or continues)
     cycles = leaf_cycles(hardware, unit_level, streams, active_cycles, output_tiles=begun)
-    return LeafCost(cycles, active_cycles, count, tuple(traffic))
+    return LeafCost(cycles, active_cycles + unit.overhead_cycles(begun), count, tuple(traffic))
