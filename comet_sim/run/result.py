@@ -85,6 +85,12 @@ class Result:
     def __str__(self) -> str:
         return summary(self.report)
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the summary and the Gantt chart."""
+        from comet_sim.views.notebook import cell_html
+
+        return cell_html(str(self), self.gantt())
+
     def __repr__(self) -> str:
         return f"<Result: {self.cycles:,} cycles on {self.report.setting.hardware}>"
 

@@ -30,7 +30,7 @@ def test_an_operations_row_and_its_mapping_survive_saving(tmp_path):
     assert (row["name"], row["unit"], row["macs"]) == ("GEMM", "GEMMEngine", 60 * 16**3)
     on_path = found["critical_path_by_operation"]["GEMM"]
     assert row["path_share"] == pytest.approx(on_path / found["cycles"], rel=1e-3)
-    assert "GEMM: for M=5, N=4 over GB, for K=3, tile M=16 N=16 K=16" in str(result)
+    assert "GEMM: for M=5, N=4 over GB, for K=3, tile M=16 K=16 N=16" in str(result)
     save(tmp_path / "trace.npz", result.report.trace, result.report.setting)
     assert comet_sim.load_result(tmp_path).to_dict() == found
 

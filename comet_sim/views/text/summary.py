@@ -9,9 +9,10 @@ from comet_sim.views.text import layout, model, tables
 from comet_sim.views.text.tables import FigureTable
 
 WIDTH = 100
-HEIGHT = 36
+HEIGHT = 48
 _INDENT = 15
 _MOST_SLOWDOWNS = 3
+_MOST_OPERATIONS = 5
 
 
 def summary(report: Report) -> str:
@@ -23,6 +24,7 @@ def summary(report: Report) -> str:
         lines += _wrapped(name.ljust(_INDENT), value)
     footnote = tables.defaults(found)
     footer = ["", *_wrapped("* ", f"rests on defaults: {footnote}")] if footnote else []
+    lines += _laid_out(tables.operations(found), _MOST_OPERATIONS)
     if request:
         lines += _laid_out(model.layers(found), HEIGHT) + _laid_out(tables.networks(found), 4)
         room = HEIGHT - len(lines) - len(footer) - 2

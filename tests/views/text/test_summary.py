@@ -16,7 +16,7 @@ def test_the_summary_names_the_bottleneck():
 def test_the_summary_fits_one_screen_and_holds_no_control_codes():
     names = [f"\x1b[2J{number} " + "long " * 40 for number in range(60)]
     summary = str(scenario(*((name.strip(), 0, 3, 640) for name in names)))
-    assert len(summary.splitlines()) <= 36
+    assert len(summary.splitlines()) <= 48
     assert max(map(len, summary.splitlines())) <= 100
     assert "\x1b" not in summary
     assert "more: see --json" in summary
@@ -29,7 +29,16 @@ def test_the_summary_has_a_row_for_each_group_of_a_model(tmp_path):
         x = model.op("matmul", "1x8x8", x, "%arg0")
     summary = str(comet_sim.simulate(comet_sim.load(saved(tmp_path, model), arch="edge")))
     assert all(f"matmul (line {line}) " in summary for line in range(2, 12))
-    assert len(summary.splitlines()) <= 36
+    assert len(summary.splitlines()) <= 48
+
+
+def test_a_notebook_shows_the_summary_and_the_chart_and_names_stay_text():
+    html = scenario(("<script>x</script>", 0, 3, 640))._repr_html_()
+    assert html.startswith("<pre>Latency")
+    assert "&lt;script&gt;" in html
+    assert "<script>" not in html
+    # "iVBOR" is the signature of a PNG file.
+    assert 'src="data:image/png;base64,iVBOR' in html
 
 
 @pytest.mark.parametrize(
