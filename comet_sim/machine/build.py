@@ -1,6 +1,7 @@
 """Expands a hardware description into the flat machine."""
 
 from itertools import product
+from weakref import WeakValueDictionary
 
 from comet_sim.errors import InputError
 from comet_sim.machine.graph import Graph
@@ -10,9 +11,18 @@ from comet_sim.machine.topologies import joint, make_graph, networks_below, plan
 from comet_sim.spec.hardware import DEFAULT_LINK_ENERGY_PJ, Connection, Hardware
 
 CHIP_LINKS = "chip links"
+# The machines that are in use, by the identity of their hardware.
+_in_use: WeakValueDictionary[int, Machine] = WeakValueDictionary()
 
 
 def build_machine(hardware: Hardware) -> Machine:
+    """While one is in use, all who ask share it, and with it the routes that it has found."""
+    if (machine := _in_use.get(id(hardware))) is None:
+        machine = _in_use[id(hardware)] = _expanded(hardware)
+    return machine
+
+
+def _expanded(hardware: Hardware) -> Machine:
     parts = _Parts(hardware)
     for name, level in hardware.levels.items():
         if level.is_compute:

@@ -112,6 +112,8 @@ class Machine:
     routes: dict[object, Route] = field(default_factory=dict, compare=False, repr=False)
     # The pieces of routes that many routes between chips share.
     route_pieces: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+    # The routes of classes of instances, each summed over its members.
+    joint_routes: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def at(self, level: str, position: tuple[int, ...]) -> int:
         """The index of the memory or unit of `level` at `position`."""

@@ -33,7 +33,6 @@ class JointRoutes:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._known: dict[tuple[Members, str], _Joint] = {}
         self._sized: dict[tuple[Members, str, int], Route] = {}
 
     def of(self, move: Transfer) -> Route:
@@ -47,8 +46,8 @@ class JointRoutes:
 
     def _of_class(self, move: Transfer, members: Members) -> Route:
         machine, size, key = self.machine, move.bits / 8, (members, move.via)
-        if (joint := self._known.get(key)) is None:
-            joint = self._known[key] = self._joined(*key)
+        if (joint := machine.joint_routes.get(key)) is None:
+            joint = machine.joint_routes[key] = self._joined(*key)
         slowest = route(machine, *joint.slowest, move.via, size)
         farthest = route(machine, *joint.farthest, move.via, size)
         issuing = tuple((at, cycles / size) for at, cycles in joint.fixed_loads if size)

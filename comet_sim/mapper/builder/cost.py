@@ -9,6 +9,7 @@ each tiling.
 from collections import defaultdict
 from functools import reduce
 from itertools import pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.protocols import library_calls
 from comet_sim.mapper.builder.buffers import Fit, fit
+from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.leaves import leaf_times
 from comet_sim.mapper.builder.tilings import Array, Tilings
 from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic
@@ -271,8 +273,8 @@ def _exchange(tilings: Tilings, exchange: StageCollective) -> tuple[Array, Array
         before = tilings.iterations(depth - 1, exchange.dims)
         elements *= before / tilings.iterations(depth, exchange.dims)
     size_bytes = elements * (group.bits(exchange.tensor) / 8)
-    pipe = group.summary.peers(group.spine[depth])
     if depth:
+        pipe = group.summary.peers(group.spine[depth])
         summed = [i for i, dim in enumerate(group.dims) if dim in group.summed]
         spanned = [at - 1 for at, level in enumerate(group.spine) if level in exchange.levels]
         parties = tilings.spatial[spanned][:, summed].prod(axis=(0, 1))
@@ -280,12 +282,18 @@ def _exchange(tilings: Tilings, exchange: StageCollective) -> tuple[Array, Array
         step = pipe.latency_cycles + pipe.issue_alone
         cycles = _CROWDING * (sent * pipe.alone + 2 * np.log2(parties) * step)
         return cycles + elements / group.summary.lanes * bool(exchange.reduction_op), sent
-    chips, reduces = int(np.prod(list(group.chips.values()))), exchange.kind == "allreduce"
+    return among_chips(group, exchange.kind, size_bytes)
+
+
+def among_chips(group: FusedGroup, kind: str, size_bytes: Any) -> tuple[Any, Any]:
+    """As `_exchange`, for a collective among the chips. Cutting it up never makes it quicker."""
+    chips, reduces = prod(group.chips.values()), kind == "allreduce"
     sent = size_bytes * (chips - 1) / chips * (1 + reduces)
-    calls = [library_calls(group.summary.hardware, exchange.kind, chips, n) for n in _SAMPLE_BYTES]
+    calls = [library_calls(group.summary.hardware, kind, chips, n) for n in _SAMPLE_BYTES]
     if calls[0]:
         return np.interp(size_bytes, _SAMPLE_BYTES, [each[0].cycles for each in calls]), sent
     # An all-reduce goes both ways round the ring.
+    pipe = group.summary.peers(group.spine[0])
     cycles = _CROWDING * sent * pipe.alone / (2 if reduces and chips > 2 else 1)
     return cycles + chips * pipe.latency_cycles + group.summary.startup_cycles, sent
 

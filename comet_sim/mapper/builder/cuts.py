@@ -14,10 +14,11 @@ from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import DATAFLOWS
 from comet_sim.mapper.builder.buffers import fit
 from comet_sim.mapper.builder.choice import FLASH_DECODING
+from comet_sim.mapper.builder.cost import among_chips
 from comet_sim.mapper.builder.fusion import Run, parts
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.tilings import Tilings
-from comet_sim.mapper.builder.traffic import traffic
+from comet_sim.mapper.builder.traffic import between_chips, traffic
 from comet_sim.mapper.builder.trials import Budget, Timed, trials_of
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.formula import is_contraction
@@ -66,8 +67,14 @@ class Cutter:
         """About the least cycles of any mapping."""
         return sum(map(self._bound, self.chains))
 
-    def rough_cycles(self, dataflow: str) -> float:
-        return sum(self._ways(run, dataflow)[0].cycles for run in self.chains)
+    def rough_cycles(self, dataflow: str, limit: float = inf) -> float:
+        """Infinite as soon as some of the chains show that it is over `limit`."""
+        least = list(map(self._bound, self.chains))
+        for index in sorted(range(len(least)), key=least.__getitem__, reverse=True):
+            if sum(least) > limit:
+                return inf
+            least[index] = self._ways(self.chains[index], dataflow)[0].cycles
+        return sum(least)
 
     def choose(self, dataflow: str) -> Timed:
         """Chains for which the dataflow means nothing get their quickest."""
@@ -189,7 +196,9 @@ class Cutter:
         return min((each.cycles for each in candidates), default=inf) + launch
 
     def _bound(self, run: Run, group: FusedGroup | None = None) -> float:
-        """The cycles to launch, and to read each input once, write each result or work at peak."""
+        """The cycles to launch, and for the slowest of: reading each input once, writing each
+        result, working at peak, and the collectives among the chips.
+        """
         group = group or self.group(run, "rows")
         hardware, spine = group.summary.hardware, group.spine
         busy: dict[object, float] = dict.fromkeys((False, True, *(w.unit for w in group.works)), 0)
@@ -209,6 +218,10 @@ class Cutter:
             )
             cycles /= 1 if unit.is_vector else unit.efficiency
             busy[work.unit] += cycles / prod(group.fanouts) / hardware.fanouts[work.unit][-1]
+        for exchange in between_chips(group):
+            elements = prod(group.sizes[dim] for dim in exchange.dims)
+            size_bytes = elements * group.bits(exchange.tensor) / 8
+            busy[exchange] = among_chips(group, exchange.kind, size_bytes)[0]
         return float(max(busy.values())) + hardware.launch_cycles
 
     def _refusal(self, ways: list[Way], dataflow: str) -> InputError:

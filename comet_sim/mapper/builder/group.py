@@ -89,8 +89,12 @@ class FusedGroup:
         tensors = list(dict.fromkeys(n for op in self.operations for n in (*op.inputs, op.output)))
         facts: list[object] = [self.dataflow, settings.overlap, settings.algorithm]
         facts += [settings.multicast, settings.query_tile, settings.key_tile]
-        facts += [(self.problem.sizes[name], self.chips.get(name)) for name in self.dims]
-        facts += [prod(self.chips.values()), self.fixed and (self.fixed, self.dims)]
+        facts += [list(self.sizes.values()), self.fixed and (self.fixed, self.dims)]
+        windowed = any(t.windows for op in self.operations for t in op.tensors.values())
+        if self.exchanges_between_chips or self.mask or windowed:
+            # Otherwise a chip's part is a problem of its own, whatever it is a part of.
+            facts += [(self.problem.sizes[name], self.chips.get(name)) for name in self.dims]
+            facts.append(prod(self.chips.values()))
         passed = dict(self.sharding.passed)
         facts += [(self.dtypes[n], n in self.kept, dim(passed.get(n, ""))) for n in tensors]
         for work in self.works:
@@ -124,6 +128,10 @@ class FusedGroup:
     @cached_property
     def chips(self) -> Mapping[str, int]:
         return self.sharding.split(self.operations)
+
+    @cached_property
+    def exchanges_between_chips(self) -> bool:
+        return bool(self.sharding.passed or self.chips.keys() & self.operations[-1].reduced_dims)
 
     @cached_property
     def sizes(self) -> Mapping[str, int]:
@@ -301,8 +309,8 @@ class FusedGroup:
         )
         dims.sort(key=lambda dim: (any(dim not in t.dims for t in tensors), dim == self.query_dim))
         # A collective between chips that runs tile by tile cannot take a whole wave's tiles.
-        exchanged = self.sharding.passed or self.chips.keys() & self.operations[-1].reduced_dims
-        barred = (exchanged and self.settings.overlap) or self.fixed or self.dataflow == "gather"
+        overlapped = self.exchanges_between_chips and self.settings.overlap
+        barred = overlapped or self.fixed or self.dataflow == "gather"
         return () if barred else tuple(dims)
 
     @cached_property

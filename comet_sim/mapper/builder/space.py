@@ -27,6 +27,8 @@ from comet_sim.spec.problem import Problem
 
 # Another split is simulated only if its rough estimate is under this multiple of the best time.
 _NEAR = 1.05
+# A split's estimate is not finished once it is over this multiple of the best estimate.
+_IN_REACH = 1.2
 _TOY_POINTS = 2**20
 
 
@@ -93,8 +95,8 @@ class Space:
             raise InputError(cause, remedy=remedy)
         rough: dict[int, float] = {}
         for index in sorted(able, key=lambda index: cutters[index].bound):
-            if cutters[index].bound < min(rough.values(), default=inf):
-                rough[index] = cutters[index].rough_cycles(dataflow)
+            if cutters[index].bound < (least := min(rough.values(), default=inf)):
+                rough[index] = cutters[index].rough_cycles(dataflow, _IN_REACH * least)
         first, *others = sorted(rough, key=rough.__getitem__)[: budget.rivals]
         stages, cycles, _ = cutters[first].choose(dataflow)
         best = Best(Choice(stages, self.shardings[first]), cycles)

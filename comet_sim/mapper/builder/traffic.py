@@ -54,7 +54,7 @@ def traffic(group: FusedGroup, stage: Stage) -> Traffic:
 @lru_cache(maxsize=1024)
 def _traffic(group: FusedGroup, spread: tuple[tuple[str, ...], ...]) -> Traffic:
     moves: list[TileMove] = []
-    exchanges = _between_chips(group)
+    exchanges = between_chips(group)
     homes: dict[str, int] = {}
     present: set[tuple[str, str, bool]] = set()
 
@@ -132,7 +132,8 @@ def _joined_state(
     return StageCollective(kind, operation.output, dims, core, levels, key, index, before, combine)
 
 
-def _between_chips(group: FusedGroup) -> list[StageCollective]:
+def between_chips(group: FusedGroup) -> list[StageCollective]:
+    """The collectives among the chips, which are the same for every tiling."""
     found = []
     for tensor, dim in group.sharding.passed:
         for index, operation in enumerate(group.operations):
