@@ -2,22 +2,31 @@
 
 from collections import Counter
 
-from comet_sim.machine.model import Machine
+import numpy as np
+from numpy.typing import NDArray
+
+from comet_sim.machine.model import Machine, per_machine
 
 
-def chip_strides(machine: Machine) -> tuple[list[int], list[int], list[int]]:
+@per_machine
+def chip_strides(machine: Machine) -> tuple[NDArray[np.int64], ...]:
     """For each unit, memory and resource: how much higher its number is on the next chip."""
     hardware, count = machine.hardware, len(machine.resources)
     each = {level: hardware.instances(level) // hardware.chips for level in machine.first}
-    resources: list[int] = []
-    # All ports come before all links.
-    starts = [memory.first_port for memory in machine.memories]
+    # All ports come before all links, and the instances of a level have as many ports each.
+    levels = [level for level in machine.first if not hardware.levels[level].is_compute]
+    starts = [machine.memories[machine.first[level]].first_port for level in levels]
     starts.append(machine.networks[0].first_link if machine.networks else count)
-    for memory, start, end in zip(machine.memories, starts, starts[1:], strict=False):
-        resources += [(end - start) * each[memory.level]] * (end - start)
+    lengths = np.diff(starts).tolist()
+    strides = [ports // hardware.chips for ports in lengths]
     copies = Counter(id(network.graph) for network in machine.networks if network.parent >= 0)
     for network in machine.networks:
-        links = len(network.graph.links)
-        resources += [links * copies[id(network.graph)] // hardware.chips] * links
-    units = [each[unit.level] for unit in machine.units]
-    return units, [each[memory.level] for memory in machine.memories], resources
+        lengths.append(len(network.graph.links))
+        strides.append(lengths[-1] * copies[id(network.graph)] // hardware.chips)
+
+    def of_instances(names: list[str]) -> NDArray[np.int64]:
+        on_chip = np.array([each[name] for name in names], np.int64)
+        return on_chip.repeat(on_chip * hardware.chips)
+
+    units = of_instances([level for level in machine.first if level not in levels])
+    return units, of_instances(levels), np.array(strides, np.int64).repeat(lengths)

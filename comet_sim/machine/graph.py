@@ -26,8 +26,12 @@ class Graph:
     links: tuple[GraphLink, ...]
     # Into how many layers the rows of a grid are divided.
     layers: int = 1
-    # The paths that were needed so far: by (source, target), and by (root, inward).
+    # The paths that were needed so far: by (source, target), by the arguments of `_straight`, and
+    # by (root, inward).
     _fixed: dict[tuple[int, int], list[int] | None] = field(
+        default_factory=dict, compare=False, repr=False
+    )
+    _lines: dict[tuple[int, int, int], tuple[list[int], int]] = field(
         default_factory=dict, compare=False, repr=False
     )
     _shortest: dict[tuple[int, bool], ShortestPaths] = field(
@@ -49,6 +53,10 @@ class Graph:
         return {(link.source, link.target): i for i, link in enumerate(self.links)}
 
     @cached_property
+    def latencies(self) -> list[float]:
+        return [link.latency_cycles for link in self.links]
+
+    @cached_property
     def leaving(self) -> list[list[int]]:
         """The links out of each router."""
         found: list[list[int]] = [[] for _ in self.names]
@@ -64,18 +72,32 @@ class Graph:
         """
         if (links := self.ordered_path(source, target)) is not None:
             yield 1.0, links
+        elif (stem := self._stem(source, target)) is not None:
+            onward = self.paths(self.links[stem].target, target)
+            yield from ((share, [stem, *rest]) for share, rest in onward)
         elif target in (shortest := self.shortest_paths(source, inward=False)).next_hops:
             yield from ((share, back[::-1]) for share, back in shortest.paths(target))
 
     def path(self, source: int, target: int) -> list[int] | None:
         """The first of `paths`, or None if there is no way."""
+        if (links := self.ordered_path(source, target)) is not None:
+            return links
         return next((links for _, links in self.paths(source, target)), None)
 
     def shares(self, source: int, target: int) -> dict[int, float]:
         """The share of a transfer that crosses each link. The target must be within reach."""
         if (links := self.ordered_path(source, target)) is not None:
             return dict.fromkeys(links, 1.0)
+        if (stem := self._stem(source, target)) is not None:
+            return self.shares(self.links[stem].target, target) | {stem: 1.0}
         return self.shortest_paths(source, inward=False).shares(target)
+
+    def _stem(self, source: int, target: int) -> int | None:
+        """The link from a leaf to the switch that it hangs on, whose paths all its leaves share."""
+        if self.routing != "shortest" or source == target or len(self.leaving[source]) != 1:
+            return None
+        (link,) = self.leaving[source]
+        return link if len(self.leaving[self.links[link].target]) > 1 else None
 
     def branches(self, source: int, target: int, *, inward: bool) -> list[tuple[int, float, float]]:
         """One target's links in a multicast or, with `inward`, one source's in a reduction.
@@ -92,8 +114,11 @@ class Graph:
         if self.routing == "shortest":
             return None
         if (source, target) not in self._fixed:
-            hops = pairwise(self._dimension_ordered(source, target))
-            links = [self.between.get(hop, -1) for hop in hops]
+            links, at = [], source
+            for axis in (0, 1, 2) if self.routing == "xy" else (1, 0, 2):
+                if (goal := self._places[target][axis]) != self._places[at][axis]:
+                    straight, at = self._straight(at, axis, goal)
+                    links += straight
             self._fixed[source, target] = None if -1 in links else links
         return self._fixed[source, target]
 
@@ -104,16 +129,21 @@ class Graph:
             self._shortest[root, inward] = found
         return self._shortest[root, inward]
 
-    def _dimension_ordered(self, source: int, target: int) -> Iterator[int]:
-        columns, rows, _ = self.extents
-        at, goal = list(self.place(source)), self.place(target)
-        yield source
-        for axis in (0, 1, 2) if self.routing == "xy" else (1, 0, 2):
-            size = self.extents[axis]
-            step = self._step(at[axis], goal[axis], size)
-            while at[axis] != goal[axis]:
+    @cached_property
+    def _places(self) -> list[tuple[int, int, int]]:
+        return list(map(self.place, range(len(self.names))))
+
+    def _straight(self, start: int, axis: int, goal: int) -> tuple[list[int], int]:
+        """The links along one axis to a coordinate, -1 for a dead one, and the router reached."""
+        if (key := (start, axis, goal)) not in self._lines:
+            columns, rows, _ = self.extents
+            at, size, routers = list(self._places[start]), self.extents[axis], [start]
+            step = self._step(at[axis], goal, size)
+            while at[axis] != goal:
                 at[axis] = (at[axis] + step) % size
-                yield (at[2] * rows + at[1]) * columns + at[0]
+                routers.append((at[2] * rows + at[1]) * columns + at[0])
+            self._lines[key] = [self.between.get(hop, -1) for hop in pairwise(routers)], routers[-1]
+        return self._lines[key]
 
     def _step(self, start: int, goal: int, size: int) -> int:
         if self.direction != "both":

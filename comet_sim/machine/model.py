@@ -1,12 +1,14 @@
 """The flat machine: every memory, unit, port and link, each known by its index."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import wraps
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from comet_sim.machine.graph import Graph
 from comet_sim.spec.hardware import Connection, Hardware
 
+Found = TypeVar("Found")
 # Which of a memory's bandwidths an access uses. A "response" to another core's read uses that of
 # the parent side, "through" only passes between two networks, and "issue" is the sender's time.
 Side = Literal["parent", "child", "link", "response", "through", "issue"]
@@ -112,8 +114,8 @@ class Machine:
     routes: dict[object, Route] = field(default_factory=dict, compare=False, repr=False)
     # The pieces of routes that many routes between chips share.
     route_pieces: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
-    # The routes of classes of instances, each summed over its members.
-    joint_routes: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+    # The results of the functions that are marked `per_machine`.
+    derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def at(self, level: str, position: tuple[int, ...]) -> int:
         """The index of the memory or unit of `level` at `position`."""
@@ -128,3 +130,15 @@ class Machine:
         if len(found.position) == 1:
             return self.networks[-1], found.position[0]
         return self.networks[found.attachments[0].network], found.attachments[0].routers[0]
+
+
+def per_machine(function: Callable[..., Found]) -> Callable[..., Found]:
+    """Remembers the results of a function of a machine and more, for as long as that lives."""
+
+    @wraps(function)
+    def remembering(machine: Machine, *more: Hashable) -> Found:
+        if (found := machine.derived.get(key := (function, *more))) is None:
+            found = machine.derived[key] = function(machine, *more)
+        return cast("Found", found)
+
+    return remembering

@@ -253,7 +253,7 @@ def _crossing(
         links = graph.path(*ends)
         if links is None:
             raise unreachable(machine, *pair)
-        flight = max(flight, sum([graph.links[link].latency_cycles for link in links]))
+        flight = max(flight, sum(map(graph.latencies.__getitem__, links)))
         longest = max(longest, len(links))
         left, entered = leg_ports(machine, leg, pair, choice, (out, into))
         if tree:

@@ -21,11 +21,14 @@ from comet_sim.spec.problem import Tensor
 _Use = tuple[str, bool]
 
 
-def cached_shares(hardware: Hardware, workload: Workload, planned: Plan) -> dict[Statement, float]:
+def cached_shares(
+    hardware: Hardware, workload: Workload, planned: Plan, tiling: Tiling | None = None
+) -> dict[Statement, float]:
     """For each transfer to or from a root that has a cache, the share of its bytes that hit."""
     room_bits = 8 * hardware.memory(hardware.root).cache_bytes
     shares: dict[Statement, float] = {}
-    tiling = Tiling(hardware, workload.problem, planned.statements)
+    if tiling is None or tiling.detail != "merged":
+        tiling = Tiling(hardware, workload.problem, planned.statements)
     # The size of each result of the kernel before.
     results: dict[str, float] = {}
     for kernel in kernels(hardware, planned.statements) if room_bits else ():

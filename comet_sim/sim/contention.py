@@ -4,9 +4,10 @@ Leaving the other resources out changes no rate, and most tasks then need no sol
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from math import inf
 from random import Random
 
-from comet_sim.machine.model import Machine
+from comet_sim.machine.model import Machine, per_machine
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.sim.state import Domain, FlowClass, TaskState, ThreadState
 
@@ -18,7 +19,7 @@ def make_domains(
     machine: Machine, threads: list[ThreadState], *, ideal_links: bool
 ) -> list[Domain]:
     """The contention domains. Also sets `flows` on each task that others can slow."""
-    capacity = [resource.bytes_per_cycle / TICKS_PER_CYCLE for resource in machine.resources]
+    capacity = _bytes_per_tick(machine)
     crowded = _crowded(threads, capacity)
     if ideal_links:
         crowded = {r for r in crowded if machine.resources[r].kind != "link"}
@@ -55,6 +56,11 @@ def make_domains(
     return domains
 
 
+@per_machine
+def _bytes_per_tick(machine: Machine) -> list[float]:
+    return [resource.bytes_per_cycle / TICKS_PER_CYCLE for resource in machine.resources]
+
+
 def connected(groups: Iterable[Sequence[int]]) -> list[list[int]]:
     """The sets that result from joining the members of each group."""
     sets: dict[int, list[int]] = {}
@@ -73,17 +79,25 @@ def connected(groups: Iterable[Sequence[int]]) -> list[list[int]]:
 def _crowded(threads: list[ThreadState], capacity: list[float]) -> set[int]:
     """The resources that their users, all at full speed at once, would overfill."""
     # A unit does one thing at a time, and so does a thread that waits for its transfers.
-    most: dict[tuple[int, object], float] = {}
+    most: dict[object, dict[int, float]] = {}
+    unbounded: set[int] = set()
     for thread in threads:
-        for task in thread.tasks:
-            user = task.unit if task.unit >= 0 else thread
+        kinds = {(t.unit, t.blocking, t.ceiling, id(t.loads)): t for t in thread.tasks if t.loads}
+        for task in kinds.values():
+            if not task.blocking:
+                unbounded.update([resource for resource, _ in task.loads])
+                continue
+            own, ceiling = (
+                most.setdefault(task.unit if task.unit >= 0 else thread, {}),
+                task.ceiling,
+            )
             for resource, load in task.loads:
-                rate = task.ceiling * load if task.blocking else float("inf")
-                if rate > most.get((resource, user), 0):
-                    most[resource, user] = rate
-    total: dict[int, float] = {}
-    for (resource, _), rate in most.items():
-        total[resource] = total.get(resource, 0) + rate
+                if ceiling * load > own.get(resource, 0):
+                    own[resource] = ceiling * load
+    total = dict.fromkeys(unbounded, inf)
+    for own in most.values():
+        for resource, rate in own.items():
+            total[resource] = total.get(resource, 0) + rate
     return {resource for resource, rate in total.items() if rate > capacity[resource] * _SLACK}
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from comet_sim.machine.model import Machine, Route
+from comet_sim.machine.model import Machine, Route, per_machine
 from comet_sim.machine.routing import route
 from comet_sim.program.instructions import Members, Transfer
 
@@ -45,9 +45,8 @@ class JointRoutes:
         return found
 
     def _of_class(self, move: Transfer, members: Members) -> Route:
-        machine, size, key = self.machine, move.bits / 8, (members, move.via)
-        if (joint := machine.joint_routes.get(key)) is None:
-            joint = machine.joint_routes[key] = self._joined(*key)
+        machine, size = self.machine, move.bits / 8
+        joint = _joined(machine, members, move.via)
         slowest = route(machine, *joint.slowest, move.via, size)
         farthest = route(machine, *joint.farthest, move.via, size)
         issuing = tuple((at, cycles / size) for at, cycles in joint.fixed_loads if size)
@@ -55,18 +54,19 @@ class JointRoutes:
         flights = (flight,) * len(move.targets)
         return Route(joint.loads + issuing, flights, bytes_per_cycle_alone(machine, slowest))
 
-    def _joined(self, members: Members, via: str) -> _Joint:
-        machine = self.machine
-        ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
-        flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
-        farthest = max(flights, key=flights.__getitem__)
-        return _Joint(
-            summed(ways[ends].loads for ends in members.instances),
-            summed(ways[ends].fixed_loads for ends in members.instances),
-            min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
-            farthest,
-            flights[farthest] - _flight_round_rings(flights) if members.relayed else 0,
-        )
+
+@per_machine
+def _joined(machine: Machine, members: Members, via: str) -> _Joint:
+    ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
+    flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
+    farthest = max(flights, key=flights.__getitem__)
+    return _Joint(
+        summed(ways[ends].loads for ends in members.instances),
+        summed(ways[ends].fixed_loads for ends in members.instances),
+        min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
+        farthest,
+        flights[farthest] - _flight_round_rings(flights) if members.relayed else 0,
+    )
 
 
 def bytes_per_cycle_alone(machine: Machine, way: Route) -> float:

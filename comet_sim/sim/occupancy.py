@@ -44,21 +44,22 @@ class Fullness:
 
     def _follow_classes(self, machine: Machine, occupied: Occupied) -> None:
         count, hardware, classes = len(machine.memories), machine.hardware, occupied.classes
-        inside = np.zeros((count, len(classes)), bool)
-        for number, members in enumerate(classes):
+        # Each class splits the kinds of memory found so far into its members and the others.
+        kinds, next_kind, inside = np.zeros(count, np.int64), 1, []
+        for members in classes:
             level = machine.memories[members.instances[0]].level
             shifts = np.array(members.chip_offsets) * (hardware.instances(level) // hardware.chips)
-            inside[np.add.outer(shifts, members.instances), number] = True
-        firsts: dict[bytes | int, int] = {}
-        packed = np.packbits(inside, axis=1)
-        for memory in np.flatnonzero(inside.any(axis=1)).tolist():
-            key = memory if memory in occupied.alone else packed[memory].tobytes()
-            self.followed[memory] = firsts.setdefault(key, memory)
-        leaders = np.array(list(firsts.values()))
-        holder, leader = np.nonzero(inside[leaders].T)
+            inside.append(np.sort(np.add.outer(shifts, members.instances), axis=None))
+            before, number = np.unique(kinds[inside[-1]], return_inverse=True)
+            kinds[inside[-1]], next_kind = next_kind + number, next_kind + len(before)
+        kinds[list(occupied.alone)] = 0
+        merged = np.flatnonzero(kinds)
+        _, firsts, number = np.unique(kinds[merged], return_index=True, return_inverse=True)
+        self.followed[merged] = merged[firsts][number]
+        leaders = [own[self.followed[own] == own] for own in inside]
         # What each name stands for, one name after another.
-        self._named = np.concatenate([np.arange(count), leaders[leader]])
-        self._counts = np.append(np.ones(count, np.int64), np.bincount(holder))
+        self._named = np.concatenate([np.arange(count), *leaders])
+        self._counts = np.append(np.ones(count, np.int64), list(map(len, leaders)))
         self._first = np.cumsum(self._counts) - self._counts
 
     @property

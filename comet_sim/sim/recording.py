@@ -66,7 +66,7 @@ class Recorder:
         columns.append(row_weights(row_threads, repeats))
         merging = None
         if any(task.members for task in tasks):
-            unit, memory, resource = (np.array(s, np.int64) for s in chip_strides(self.machine))
+            unit, memory, resource = chip_strides(self.machine)
             merging = Merging(unit, memory, resource, self.fullness.followed)
         return Trace(
             scheduler.now,

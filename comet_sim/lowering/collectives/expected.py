@@ -1,12 +1,13 @@
 """How long a schedule should take alone on the machine, worked out without simulating it."""
 
 from collections import defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.schedule import Send
+from comet_sim.machine.model import Machine, per_machine
 from comet_sim.machine.routing import route
 
 
@@ -20,7 +21,8 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
     # start a send or a reduction.
     ready = np.zeros((count, chunks))
     free_to_send, free_to_reduce = np.zeros(count), np.zeros(count)
-    busy: dict[int, float] = defaultdict(float)
+    # The ports and links of each step, and the cycles for which it keeps them.
+    used, busy = [np.zeros(0, int)], [np.zeros(0)]
     met: set[tuple[int, int, tuple[int, ...]]] = set()
     ordered = sorted(sends, key=lambda send: (send.step, send.repeats))
     for (_, repeats), group in groupby(ordered, lambda send: (send.step, send.repeats)):
@@ -34,8 +36,8 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
             waits += [(sender, rank) for sender, rank, _ in meetings - met]
             met |= meetings
         waiting, awaited = np.array(waits, int).reshape(-1, 2).T
-        for resource, cycles in step.busy.items():
-            busy[resource] += cycles * repeats * chunks
+        used.append(step.resources)
+        busy.append(step.busy * repeats * chunks)
         for _ in range(repeats):
             has_data = ready.copy()
             np.maximum.at(has_data, waiting, ready[awaited])
@@ -45,7 +47,8 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
             if step.reducing.any():
                 ready = _in_turn(ready, free_to_reduce, step.reducing) + step.reducing[:, None]
     # Steps that overlap in time share the ports and links too.
-    return max([float(ready.max()), *busy.values()])
+    in_all = np.bincount(np.concatenate(used), np.concatenate(busy))
+    return float(in_all.max(initial=ready.max()))
 
 
 def chip_link_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
@@ -82,32 +85,46 @@ def _in_turn(ready: np.ndarray, free: np.ndarray, cycles: np.ndarray) -> np.ndar
     return start
 
 
+@per_machine
+def _bytes_per_cycle(machine: Machine) -> np.ndarray:
+    return np.array([resource.bytes_per_cycle for resource in machine.resources], float)
+
+
 class _Step:
     """The timing of one step. A send lasts as long as the busiest port or link on its route."""
 
     def __init__(self, sends: list[Send], arithmetic: Arithmetic) -> None:
         machine, request = arithmetic.machine, arithmetic.request
-        memories, resources = request.memories, machine.resources
-        # The cycles for which the step keeps each port and link.
-        busy: dict[int, float] = defaultdict(float)
-        flows = []
-        for send in sends:
-            sources = tuple([memories[rank] for rank in send.sources])
-            targets = tuple([memories[rank] for rank in send.targets])
-            size = send.block.size * request.element_bits / 8
-            way = route(machine, sources, targets, send.via, size)
-            for resource, share in way.loads:
-                busy[resource] += send.weight * size * share / resources[resource].bytes_per_cycle
-            flows.append((send, way, size))
-        self.busy = busy
+        memories = request.memories
+        sizes = [send.block.size * request.element_bits / 8 for send in sends]
+        ways = [
+            route(
+                machine,
+                tuple([memories[rank] for rank in send.sources]),
+                tuple([memories[rank] for rank in send.targets]),
+                send.via,
+                size,
+            )
+            for send, size in zip(sends, sizes, strict=True)
+        ]
+        lengths = np.array([len(way.loads) for way in ways])
+        loads = chain.from_iterable(chain.from_iterable([way.loads for way in ways]))
+        numbers, shares = np.fromiter(loads, float, 2 * lengths.sum()).reshape(-1, 2).T
+        crossed = numbers.astype(int)
+        moved = np.multiply([send.weight for send in sends], sizes).repeat(lengths) * shares
+        # The ports and links that the step uses, and the cycles for which it keeps each.
+        self.resources, which = np.unique(crossed, return_inverse=True)
+        self.busy = np.bincount(which, moved / _bytes_per_cycle(machine)[crossed])
+        busiest = np.zeros(len(sends))
+        np.maximum.at(busiest, np.arange(len(sends)).repeat(lengths), self.busy[which])
         # For each target of each send: who starts it, and the cycles until it has arrived.
         self.senders = np.array([send.sources[0] for send in sends for _ in send.targets])
         self.targets = np.array([rank for send in sends for rank in send.targets])
         arriving = []
         sending = [0.0] * len(memories)
         reduced: dict[int, float] = defaultdict(float)
-        for send, way, size in flows:
-            cycles = max([size / way.max_bytes_per_cycle, *[busy[r] for r, _ in way.loads]])
+        for send, way, size, least in zip(sends, ways, sizes, busiest.tolist(), strict=True):
+            cycles = max(size / way.max_bytes_per_cycle, least)
             sending[send.sources[0]] = max(sending[send.sources[0]], cycles)
             arriving += [cycles + latency for latency in way.latency_cycles]
             if send.reduces and len(send.sources) == 1:

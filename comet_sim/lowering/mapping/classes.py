@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
 
-from comet_sim.machine.model import Machine
+from comet_sim.machine.model import Machine, per_machine
 from comet_sim.plan.model import Layout, Position, Statement
 from comet_sim.plan.parts import combining
 from comet_sim.program.instructions import Members
@@ -93,7 +93,7 @@ def find_classes(
     numbers, and lie in instances of one class.
     """
     own: dict[Position, list[Hashable]] = {}
-    every = (*_code_traits(statements, chips), *_link_traits(machine, chips), *traits)
+    every = (*_code_traits(statements, chips), _link_trait(machine, frozenset(chips)), *traits)
     for number, trait in enumerate(every):
         for position, value in trait.items():
             if position[0] in chips:
@@ -166,7 +166,8 @@ def _code_traits(statements: Sequence[Statement], chips: ChipClasses) -> Iterato
         yield trait
 
 
-def _link_traits(machine: Machine, chips: ChipClasses) -> Iterator[Trait]:
+@per_machine
+def _link_trait(machine: Machine, chips: frozenset[int]) -> Trait:
     """Where a network's links differ: the slowest between each memory and the one above it."""
     uneven = cache(
         lambda network: len({link[2] for link in machine.networks[network].graph.links}) > 1
@@ -185,4 +186,4 @@ def _link_traits(machine: Machine, chips: ChipClasses) -> Iterator[Trait]:
                 rates = [graph.links[link][2] for pair in ends for link in graph.path(*pair) or ()]
                 slowest = min(rates, default=0)
                 trait[memory.position] = (*trait.get(memory.position, ()), slowest)
-    yield trait
+    return trait

@@ -112,8 +112,8 @@ def _context(
         scope, home = tuple(map(loop_ids.__getitem__, buffer.loops)), machine.hardware.root
         store = Store(buffer.tensor, scope, buffer.level == home, workload.name)
         store_ids[buffer] = draft.store(store)
-    cached = cached_shares(machine.hardware, workload, planned)
     tiling = Tiling(machine.hardware, workload.problem, planned.statements, detail)
+    cached = cached_shares(machine.hardware, workload, planned, tiling)
     return LoweringContext(
         draft,
         machine,

@@ -46,9 +46,9 @@ def _without_second_slot(needs: list[_Need], room_bits: float) -> Array:
     """As in the plan, second slots go to the smallest tiles first."""
     bits = np.array([need.bits for need in needs])
     wanted = bits * np.array([need.wants_two for need in needs])
-    order = np.argsort(wanted, axis=0, kind="stable")
-    given = np.empty_like(wanted)
-    np.put_along_axis(given, order, np.take_along_axis(wanted, order, 0).cumsum(axis=0), 0)
+    # What is given out up to each tile's own slot. Of equal tiles, the earlier is served first.
+    turn = wanted * len(needs) + np.arange(len(needs))[:, None]
+    given = (wanted * (turn <= turn[:, None])).sum(axis=1) if needs[1:] else wanted
     return np.asarray((wanted > 0) & (bits.sum(axis=0) + given > room_bits))
 
 

@@ -20,7 +20,7 @@ from comet_sim.mapper.builder.buffers import Fit, fit
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.leaves import leaf_times
 from comet_sim.mapper.builder.tilings import Array, Tilings
-from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic
+from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic_for
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.
 _ROOT_WEIGHT = 6
@@ -76,10 +76,9 @@ _Parts = dict[tuple[bool, int, str], _Part]
 
 def estimate(tilings: Tilings, share: float = 1) -> Estimates:
     """`share` is how much of each buffer may be used."""
-    found = Estimates(*np.full((3, tilings.count), np.inf))
-    for columns in tilings.by_collectives():
+    found, fitting = Estimates(*np.full((3, tilings.count), np.inf)), []
+    for moved, columns in _by_traffic(tilings):
         alike = tilings.select(columns)
-        moved = traffic(alike.group, alike.stage(0))
         room = fit(alike, moved, share)
         fullness = np.where(
             sound(alike), _most(np.zeros(alike.count), *room.fullness.values()), np.inf
@@ -88,9 +87,31 @@ def estimate(tilings: Tilings, share: float = 1) -> Estimates:
         if len(fits := np.flatnonzero(fullness <= 1)):
             single = {key: refused[fits] for key, refused in room.single.items()}
             room = Fit({}, single, room.hands_over[fits])
-            at = columns[fits]
-            found.cycles[at], found.effort[at] = _timed(alike.select(fits), moved, room)
+            fitting.append((columns[fits], alike.select(fits), moved, room))
+    if not fitting:
+        return found
+    # A leaf's time does not depend on the traffic, so all the sets are timed together.
+    timed = np.flatnonzero(found.fullness <= 1)
+    leaves = np.array(leaf_times(tilings.select(timed) if fitting[1:] else fitting[0][1]))
+    for columns, alike, moved, room in fitting:
+        own = leaves[:, timed.searchsorted(columns)]
+        found.cycles[columns], found.effort[columns] = _timed(alike, moved, room, own)
     return found
+
+
+def _by_traffic(tilings: Tilings) -> list[tuple[Traffic, Array]]:
+    """The columns, in sets that need the same transfers and collectives."""
+    sets: dict[object, tuple[Traffic, list[Array]]] = {}
+    for spread, columns in tilings.by_spread_sums():
+        moved = traffic_for(tilings.group, spread)
+        # The dimension that a collective names makes no difference to its time.
+        key = (
+            moved.moves,
+            *(e._replace(dimension="") for e in moved.exchanges),
+            *moved.homes.items(),
+        )
+        sets.setdefault(key, (moved, []))[1].append(columns)
+    return [(moved, np.sort(np.concatenate(columns))) for moved, columns in sets.values()]
 
 
 def sound(tilings: Tilings) -> Array:
@@ -114,15 +135,14 @@ def sound(tilings: Tilings) -> Array:
     return np.asarray(right)
 
 
-def _timed(tilings: Tilings, moved: Traffic, room: Fit) -> tuple[Array, Array]:
-    """The cycles and the effort of tilings that fit."""
+def _timed(tilings: Tilings, moved: Traffic, room: Fit, leaves: Array) -> tuple[Array, Array]:
+    """The cycles and the effort of tilings that fit, given their `leaf_times`."""
     group, core = tilings.group, len(tilings.group.fanouts)
     parts: _Parts = defaultdict(_Part)
     visible = _visible(tilings)
     for move in moved.moves:
         _add_move(parts, tilings.seen_by(group.works[move.work]), move, moved, room, visible)
     overlapped = (tilings.pipelined > 0) & room.hands_over
-    leaves = leaf_times(tilings)
     for index, work in enumerate(group.works):
         cycles, own = leaves[index], tilings.seen_by(work)
         runs = own.iterations(core, group.repeats[index])

@@ -62,7 +62,7 @@ def leaf_times(tilings: Tilings) -> list[Array]:
         np.vstack((tilings.tile, *rows, *(tilings.innermost(core, [d]) >= 0 for d in summed)))
     )
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    distinct = tilings.select(first)
+    distinct = Tilings(group, tilings.table.take(first, axis=1))
     times = (_options(group, work, *_tile(distinct, work)).cycles for work in group.works)
     return [cycles.min(axis=0)[inverse] for cycles in times]
 

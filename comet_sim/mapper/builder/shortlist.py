@@ -62,8 +62,8 @@ class _Priced(NamedTuple):
     merit: Array
     cycles: Array
 
-    def select(self, columns: Array | slice) -> "_Priced":
-        return _Priced(*(each[..., columns] for each in self))
+    def select(self, columns: Array) -> "_Priced":
+        return _Priced(*(each.take(columns, axis=-1) for each in self))
 
 
 class Shortlist:
@@ -145,7 +145,7 @@ class Shortlist:
                 # A single wave is a spatial split by another name.
                 tilings = Tilings(self.group, priced.tilings)
                 waved = (tilings.slots == 1) | (tilings.waves > 1)
-                priced = priced.select((priced.cycles < np.inf) & waved)
+                priced = priced.select(np.flatnonzero((priced.cycles < np.inf) & waved))
                 # The least busy are for a search after energy.
                 frugal = np.argsort(priced.merit - priced.cycles, kind="stable")[: most // 12]
                 columns = np.union1d(np.arange(len(priced.merit))[: most // 4], frugal)
@@ -178,8 +178,11 @@ class Shortlist:
         recipes = np.hstack([each.table for each in sets])
         table = self.axes.tilings(Recipes(self.axes, recipes)).table
         columns = np.sort(np.unique(fingerprints(table), return_index=True)[1])
-        tilings = Tilings(self.group, np.ascontiguousarray(table[:, columns]))
-        cycles, effort, fullness = estimate(tilings, self.share)
+        tilings = Tilings(self.group, table.take(columns, axis=1))
+        # Those that do not keep to the dataflow stay infinite.
+        cycles, effort, fullness = figures = np.full((3, tilings.count), np.inf)
+        if len(kept := np.flatnonzero(self._keeps_dataflow(tilings))):
+            figures[:, kept] = estimate(tilings.select(kept), self.share)
         ragged = tilings.product(tilings.extents[0][d] / n for d, n in self.group.sizes.items()) > 1
         dealt_otherwise = (tilings.slots > 1) != bool(self.group.paired)
         merit = (cycles + _EFFORT * effort) * (1 + _PLAINER * ragged + _PLAINER * dealt_otherwise)
@@ -190,8 +193,7 @@ class Shortlist:
             merit *= 1 + _PLAINER * ((long % short > 0) | (tile[key] > 4 * short))
         # A tiling that does not fit ranks by how near it comes, so that the next sets get nearer.
         merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, merit)
-        merit[~self._keeps_dataflow(tilings)] = cycles[~self._keeps_dataflow(tilings)] = np.inf
-        found = _Priced(recipes[:, columns], tilings.table, merit, cycles)
+        found = _Priced(recipes.take(columns, axis=1), tilings.table, merit, cycles)
         return found.select(np.argsort(merit, kind="stable"))
 
     def _keeps_dataflow(self, tilings: Tilings) -> Array:
@@ -211,7 +213,8 @@ class Shortlist:
         """Prices the recipes, remembers the best, and returns those that go on."""
         priced = self._priced(sets)
         leaders = self._leaders(priced)[: self.width]
-        kept = priced.select(np.union1d(leaders, np.arange(len(priced.merit))[:_REMEMBERED]))
+        best = np.arange(len(priced.merit))[:_REMEMBERED]
+        kept = priced.select(np.append(best, leaders[leaders >= _REMEMBERED]))
         if self._best is not None:
             kept = _Priced(
                 *(np.concatenate(pair, -1) for pair in zip(self._best, kept, strict=True))
@@ -255,7 +258,7 @@ class Shortlist:
         memories = map(self.group.summary.hardware.memory, self.group.levels[depth + 1])
         most = max(memory.capacity_bytes for memory in memories)
         ladders = [few[axis] or _rungs(axis, count, most) for axis in self.axes.all]
-        tiles = np.array([*product(*ladders)], int)
+        tiles = _crossed(tuple(map(tuple, ladders)))
         found = beam.repeated(len(tiles))
         found.target[depth] = np.tile(tiles.T, beam.count)
         return found
@@ -303,7 +306,8 @@ class Shortlist:
             sets[-1].spread[depth] = np.tile(shares.T, beam.count)
         if busy[1:]:
             most = round(_CROSSED_SPREADS ** (1 / len(busy)))
-            crossed = np.array([*product(*(shares[:most] for shares in options))])
+            picks = _crossed(tuple(tuple(range(len(shares[:most]))) for shares in options))
+            crossed = np.stack([own[at] for own, at in zip(options, picks.T, strict=True)], axis=1)
             sets.append(beam.select(np.array([0])).repeated(len(crossed)))
             sets[-1].spread[busy] = crossed.transpose(1, 2, 0)
         for found in sets:
@@ -320,6 +324,12 @@ class Shortlist:
                 yield other
 
 
+@lru_cache(maxsize=1024)
+def _crossed(choices: tuple[tuple[int, ...], ...]) -> Array:
+    """A row for each way to take one of each."""
+    return np.array([*product(*choices)], int)
+
+
 def _few_rungs(axis: Axis, group: FusedGroup) -> list[int]:
     """The tiles of an axis that needs no ladder; none for any other."""
     if not axis.looped:
@@ -331,6 +341,7 @@ def _few_rungs(axis: Axis, group: FusedGroup) -> list[int]:
     return [1, min(axis.size, 8)] if batch and any(map(is_contraction, group.run)) else []
 
 
+@lru_cache(maxsize=1024)
 def _rungs(axis: Axis, count: int, most: int) -> list[int]:
     """About `count` tiles from small to whole, all but the last a power of two of granules."""
     top = min(axis.size, most)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property, wraps
+from itertools import compress
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 
 Array = NDArray[Any]
 Extents = Mapping[str, Array]
+Found = TypeVar("Found")
 
 # Above the place of any loop in a nest.
 _INNERMOST = 2**30
@@ -27,6 +29,19 @@ class _Loops(NamedTuple):
     places: Array
     innermost: Array
     at_root: int
+
+
+def _remembered(method: Callable[..., Found]) -> Callable[..., Found]:
+    """For a method of `Tilings` that takes a depth and dimensions. Callers share the result."""
+
+    @wraps(method)
+    def remembering(self: Tilings, depth: int, dims: Collection[str]) -> Found:
+        key = method, depth, frozenset(dims)
+        if (found := self._known.get(key)) is None:
+            found = self._known[key] = method(self, depth, dims)
+        return cast("Found", found)
+
+    return remembering
 
 
 class Tilings:
@@ -49,7 +64,7 @@ class Tilings:
         self.instances, self.turned = table[end:-1].reshape(2, depths, self.count)
         self.pipelined = table[-1]
         self._meshes: dict[object, tuple[Extents, Array]] = {}
-        self._selected: dict[object, _Loops] = {}
+        self._known: dict[object, Any] = {}
 
     @classmethod
     def ones(cls, group: FusedGroup, count: int) -> Tilings:
@@ -103,14 +118,20 @@ class Tilings:
         return stage._replace(tile=tuple(pair for pair in tile if pair[1] != even[pair[0]]))
 
     def select(self, columns: Array) -> Tilings:
-        return Tilings(self.group, np.ascontiguousarray(self.table[:, columns]))
+        """`columns` must be in order, and distinct. All of them share what is known of these."""
+        if len(columns) == self.count:
+            return self
+        return Tilings(self.group, self.table.take(columns, axis=1))
 
-    def by_collectives(self) -> Iterator[Array]:
-        """The columns, in sets that spread their sums at the same depths and so move alike."""
-        summed = [i for i, dim in enumerate(self.group.dims) if dim in self.group.summed]
-        spread = (self.spatial[:, summed] > 1).reshape(len(self.spatial) * len(summed), self.count)
-        keys = fingerprints(spread)
-        return (np.flatnonzero(keys == key) for key in np.unique(keys))
+    def by_spread_sums(self) -> Iterator[tuple[tuple[tuple[str, ...], ...], Array]]:
+        """The columns in sets, each with the summed dimensions that it spreads at each depth."""
+        summed = self.group.in_order(self.group.summed)
+        spread = self.spatial[:, [self.group.dims.index(dim) for dim in summed]] > 1
+        keys = fingerprints(spread.reshape(len(spread) * len(summed), self.count))
+        for key in dict.fromkeys(keys.tolist()):
+            columns = np.flatnonzero(keys == key)
+            flags = spread[..., columns[0]].tolist()
+            yield tuple(tuple(compress(summed, own)) for own in flags), columns
 
     @cached_property
     def extents(self) -> list[Extents]:
@@ -137,7 +158,7 @@ class Tilings:
     def spread(self) -> list[Extents]:
         """The spatial factors at each depth, for the dimensions on which any tiling has one."""
         return [
-            {dim: row for dim, row in zip(self.group.dims, rows, strict=True) if row.max() > 1}
+            dict(compress(zip(self.group.dims, rows, strict=True), rows.max(axis=1) > 1))
             for rows in self.spatial
         ]
 
@@ -205,6 +226,7 @@ class Tilings:
         crossed = (self.dealt[rows] > 1).any(axis=0) & (self.instances[1:] > 1).any(axis=0)
         return np.asarray(np.where(crossed, np.clip(square, 1, self.dealt[row]), self.dealt[row]))
 
+    @_remembered
     def union(self, depth: int, dims: Collection[str]) -> Array | int:
         """How many different tiles with `dims` one wave needs in a memory at `depth`, at most."""
         if not self._deals or depth >= len(self.instances):
@@ -243,20 +265,33 @@ class Tilings:
 
         The first is the loop over waves, if it steps along any of `dims`.
         """
-        key = min(depth, len(self.temporal) - 1), frozenset(dims)
-        if key not in self._selected:
-            rows = [i for i, dim in enumerate(self.group.dims) if dim in dims]
-            looped = [(at, i) for at in range(key[0] + 1) for i in rows if self._looped[at][i]]
-            counts, places = np.empty((2, len(looped) + 1, self.count))
-            counts[0], places[0] = 1, -1
-            if self._deals and key[0] >= 0:
-                steps = (self.dealt[rows] > 1).any(axis=0) & (self.waves > 1)
-                counts[0], places[0] = np.where(steps, self.waves, 1), steps - 1.0
-            for number, loop in enumerate(looped, 1):
-                counts[number], places[number] = self._counts[loop], self.places[loop]
-            at_root = 1 + sum(not at for at, _ in looped)
-            self._selected[key] = _Loops(counts, places, places.max(axis=0), at_root)
-        return self._selected[key]
+        return self._loops_to(min(depth, len(self.temporal) - 1), dims)
+
+    @_remembered
+    def _loops_to(self, depth: int, dims: Collection[str]) -> _Loops:
+        rows = [i for i, dim in enumerate(self.group.dims) if dim in dims]
+        width, looped = len(self.group.dims), self._looped
+        loops = [1 + at * width + i for at in range(depth + 1) for i in rows if looped[at][i]]
+        counts, places = self._all_loops.take([0, *loops], axis=1)
+        if self._deals and depth >= 0:
+            steps = self._waved[rows].any(axis=0)
+            counts[0], places[0] = np.where(steps, self.waves, 1), steps - 1.0
+        at_root = 1 + sum(loop <= width for loop in loops)
+        return _Loops(counts, places, places.max(axis=0), at_root)
+
+    @cached_property
+    def _all_loops(self) -> Array:
+        """The counts and the places of a loop that runs once, and then of each by depth."""
+        rows = len(self.temporal) * len(self.group.dims)
+        found = np.empty((2, 1 + rows, self.count))
+        found[0, 0], found[0, 1:] = 1, self._counts.reshape(rows, self.count)
+        found[1, 0], found[1, 1:] = -1, self.places.reshape(rows, self.count)
+        return found
+
+    @cached_property
+    def _waved(self) -> Array:
+        """By dimension, whether there is a loop over waves that steps along it."""
+        return np.asarray((self.dealt > 1) & (self.waves > 1))
 
     @cached_property
     def _looped(self) -> list[list[bool]]:
@@ -267,6 +302,7 @@ class Tilings:
     def _deals(self) -> bool:
         return bool(self.slots.max() > 1)
 
+    @_remembered
     def iterations(self, depth: int, dims: Collection[str]) -> Array:
         """Of all the loops on `dims`, down to `depth`."""
         return np.asarray(self._loops(depth, dims).counts.prod(axis=0))
@@ -284,6 +320,7 @@ class Tilings:
         counts, places, *_ = self._loops(depth, ranged)
         return np.asarray(np.where(places <= self.innermost(depth, dims), counts, 1).prod(axis=0))
 
+    @_remembered
     def results(self, depth: int, dims: Collection[str]) -> tuple[Array, Array]:
         """How many of the stage's last results the changes of a tile with `dims` are spread over.
 
@@ -333,12 +370,17 @@ def core_tile(group: FusedGroup, stage: Stage) -> dict[str, int]:
 
 def fingerprints(table: Array) -> Array:
     """A number for each column of whole numbers, which tells unequal columns apart."""
-    weights = np.cumprod(np.full(len(table), 0x9E3779B97F4A7C15, np.uint64))
-    return np.asarray((table.astype(np.uint64) * weights[:, None]).sum(axis=0))
+    return np.asarray(_weights(len(table)) @ table.astype(np.uint64))
+
+
+@cache
+def _weights(count: int) -> Array:
+    return np.cumprod(np.full(count, 0x9E3779B97F4A7C15, np.uint64))
 
 
 def ceil_div(size: Array | int, part: Array | int) -> Array:
-    return np.asarray(-(-size // part))
+    """Through floats, which are exact below 2**53 and several times quicker to divide."""
+    return np.asarray(np.ceil(size / part), np.int64)
 
 
 def cut(extents: Sequence[Array], pieces: Array) -> list[Array]:

@@ -48,11 +48,12 @@ class Traffic(NamedTuple):
 def traffic(group: FusedGroup, stage: Stage) -> Traffic:
     summed = group.summed
     spread = tuple(tuple(dim for dim, _ in factors if dim in summed) for factors in stage.spatial)
-    return _traffic(group, spread)
+    return traffic_for(group, spread)
 
 
 @lru_cache(maxsize=1024)
-def _traffic(group: FusedGroup, spread: tuple[tuple[str, ...], ...]) -> Traffic:
+def traffic_for(group: FusedGroup, spread: tuple[tuple[str, ...], ...]) -> Traffic:
+    """`spread` has, for each depth, the summed dimensions that have a spatial factor there."""
     moves: list[TileMove] = []
     exchanges = between_chips(group)
     homes: dict[str, int] = {}
