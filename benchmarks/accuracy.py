@@ -56,7 +56,7 @@ def plot(name, points):
     line = {"color": "black", "linewidth": 0.7, "zorder": 0}
     times.plot(ends, ends, **line)
     for axis in (times.xaxis, times.yaxis):
-        axis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+        axis.set_minor_formatter(LogFormatter(minor_thresholds=(1.3, 0.4)))
     errors.axhline(0, **line)
     errors.yaxis.set_major_formatter(PercentFormatter(1))
     unit = "µJ" if SETS[name].quantity == "energy" else "µs"
