@@ -104,6 +104,7 @@ def _drawings(machine: Machine) -> tuple[Drawing, ...]:
                 first_link=network.first_link,
                 parent=network.parent,
                 ports=next((at.routers for at in above if at.network == index), ()),
+                layers=graph.layers,
             )
         )
     return tuple(found)

@@ -53,7 +53,7 @@ def written_out(trace: Trace) -> Trace:
         trace,
         last_row=int(first_row[trace.last_row]) if 0 <= trace.last_row < kept else -1,
         traced_ticks=trace.traced_ticks if kept == len(old.task) else int(old.end[kept - 1]),
-        tasks=tuple(member for task in trace.tasks for member in _members(task, trace.merging)),
+        tasks=tuple(member for task in trace.tasks for member in each_member(task, trace.merging)),
         rows=replace(rows, task=task, cause=cause, limit=limit),
         path_rows=later
         and replace(later, task=first_task[later.task], cause=renumbered(later.cause)),
@@ -85,7 +85,8 @@ def _chip_offsets(task: Task) -> list[int]:
     return [offset for offset in task.members.chip_offsets for _ in task.members.instances]
 
 
-def _members(task: Task, merging: Merging) -> Iterator[Task]:
+def each_member(task: Task, merging: Merging) -> Iterator[Task]:
+    """A task for each member of a class, chip by chip."""
     if task.members is None:
         yield task
         return

@@ -48,6 +48,8 @@ class Drawing(NamedTuple):
     # The memory above it, or -1, and the routers at which that memory's ports attach.
     parent: int
     ports: tuple[int, ...]
+    # Of a grid of three dimensions, whose `coordinates` put each layer beneath the one before.
+    layers: int = 1
 
 
 @dataclass(frozen=True)

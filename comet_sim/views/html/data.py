@@ -19,6 +19,7 @@ from comet_sim.report.tasks import title
 from comet_sim.trace.model import REASONS, Column, Task
 from comet_sim.views.html.tree import lane_positions, lane_tree
 from comet_sim.views.plots import canvas
+from comet_sim.views.plots.heat_map import ports_in_use
 from comet_sim.views.plots.lanes import Lanes, arrange
 from comet_sim.views.plots.strip import PART_COLOURS, path_stretches
 from comet_sim.views.plots.timeline import executions, tasks_in_spans, timeline
@@ -159,7 +160,7 @@ def _machine(report: Report) -> Json:
                 "name": one.name,
                 "family": one.family,
                 "firstLink": one.first_link,
-                "ports": one.ports,
+                "ports": ports_in_use(report, one),
             }
             | {"position": setting.memories[one.parent].position if one.parent >= 0 else ()}
             for one in drawings

@@ -21,7 +21,7 @@ _HEAT = LinearSegmentedColormap.from_list(
     "heat", ["#fbe9a8", "#f7b04a", "#e8632c", "#b81f2d", "#5c0a2e"]
 )
 _UNUSED = (0.89, 0.9, 0.92, 1)
-_TOP, _HEAD, _MARGIN = 70, 48, 16
+_TOP, _HEAD, _MARGIN, _HEIGHT = 70, 48, 16, 620
 _MOST_PANELS, _MOST_INSTANCES, _MOST_ROUTER_NAMES = 8, 16, 300
 # Room for the caption above an instance, in units of the distance between routers.
 _CAPTION = 0.6
@@ -44,7 +44,12 @@ def heat_map(report: Report) -> Figure:
     widest = max((size[0] for _, size in tiled), default=1)
     across = max(1, min(len(families), int(np.clip(WIDTH / widest / _ROOMY_PITCH, 2, 4))))
     width = (WIDTH - _MARGIN) / across - _MARGIN
-    pitches = [min(width / size[0], 620 / size[1], _WIDEST_PITCH) for _, size in tiled]
+    # A panel grows past its usual height, up to twice that, if its arrows would be too small.
+    tall = [np.clip(size[1] * _ROOMY_PITCH, _HEIGHT, 2 * _HEIGHT) / size[1] for _, size in tiled]
+    pitches = [
+        min(width / size[0], most, _WIDEST_PITCH)
+        for (_, size), most in zip(tiled, tall, strict=True)
+    ]
     heights = [size[1] * pitch for (_, size), pitch in zip(tiled, pitches, strict=True)]
     rows = [_HEAD + max(heights[i : i + across]) + _MARGIN for i in range(0, len(heights), across)]
     whole = round(_TOP + sum(rows))
@@ -73,6 +78,12 @@ def heat_map(report: Report) -> Figure:
         write(figure, WIDTH - 336, 22, "0%", ha="right")
         write(figure, WIDTH - 64, 22, readable.percent(most))
     return figure
+
+
+def ports_in_use(report: Report, drawing: Drawing) -> tuple[int, ...]:
+    """The routers at which the memory above a network attaches, if its level moved anything."""
+    above = report.setting.memories[drawing.parent].level
+    return drawing.ports if any(level == above for _, _, level, _ in report.counts.bits) else ()
 
 
 def _shares(report: Report, drawing: Drawing) -> Floats:
@@ -159,8 +170,7 @@ def _draw(
     axes.add_collection(PolyCollection(list(shapes[order]), facecolors=shades[order], linewidths=0))
     if pitch >= _PITCH_FOR_FIGURES and np.count_nonzero(share) <= _MOST_FIGURES:
         _figures(axes, shapes[share > 0], share[share > 0])
-    above = report.setting.memories[first.parent].level
-    ports = first.ports if any(level == above for _, _, level, _ in report.counts.bits) else ()
+    ports = ports_in_use(report, first)
     is_port = np.tile(np.isin(np.arange(len(first.routers)), ports), len(drawings))
     routers = EllipseCollection(
         2 * ROUTER_RADIUS * pitch,

@@ -12,7 +12,7 @@ from comet_sim.program.instructions import Members
 from comet_sim.report.report import Report
 from comet_sim.report.tasks import add_up, column, title
 from comet_sim.report.usage import members
-from comet_sim.trace.members import _members as each_member
+from comet_sim.trace.members import each_member
 from comet_sim.trace.model import Column, Task
 from comet_sim.trace.setting import Instance, Setting
 

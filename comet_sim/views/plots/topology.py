@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
     size: Floats
     routers: Floats
-    # The five corners of each arrow, and the number of its link. A link that wraps round has two.
+    # The five corners of each arrow, and the number of its link. A link drawn as stubs has two.
     arrows: Floats
     link: Column
     # The two ends of each of the lines that stand for one large switch.
@@ -37,14 +37,18 @@ def shape(drawing: Drawing) -> Shape:
     points -= points.min(axis=0)
     width, height = points.max(axis=0) + 1
     sliver = width > max(_LONGEST_ROW, 4 * height)
-    if sliver and (links.max(axis=1) == len(points) - 1).all():
+    bars = np.zeros((0, 2, 2))
+    if drawing.layers > 1:
+        points = _side_by_side(points, drawing.layers)
+        ends = points[links]
+    elif sliver and (links.max(axis=1) == len(points) - 1).all():
         points, ends, bars = _ports_in_rows(len(points) - 1, links)
     else:
         points = _spaced(_bent(points) if sliver else points, links)
-        ends, bars = points[links], np.zeros((0, 2, 2))
-    wraps = drawing.kind == "torus" and not sliver
-    arrows, link = _arrows(ends, wraps, _one_way(drawing))
-    margin = _STUB + 0.1 if wraps else 0.5
+        ends = points[links]
+    stubs = _stubs(drawing, ends, wraps=drawing.kind == "torus" and not sliver)
+    arrows, link = _arrows(ends, stubs, _one_way(drawing))
+    margin = _STUB + 0.1 if stubs.any() else 0.5
     size = np.vstack([points, *bars]).max(axis=0) + 2 * margin
     return Shape(size, points + margin, arrows + margin, link, bars + margin)
 
@@ -62,6 +66,26 @@ def _ports_in_rows(ports: int, links: Column) -> tuple[Floats, Floats, Floats]:
     heights = np.unique(row) * _ROW + _DROP
     bars = [[[0, y], [across + 0.3, y]] for y in heights] + [[[0, 0], [0, heights[-1]]]]
     return points, ends, np.array(bars, float)
+
+
+def _side_by_side(points: Floats, layers: int) -> Floats:
+    """The layers of a grid of three dimensions, in rows and apart."""
+    cell = points[: len(points) // layers].max(axis=0) + 2
+    layer, y = np.divmod(points[:, 1], cell[1] - 1)
+    down, right = np.divmod(layer, math.ceil(math.sqrt(2 * layers)))
+    return np.asarray(np.column_stack([points[:, 0], y]) + np.column_stack([right, down]) * cell)
+
+
+def _stubs(drawing: Drawing, ends: Floats, wraps: bool) -> Floats:
+    """For each link that is drawn as a stub at either end, their direction; (0, 0) for the others.
+
+    A link that wraps round points outward, and one between layers lies on the diagonal.
+    """
+    step = ends[:, 1] - ends[:, 0]
+    length = np.maximum(np.linalg.norm(step, axis=1, keepdims=True), 1e-9)
+    stubs = np.where((length > 1.5) & wraps, -step / length, 0)
+    climb = np.diff(np.array(drawing.links) // (len(drawing.routers) // drawing.layers), axis=1)
+    return np.where(climb, np.where(abs(climb) > 1, -1, 1) * np.sign(climb) / math.sqrt(2), stubs)
 
 
 def _bent(points: Floats) -> Floats:
@@ -87,17 +111,16 @@ def _one_way(drawing: Drawing) -> bool:
     return set(drawing.links).isdisjoint(pair[::-1] for pair in drawing.links)
 
 
-def _arrows(ends: Floats, may_wrap: bool, one_way: bool) -> tuple[Floats, Column]:
-    """The corners of each arrow, and its link. A link that wraps round is two stubs."""
+def _arrows(ends: Floats, stubs: Floats, one_way: bool) -> tuple[Floats, Column]:
+    """The corners of each arrow, and its link."""
     tail, head = ends[:, 0], ends[:, 1]
     length = np.maximum(np.linalg.norm(head - tail, axis=1, keepdims=True), 1e-9)
-    along = (head - tail) / length
-    wraps = (length[:, 0] > 1.5) & may_wrap
-    along[wraps] *= -1
+    split = np.abs(stubs).sum(axis=1) > 0
+    along = np.where(split[:, None], stubs, (head - tail) / length)
     leave, enter = tail + along * ROUTER_RADIUS, head - along * ROUTER_RADIUS
-    starts = np.concatenate([leave, (head - along * _STUB)[wraps]])
-    tips = np.concatenate([np.where(wraps[:, None], tail + along * _STUB, enter), enter[wraps]])
-    link = np.concatenate([np.arange(len(ends)), np.flatnonzero(wraps)])
+    starts = np.concatenate([leave, (head - along * _STUB)[split]])
+    tips = np.concatenate([np.where(split[:, None], tail + along * _STUB, enter), enter[split]])
+    link = np.concatenate([np.arange(len(ends)), np.flatnonzero(split)])
     along = along[link]
     # Each arrow is offset to its right, so that the two directions lie side by side. In a network
     # of one-way links, arrows are centred and twice as wide.

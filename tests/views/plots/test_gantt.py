@@ -6,13 +6,26 @@ from matplotlib.image import imread
 
 import comet_sim
 from benchmarks.gemms import gemm
+from comet_sim.machine.build import build_machine
 from comet_sim.program.instructions import Delay, Loop
 from comet_sim.program.program import Draft, Thread
+from comet_sim.run.described import _drawings
 from comet_sim.views.plots.canvas import LEFT, PLOT_WIDTH, rendered
 from comet_sim.views.plots.lanes import arrange, select
 from comet_sim.views.plots.timeline import timeline
 from comet_sim.views.plots.topology import shape
-from tests.report.runs import hardware, pipeline, run_bodies, run_draft, scenario, work
+from tests.report.runs import (
+    DRAM,
+    FAR,
+    NEAR,
+    hardware,
+    move,
+    pipeline,
+    run_bodies,
+    run_draft,
+    scenario,
+    work,
+)
 
 FIRST_COLOUR = np.array([0x3B, 0x76, 0xB7]) / 255
 
@@ -139,3 +152,23 @@ def test_a_network_of_132_in_a_row_is_no_sliver(topology):
 def test_the_heat_map_draws_clusters_that_are_alike_once():
     job = gemm(arch="edge", clusters={"N": 4}, cores={"M": 4})
     assert "IB network (mesh, 4 alike)" in words(comet_sim.simulate(job).heat_map())
+
+
+def test_no_two_links_of_a_torus_of_three_dimensions_lie_on_one_another():
+    job = comet_sim.load(hardware(), chips="3x3x3", topology="torus")
+    drawing = _drawings(build_machine(job.hardware))[-1]
+    middles = shape(drawing).arrows.mean(axis=1)
+    assert len(drawing.links) == 27 * 6
+    assert np.sort(np.linalg.norm(middles[:, None] - middles, axis=2))[:, 1].min() > 0.1
+
+
+def test_only_what_other_traffic_adds_is_pale():
+    def solid(*names):
+        bodies = [
+            [move(DRAM, [to], 800, name)] for to, name in zip((NEAR, FAR), names, strict=True)
+        ]
+        return (lane_pixels(run_bodies(*bodies).gantt(0, 200), "Buf[0]") > 0.9).mean()
+
+    # Each takes 100 cycles alone and 200 beside the other.
+    assert solid("A", "A") == pytest.approx(1, abs=0.01)
+    assert solid("A", "B") == pytest.approx(0.5, abs=0.01)

@@ -268,7 +268,8 @@ class AxisLine {
         if (fold !== folded || right - left < 60) return [];
         return d3.ticks(cycleAt(left), cycleAt(right), (right - left) / 110);
       });
-    return [...round(false), ...knots.map((ticks) => ticks / run.ticksPerCycle), ...round(true)];
+    const edges = knots.map((ticks) => Math.round(ticks / run.ticksPerCycle));
+    return [...round(false), ...edges, ...round(true)];
   }
 
   at(x, pixel) {

@@ -31,9 +31,13 @@ class Run {
     return this.labels[this.tasks.label[this.rows.task[row]]][0];
   }
 
-  /** The row whose end or arrival let this one start, or -1. */
+  /** The row whose end or arrival let this one start, or -1. Rows that take no time are passed. */
   cause(row) {
-    return this.rows.causeBack[row] ? row - this.rows.causeBack[row] : -1;
+    const { causeBack, length, task } = this.rows;
+    if (!causeBack[row]) return -1;
+    do row -= causeBack[row];
+    while (causeBack[row] && !length[row] && !this.tasks.flight[task[row]]);
+    return row;
   }
 
   /** The ticks of a row that are drawn solid: arithmetic, or a transfer without other traffic. */
