@@ -21,6 +21,7 @@ from comet_sim.frontends.onnx import (
     layouts,
     products,
     quantized,
+    recurrent,
     reductions,
 )
 from comet_sim.frontends.onnx.node import Node, Reader, RunTimeValueError
@@ -41,6 +42,7 @@ READERS = {
         layouts,
         products,
         quantized,
+        recurrent,
         reductions,
     )
     for name, reader in family.READERS.items()

@@ -61,9 +61,11 @@ def test_attention_and_norms_group_alike_as_one_operator_or_spelled_out():
     assert (single["attention"], single["rmsnorm"] + single["matmul+rmsnorm"]) == (2, 5)
 
 
-def test_a_transformer_simulates_with_its_macs(capsys):
-    name = "vit-2l-legacy.onnx"
-    assert printed(capsys, "run", RECORDED / name, "--arch=edge")["macs"] == MACS[name]
+def test_attention_with_shared_keys_simulates_with_its_macs(tmp_path, capsys):
+    net = Builder(opset=23)
+    q, k, v = (net.input([1, heads, 8, 16]) for heads in (4, 2, 2))
+    path = saved(tmp_path, net.model(net.add("Attention", q, k, v, is_causal=1)))
+    assert printed(capsys, "run", path, "--arch=edge")["macs"] == 2 * 4 * 8 * 8 * 16
 
 
 @pytest.mark.parametrize("command", ["run", "show", "graph"])

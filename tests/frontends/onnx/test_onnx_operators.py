@@ -75,6 +75,8 @@ STANDARD = [
     ("DynamicQuantizeLinear", [ROWS], {"results": 3}, 0),
     ("DequantizeLinear", [((8, 6), I8), (2, 6)], {"axis": 0, "block_size": 4}, 0),
     ("QuantizeLinear", [IMAGE, (8,)], {}, 0),
+    ("LSTM", [ROWS, (1, 12, 16), (1, 12, 3), (1, 24)], {"hidden_size": 3, "results": 3}, 120 * 19),
+    ("GRU", [ROWS, (2, 9, 16), (2, 9, 3)], {"hidden_size": 3, "direction": "bidirectional"}, 3420),
     ("MaxPool", [IMAGE], {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}, 0),
     ("AveragePool", [IMAGE], {"kernel_shape": [3, 3], "pads": [1, 0, 1, 0]}, 0),
     ("GlobalMaxPool", [IMAGE], {}, 0),
