@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from benchmarks import large_inputs
+from benchmarks import large_inputs, onnx_models
 from benchmarks.common import ROOT
 
 MOST_MEGABYTES = 400
@@ -10,7 +10,7 @@ MOST_MEGABYTES = 400
 
 class Row(NamedTuple):
     name: str
-    # The command's words. An input that has to be written first is (its file's name, its text).
+    # The command's words. An input that has to be written first is (its file's name, its contents).
     words: list
     budget_units: float | None = None
     # The name of the row that does a tenth of the work, in at least half the time.
@@ -49,6 +49,9 @@ def rows():
     few, many = (("model.mlir", large_inputs.feed_forward_layers(n)) for n in (32, 320))
     yield Row("layers/32", ["run", few, "--arch=edge"], 3)
     yield Row("layers/320", ["run", many, "--arch=edge"], ten_times="layers/32")
+    resnet = ("resnet50.onnx", onnx_models.resnet50().SerializeToString())
+    for arch in ("h100", "edge"):
+        yield Row(f"resnet-50/{arch}", ["run", resnet, "--arch", arch], 20)
     yield Row("tokens/20480", ["run", *layer("hbm", tokens=20480)], ten_times="prefill/hbm")
     # With 80 heads, so that both counts of chips divide the work evenly.
     wide = {"heads": 80, "kv_heads": 80, "hidden": 40960}

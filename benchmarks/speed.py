@@ -182,7 +182,7 @@ def whole_command(words):
     """The CPU seconds and peak megabytes of a command of `real_sizes`."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (word for word in words if isinstance(word, tuple)):
-            Path(folder, name).write_text(text, encoding="utf-8")
+            Path(folder, name).write_bytes(text if isinstance(text, bytes) else text.encode())
         words = [Path(folder, word[0]) if isinstance(word, tuple) else word for word in words]
         return process([*COMET_SIM, *words])
 

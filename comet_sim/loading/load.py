@@ -30,7 +30,7 @@ def load(
     """Read hardware and work into a job, for `simulate`, `estimate` and the others.
 
     `sources` are YAML files or dictionaries, merged by their top-level keys in any order, or one
-    `.mlir` model or `.pto` kernel. `arch` and `workload` also take a shipped name. `constants`
+    `.onnx`, `.mlir` or `.pto` file. `arch` and `workload` also take a shipped name. `constants`
     sets constants and, by dotted names such as `"DRAM.bw"`, figures of the hardware. `chips` is a
     count or a shape such as `"2x4"`, joined as `topology` says. A problem without a mapping gets
     one from the table `tuned`, or else from the builder. The remaining arguments are for
