@@ -170,10 +170,10 @@ _stored_attention = partial(attention, stored=True)
 GPU_SETS = {
     "a100-gemm": _measured("a100", "gpu-gemm/times.csv", gemms),
     "h100-gemm": _measured("h100", "gpu-gemm/times.csv", gemms),
-    "a100-prefill": _measured("a100", "gpu-prefill/times.csv", attention, 9),
-    "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 6),
+    "a100-prefill": _measured("a100", "gpu-prefill/times.csv", attention, 8.25),
+    "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 7),
     "a100-stored-prefill": _measured("a100", "gpu-prefill/times.csv", _stored_attention, 7),
-    "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 5),
+    "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 5.75),
     "a100-decode": _measured("a100", "gpu-decode/times.csv", attention, 9, fit_stride=0),
     "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6.3),
     "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),

@@ -6,12 +6,13 @@
 #   [luo]    Luo et al., arXiv 2402.13499, at second hand; measured on PCIe cards
 #   [ener]   EnergAIzer's GPU files and measurements (ISPASS 2026)
 #   [h100]   as in h100.yaml, where it is fitted
+#   [bench]  the board's power in LLM-Inference-Bench, less idle power and the way through L2
 #   [guess]  an assumption, which no measurement here pins down
 # Energies are the whole board's: that of a product includes reading its operands on the SM.
 
 frequency_ghz: 1.83               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 118W             # [ener] measured while idle
-launch_cycles: 0.7us              # [h100] from one kernel to the next in a CUDA graph
+launch_cycles: 0.6us              # [h100] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -23,9 +24,9 @@ ComputeTiles:
       block_k: 16
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
-      efficiency: 0.775           # [h100] the share of the peak that it sustains
-      output_tile_cycles: 2400    # [h100] starting and ending a thread block
-      mac_energy_pj: 1.4          # [h100] at 16 bits
+      efficiency: 0.8             # [h100] the share of the peak that it sustains
+      output_tile_cycles: 2900    # [h100] starting and ending a thread block
+      mac_energy_pj: 1.4          # [sheet] large products run at the limit of 700 W
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, float8: 0.5}  # [guess]
   - name: VSIMD
     attributes:
@@ -39,7 +40,7 @@ ComputeTiles:
         gelu: 15                  # [guess] a tanh and seven products or sums
         silu: 11                  # [guess] a tanh and three
         sigmoid: 10
-        exp: 21                   # [h100] with the scaling, masks and casts of a softmax
+        exp: 20.5                 # [h100] with the scaling, masks and casts of a softmax
         div: 16                   # as fitted in a100.yaml: an IEEE division
 
 MemoryTypes:
@@ -50,10 +51,10 @@ MemoryTypes:
       efficiency: 0.87            # [h100] the share of that rate that kernels reach
       half_duplex: true
       cache_size: 50MiB           # [sheet] L2
-      parent_read_energy: &hbm 175pJ/B  # [h100]
-      parent_write_energy: *hbm
-      child_read_energy: *hbm
-      child_write_energy: *hbm
+      parent_read_energy: &read 120pJ/B  # [bench] a decoding model, which mostly reads
+      child_read_energy: *read
+      parent_write_energy: &write 290pJ/B  # [h100] with the SM's work on what is written
+      child_write_energy: *write
   - name: SMEM
     attributes:
       size: 484KiB                # [sheet] 228 KiB of shared memory, and 256 KiB of registers
@@ -93,6 +94,6 @@ Chips:
   reduction_support: true
   collective_local_bw: 750GB/s    # [h100]
   protocols:                      # [h100] those of NCCL
-    - {name: LL, efficiency: 0.31, setup_cycles: 4.5us}
-    - {name: Simple, efficiency: 0.76, setup_cycles: 15.3us}
+    - {name: LL, efficiency: 0.31, setup_cycles: 4.6us}
+    - {name: Simple, efficiency: 0.76, setup_cycles: 15.4us}
     - {name: NVLS, efficiency: 0.58, setup_cycles: 32us, in_network: true}

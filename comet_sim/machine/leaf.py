@@ -32,7 +32,7 @@ def leaf_cycles(
     streams: Iterable[OperandStream],
     active_cycles: float,
     *,
-    output_tiles: int = 1,
+    output_tiles: float = 1,
 ) -> float:
     """The first operands, then the longer of computing and streaming, then the last result.
 
@@ -55,11 +55,15 @@ def leaf_cycles(
 
 def new_output_tiles(
     unit: UnitType, operation: Operation, tile: Mapping[str, int], *, warm: bool
-) -> int:
-    """One for each product of a batch, and none if the leaf continues an earlier partial result."""
-    if warm:
-        return 0
-    return prod(tile[dim] for dim, role in roles_of(unit, operation).items() if role == "batch")
+) -> float:
+    """Those of each product of a batch, and none if the leaf continues an earlier result."""
+    if warm or unit.is_vector or not unit.output_tile_cycles:
+        return int(not warm)
+    roles = roles_of(unit, operation)
+    m, n, batch = (
+        prod(tile[dim] for dim in roles if roles[dim] == role) for role in ("m", "n", "batch")
+    )
+    return float(batch * unit.output_tiles(m, n))
 
 
 def block_cost(

@@ -135,7 +135,11 @@ class UnitType(ABC):
         """The most that the unit works on before it goes back to its buffers."""
         return self.native_shape()
 
-    def overhead_cycles(self, output_tiles: int) -> float:
+    def output_tiles(self, m: Any, n: Any) -> Any:
+        """As how many output tiles an m x n result counts. The builder passes arrays of extents."""
+        return 1
+
+    def overhead_cycles(self, output_tiles: float) -> float:
         """The fixed cost of a task that begins so many new tiles of its output."""
         return self.tile_cycles + output_tiles * self.output_tile_cycles
 

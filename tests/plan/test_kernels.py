@@ -33,5 +33,12 @@ def test_attention_pays_for_a_tile_of_queries_once_however_many_blocks_of_keys_i
     assert 2 * 10**7 < lower_bound_cycles(job) <= comet_sim.simulate(job).cycles < 3 * 10**7
 
 
+def test_a_result_pays_for_each_accumulator_that_it_fills():
+    sizes = {"M": 3 * 128, "N": 2 * 256, "K": 16}
+    figures = {"SMEM.meshX": 1, "Tensor.output_tile_cycles": 10**7}
+    job = comet_sim.load(arch="h100", workload="gemm", constants=sizes | figures)
+    assert 6 * 10**7 < lower_bound_cycles(job) <= comet_sim.simulate(job).cycles < 6.1 * 10**7
+
+
 def test_the_kernels_still_compute_the_right_values():
     assert comet_sim.verify(launched({"dataflow": "unfused"}, 100)).passed

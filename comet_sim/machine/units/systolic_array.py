@@ -49,7 +49,7 @@ class SystolicArray(UnitType):
             fold_cycles = (0 if self.dataflow == "os" else shift) + rows + cols + streamed - 2
         return work.repeats * work.batch * folds * fold_cycles
 
-    def overhead_cycles(self, output_tiles: int) -> float:
+    def overhead_cycles(self, output_tiles: float) -> float:
         wavefront = self.array_rows + self.array_cols - 2 if self.overlap_loads else 0
         return super().overhead_cycles(output_tiles) + wavefront
 

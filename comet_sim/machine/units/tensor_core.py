@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from comet_sim.spec.unit import (
     FIDELITY_PASSES,
@@ -69,6 +72,11 @@ class TensorCore(UnitType):
 
     def largest_primitive(self) -> NativeShape:
         return NativeShape(self.accumulator_m, self.accumulator_n, self.block_k)
+
+    def output_tiles(self, m: Any, n: Any) -> Any:
+        # A result that is larger than the accumulator is begun piece by piece.
+        rows, columns = self.accumulator_m or m, self.accumulator_n or n
+        return np.maximum(1, m / rows) * np.maximum(1, n / columns)
 
     def description(self) -> str:
         blocks = f"blocks of {self.block_m}x{self.block_n}x{self.block_k}"

@@ -153,7 +153,11 @@ def _timed(tilings: Tilings, moved: Traffic, room: Fit, leaves: Array) -> tuple[
         if opening := unit.overhead_cycles(1) - unit.overhead_cycles(0):
             # Paid for each matrix of each new result, and shared out here over the leaf's runs.
             tiles = own.iterations(core, set(made[work.operation.output].dims) - group.carried)
-            tiles = tiles * tilings.product(tilings.extents[core][d] for d in work.roles["batch"])
+            m, n, batch = (
+                tilings.product(tilings.extents[core][d] for d in work.roles[role])
+                for role in ("m", "n", "batch")
+            )
+            tiles = tiles * batch * unit.output_tiles(m, n)
             cycles = cycles + opening * tiles / runs
         late = overlapped & (work.type != "gemm")
         parts[False, core, ""].add(cycles * ~late, runs, results)
