@@ -1,6 +1,6 @@
 """A report as one JSON object. `docs/reports.md` defines every key."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from comet_sim.program.time import TICKS_PER_CYCLE, whole_cycles
 from comet_sim.report.counts import traffic_bytes
 from comet_sim.report.model import model_figures
+from comet_sim.report.path import CONTENTION
 from comet_sim.report.report import Report
-from comet_sim.report.tasks import title
+from comet_sim.report.tasks import add_up, title
 from comet_sim.report.usage import STATES, members, peak_buffers
 
 Json = dict[str, Any]
@@ -52,6 +53,7 @@ def figures(report: Report) -> Json:
         "lower_bound": report.bound._asdict() if report.bound else None,
         "critical_path": report.path.parts(report.cycles),
         "critical_path_by_operation": _path_by_operation(report),
+        "contention_by_cause": _contention_by_cause(report),
         "operations": [row._asdict() for row in report.operations],
         "mapping": _mapping(report),
         "single_buffers": [
@@ -140,6 +142,18 @@ def _path_by_operation(report: Report) -> dict[str, float]:
     for label, amount in zip(tasks.label[shares.task].tolist(), cycles.tolist(), strict=True):
         found[title(tasks.labels[label])] += amount
     return dict(found.most_common())
+
+
+def _contention_by_cause(report: Report) -> dict[str, float]:
+    """The critical path's contention, divided among the causes of each transfer's slowdown."""
+    shares, tasks = report.path.shares, report.tasks
+    ticks = add_up(tasks.label[shares.task], shares.ticks[:, CONTENTION], len(tasks.labels))
+    by_label = dict(zip(tasks.labels, (ticks / TICKS_PER_CYCLE).tolist(), strict=True))
+    found: dict[str, float] = defaultdict(float)
+    for slow in report.slowdowns:
+        for cause, share in slow.causes if by_label[slow.label] else ():
+            found[title(cause)] += by_label[slow.label] * share
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
 def _mapping(report: Report) -> list[Json]:

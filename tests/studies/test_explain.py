@@ -74,6 +74,7 @@ def test_a_neighbours_traffic_is_named():
     best = explain(job, network="shared").changes[0]
     assert best.set == ["scenario.without=noise"]
     assert best.cycles == 1000 + 4 + 6
+    assert summary(job)["Contention"].endswith("% from noise")
 
 
 def test_limits_in_balance_are_relaxed_together():
@@ -106,7 +107,7 @@ scenario:
     "inputs",
     [
         "--arch tpu-v6e --workload gelu --set M=512 --set N=1024 --set LAUNCH_cycles=30",
-        "--arch wormhole --chips 2 --workload ring-allgather",
+        "--arch edge --chips 2 --workload ring-allgather",
         "{listed}",
     ],
 )

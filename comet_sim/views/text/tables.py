@@ -12,6 +12,9 @@ from comet_sim.views.readable import percent
 from comet_sim.views.text.mapping import mapping_lines
 
 _MOST_NESTS = 3
+_MOST_CAUSES = 3
+# The causes of contention get a headline if it is at least this share of the run.
+_NOTABLE_CONTENTION = 0.1
 # An array that is filled less than this is named as a cause.
 _POOR_FILL = 0.5
 
@@ -38,6 +41,10 @@ def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
         lines.append(("Bottleneck", bottleneck(report)))
         shares = (f"{name} {percent(part / max(cycles, 1))}" for name, part in parts)
         lines.append(("Critical path", ", ".join(shares)))
+    causes = list(found["contention_by_cause"].items())[:_MOST_CAUSES]
+    if causes and found["critical_path"]["contention"] >= _NOTABLE_CONTENTION * cycles:
+        named = ", ".join(f"{percent(part / cycles)} from {name}" for name, part in causes)
+        lines.append(("Contention", named))
     if (bound := report.bound) and bound.cycles:
         distance = f"the run takes {cycles / bound.cycles:,.2f}x that"
         lines.append(
@@ -46,7 +53,7 @@ def headlines(report: Report, found: Json) -> list[tuple[str, str]]:
     for buffer, most in list(report.single_buffers.items())[:1]:
         lack = f"{buffer.level} is single-buffered for {', '.join(buffer.tensors)}"
         lines.append(
-            ("Buffering", f"{lack}, which costs up to {percent(most / cycles)} of the time")
+            ("Buffering", f"{lack}, which may cost up to {percent(most / cycles)} of the time")
         )
     if found["macs"]:
         rate = (
