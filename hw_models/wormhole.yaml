@@ -31,8 +31,8 @@ ComputeTiles:
       block_cols: 32
       tile_cycles: 50         # [blackhole] setting the core up for another operation
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
-        add: &pass 2.1        # [blackhole] unpacking a tile, one operation, and packing it
-        max: *pass
+        add: 1                # [guess] the rate of its port; measured reductions allow no slower
+        max: 2.1              # [blackhole] unpacking a tile, one operation, and packing it
         mult: 4               # [fitted] to the cost of a further tile in softmaxes and norms
         rowsum: &reduce 6     # [fitted] likewise
         rowmax: *reduce

@@ -37,7 +37,7 @@ class Published(NamedTuple):
 PUBLISHED = {
     "traces": Published("[NoC traces]", "NoC traces"),
     "collectives": Published(
-        "[Collectives between chips]", "collectives between chips", Sample(11, "7.0", "36.3")
+        "[Collectives between chips]", "collectives between chips", Sample(11, "7.3", "36.3")
     ),
     "matmul": Published("[Matrix products]", "matrix products"),
     "one-core": Published("[Microbenchmarks, one issuing core]"),
