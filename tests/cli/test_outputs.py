@@ -42,14 +42,14 @@ def test_the_bar_is_drawn_and_redrawn_while_the_inputs_are_still_being_read(comm
     screen, terminal = pty.openpty()
     seen = bytearray()
 
-    def load_origin(args):
+    def read_loader(args):
         while seen.count(b" s, ") < 2 and select.select([screen], [], [], 20)[0]:
             seen.extend(os.read(screen, 1000))
         raise InputError("enough")
 
     with open(terminal, "w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
-        patch.setattr(f"comet_sim.cli.{command}.load_origin", load_origin)
+        patch.setattr(f"comet_sim.cli.{command}.read_loader", read_loader)
         main([command, *TINY])
     os.close(screen)
     assert seen.count(b" s, ") >= 2

@@ -39,8 +39,9 @@ def test_a_product_holds_its_operands_and_result():
     needs(A + B + C, workload="gemm", constants=GEMM)
 
 
+# Of the two splits that need no sum between chips, that by columns repeats the smaller operand.
 @pytest.mark.parametrize(
-    ("parallel", "size_bytes"), [("data", (A + C) // 4 + B), ("tensor", (A + B) // 4 + C)]
+    ("parallel", "size_bytes"), [("data", A + (B + C) // 4), ("tensor", (A + B) // 4 + C)]
 )
 def test_each_chip_holds_its_shard_and_whatever_is_repeated(parallel, size_bytes):
     needs(size_bytes, workload="gemm", constants=GEMM | {"parallel": parallel}, chips=4)

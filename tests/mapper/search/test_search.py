@@ -154,7 +154,7 @@ def test_climbing_is_seeded_and_does_not_depend_on_the_workers(monkeypatch, ever
 
 
 def test_a_large_space_is_told_from_a_small_one_without_listing_it(monkeypatch):
-    space = prepare(loader_of(built("gemm", M=8192, N=8192, K=8192))).space
+    space = prepare(loader_of(built("gemm", M=8192, N=8192, K=8192)), seconds=0).space
     monkeypatch.setattr(type(space), "choices", lambda _: pytest.fail("it was listed"))
     assert space.listed(climb.ENUMERABLE) is None
 
@@ -244,7 +244,8 @@ def test_dram_bound_softmax_comes_near_reading_the_weights_and_then_writing():
 )
 def test_no_simulation_beats_a_bound(case, shape, seed):
     sizes = dict(zip("MNK", shape, strict=True))
-    space = prepare(loader_of(built(case[0], dataflow=case[1], static_power_mw=50, **sizes))).space
+    given = built(case[0], dataflow=case[1], static_power_mw=50, **sizes)
+    space = prepare(loader_of(given), seconds=0).space
     random = Random(seed)
     start = random.choice(space.starts(random))
     job = space.job(random.choice([start, *space.neighbours(start)]))
