@@ -84,7 +84,8 @@ _BLACKHOLE = {
     "launch_cycles": Parameter(lambda chip: chip.launch_cycles, ("elementwise",)),
     "DRAM.efficiency": Parameter(lambda chip: chip.memory("DRAM").efficiency, ("elementwise",)),
     "L1.link_bw": Parameter(lambda chip: chip.uplink("L1").link_bw, ("prefill", "decode")),
-    **_functions(("add", "mult", "max", "rowsum", "rowmax"), "prefill"),
+    **_functions(("mult",), "prefill"),
+    **_functions(("max", "rowsum", "rowmax"), "prefill"),
     **_of_unit("Vector", "tile_cycles", "prefill", "elementwise"),
 }
 _TPU = {

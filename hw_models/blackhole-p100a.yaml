@@ -31,11 +31,11 @@ ComputeTiles:
       block_cols: 32
       tile_cycles: 50         # [fitted] setting the core up for another operation
       op_cycles:              # for 32 elements, so a tile takes 32 times as long
-        add: &pass 2.1        # [fitted] unpacking a tile, one operation, and packing it
-        mult: *pass
-        max: *pass
-        rowsum: *pass
-        rowmax: *pass
+        add: 1                # [wormhole]
+        mult: 3.2             # [fitted] with unpacking and packing the tile
+        max: &reduce 2.65     # [fitted] likewise
+        rowsum: *reduce
+        rowmax: *reduce
         exp: 2.1              # [metal] the approximation in attention; the exact one takes 14
         neg: 4                # [tile], as are the rest
         relu: 3.7
