@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
@@ -53,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A run makes many objects and few cycles: looking for those took a fifth of its time.
         gc.set_threshold(10_000)
         atexit.register(gc.freeze)
+        if sys.argv[1:2] != ["verify"]:
+            # No other command multiplies matrices, and idle threads would spin while NumPy loads.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if sys.argv[1:2] in (["run"], ["replay"]):
             # These simulate once, and the end of the process frees all that they made.
             gc.disable()

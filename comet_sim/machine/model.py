@@ -114,7 +114,7 @@ class Machine:
     routes: dict[object, Route] = field(default_factory=dict, compare=False, repr=False)
     # The pieces of routes that many routes between chips share.
     route_pieces: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
-    # The results of the functions that are marked `per_machine`.
+    # What else has been worked out for it, such as by functions that are marked `per_machine`.
     derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def at(self, level: str, position: tuple[int, ...]) -> int:

@@ -4,7 +4,7 @@ A cache spares the root memory a share of the bytes. A protocol between chips ad
 their links. The share travels in the transfer's `via`, so whatever asks for its route gets it.
 """
 
-from comet_sim.machine.model import Machine, Route
+from comet_sim.machine.model import Machine, Route, per_machine
 
 SCALED = "*"
 CACHED = "cached"
@@ -17,7 +17,7 @@ def scaled_via(purpose: str, share: float) -> str:
 
 def cached_via(share: float) -> str:
     """The `via` of a fill or drain, `share` of which the root's cache serves."""
-    return scaled_via(CACHED, share) if share else ""
+    return scaled_via(CACHED, float(share)) if share else ""
 
 
 def read_scaled_via(via: str) -> tuple[str, float]:
@@ -46,18 +46,19 @@ def scaled(
 ) -> Route:
     """The route of a transfer with a scaled `via`, given the route that it would have without."""
     if purpose == CACHED:
-        factors = dict.fromkeys(_behind_cache(machine, sources[0], targets[0]), 1 - share)
+        at_root = machine.memories[sources[0]].level == machine.hardware.root
+        root = sources[0] if at_root else targets[0]
+        factors = dict.fromkeys(_behind_cache(machine, root), 1 - share)
     else:
         factors = _between_chips(machine, plain, sources[0], purpose, share)
     loads = ((resource, load * factors.get(resource, 1)) for resource, load in plain.loads)
     return plain._replace(loads=tuple(each for each in loads if each[1]))
 
 
-def _behind_cache(machine: Machine, source: int, target: int) -> list[int]:
+@per_machine
+def _behind_cache(machine: Machine, root: int) -> list[int]:
     """The root's own bandwidths: its resources other than the ports."""
-    root = machine.hardware.root
-    memory = machine.memories[source if machine.memories[source].level == root else target]
-    accesses = machine.accesses[root]
+    memory, accesses = machine.memories[root], machine.accesses[machine.hardware.root]
     ports = {at for access, found in accesses.items() if access.side == "through" for at in found}
     return [memory.first_port + at for at in set().union(*accesses.values()) - ports]
 

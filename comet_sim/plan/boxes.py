@@ -4,7 +4,7 @@ All the instances of a layout are worked out at once, as the rows of an array.
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -76,12 +76,13 @@ class Tiles(NamedTuple):
 class Geometry:
     """Follows the cuts of a layout from the root down.
 
-    `waves` gives the deal of a box, from the extents of that box in the dealt dimensions.
+    `waves` gives the deal of a box, from the extents of that box in the dealt dimensions. With
+    `one_chip`, only the first chip has rows.
     """
 
-    def __init__(self, waves: Callable[[Deal, tuple[int, ...]], Waves]) -> None:
+    def __init__(self, waves: Callable[[Deal, tuple[int, ...]], Waves], *, one_chip: bool) -> None:
         self.waves = waves
-        self.rows = cache(_rows)
+        self.rows = cache(partial(_rows, one_chip=one_chip))
         self._dealt = cache(self._dealt_tiles)
 
     def boxes(
@@ -175,12 +176,14 @@ def _rows_with(
     return np.array([rooms.get(position[:length]) == room for position in rows.positions])
 
 
-def _rows(layout: Layout, level_depth: int, deals: tuple[Deal, ...]) -> Rows:
+def _rows(layout: Layout, level_depth: int, deals: tuple[Deal, ...], *, one_chip: bool) -> Rows:
     levels = list(layout.cells[: level_depth + 1])
     dealt = {depth for deal in deals for depth in deal.slots}
     for depth in range(level_depth + 1, max(dealt, default=0) + 1):
         firsts = tuple(cell for cell in layout.cells[depth] if cell.leads(()))
         levels.append(firsts if depth in dealt else firsts[:1])
+    if one_chip and levels:
+        levels[0] = levels[0][:1]
     dims = layout.operation.dims
     slots, offsets = [], []
     picks = np.indices([len(cells) for cells in levels])

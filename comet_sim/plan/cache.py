@@ -5,7 +5,7 @@ their tiles for: it spares the memory every repeated read that it has room for. 
 cold, but for the results of the kernel before.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import product
 from math import prod, sqrt
 
@@ -104,8 +104,11 @@ def _moved_bits(tiling: Tiling, stmt: Statement) -> float:
         children[stmt.level_depth] = list(distinct.values())
     if tiling.even:
         return stmt.runs() * prod(map(len, children[1 : stmt.level_depth + 1])) * stmt.tile_bits
+    positions = list(product(children[0][:1], *children[1 : stmt.level_depth + 1]))
+    kinds = [tiling.kind(stmt, position) for position in positions]
+    example = dict(zip(kinds, positions, strict=True))
     return sum(
-        times * stmt.bits(sizes)
-        for position in product(children[0][:1], *children[1 : stmt.level_depth + 1])
-        for sizes, times in tiling.tasks(stmt, position).items()
+        count * times * stmt.bits(sizes)
+        for kind, count in Counter(kinds).items()
+        for sizes, times in tiling.tasks(stmt, example[kind]).items()
     )

@@ -28,10 +28,17 @@ class Cuts:
     """Works out one iteration of the outer loops at a time, for all the instances at once."""
 
     def __init__(
-        self, hardware: Hardware, problem: Problem, statements: Sequence[Statement], detail: Detail
+        self,
+        hardware: Hardware,
+        problem: Problem,
+        statements: Sequence[Statement],
+        detail: Detail,
+        *,
+        one_chip: bool,
     ) -> None:
+        """With `one_chip`, it knows only the instances of the first chip."""
         self.problem, self.statements, self.detail = problem, statements, detail
-        self.geometry = Geometry(cache(self._waves))
+        self.geometry = Geometry(cache(self._waves), one_chip=one_chip)
         self.teams = cache(lambda loop: Teams(hardware, loop, statements))
         self.segments = cache(self._segments)
         self.tiles = cache(self._tiles)

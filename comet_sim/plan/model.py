@@ -154,15 +154,14 @@ class Layout:
         self, level_depth: int, dims: tuple[str, ...]
     ) -> list[tuple[Position, tuple[int, ...]]]:
         """Each position down to `level_depth` that takes part, with its offsets in `dims`."""
-        found: list[tuple[Position, tuple[int, ...]]] = [((), (0,) * len(dims))]
-        for cells in self.cells[: level_depth + 1]:
-            steps = [(c.child, tuple(c.offsets.get(dim, 0) for dim in dims)) for c in cells]
-            found = [
-                ((*position, child), tuple(map(int.__add__, base, offsets)))
-                for position, base in found
-                for child, offsets in steps
-            ]
-        return found
+        levels = self.cells[: level_depth + 1]
+        positions = list(product(*([cell.child for cell in cells] for cells in levels)))
+        columns = [
+            map(sum, product(*([cell.offsets.get(dim, 0) for cell in cells] for cells in levels)))
+            for dim in dims
+        ]
+        bases = zip(*columns, strict=True) if dims else [()] * len(positions)
+        return list(zip(positions, bases, strict=True))
 
 
 class Participant(NamedTuple):

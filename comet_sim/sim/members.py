@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from comet_sim.machine.model import Machine, Route, per_machine
 from comet_sim.machine.routing import route
+from comet_sim.machine.scaling import CACHED, SCALED, cached_via, read_scaled_via
 from comet_sim.program.instructions import Members, Transfer
 
 Loads = tuple[tuple[int, float], ...]
@@ -57,6 +58,8 @@ class JointRoutes:
 
 @per_machine
 def _joined(machine: Machine, members: Members, via: str) -> _Joint:
+    if via.startswith(SCALED + CACHED) and via != cached_via(1.0):
+        return _partly_cached(machine, members, via)
     ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
     flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
     farthest = max(flights, key=flights.__getitem__)
@@ -67,6 +70,22 @@ def _joined(machine: Machine, members: Members, via: str) -> _Joint:
         farthest,
         flights[farthest] - _flight_round_rings(flights) if members.relayed else 0,
     )
+
+
+def _partly_cached(machine: Machine, members: Members, via: str) -> _Joint:
+    """The share that a cache serves differs from kernel to kernel. Loads are linear in it."""
+    share = read_scaled_via(via)[1]
+    missing, hitting = (_joined(machine, members, each) for each in ("", cached_via(1.0)))
+    spared = set(dict(missing.loads)).difference(dict(hitting.loads))
+    loads = tuple(
+        [(at, load * (1 - share) if at in spared else load) for at, load in missing.loads]
+    )
+    # The slowest is limited either behind the cache, or on the way to it.
+    slowest = min(
+        (missing.slowest, hitting.slowest),
+        key=lambda ends: bytes_per_cycle_alone(machine, route(machine, ends[0], ends[1], via)),
+    )
+    return missing._replace(loads=loads, slowest=slowest)
 
 
 def bytes_per_cycle_alone(machine: Machine, way: Route) -> float:

@@ -93,9 +93,9 @@ class Recorder:
         counters = [value for thread in threads for value in thread.counters]
         _check_size(max(counters[::COUNTERS_PER_TASK], default=0))
         table = np.array(counters, np.float64).reshape(-1, COUNTERS_PER_TASK)
-        on_units = np.zeros((len(self.machine.units), COUNTERS_PER_TASK))
         task, unit = member_units(tasks, merging)
-        np.add.at(on_units, unit, table[task])
+        count = len(self.machine.units)
+        on_units = np.array([np.bincount(unit, own[task], count) for own in table.T], float).T
         # What is credited for a skipped span is measured, and may overshoot by a little.
         waits, unused = on_units[:, 2:], np.maximum(0, self.scheduler.now - on_units[:, 1])
         waits *= np.minimum(1, unused / np.maximum(1, waits.sum(axis=1)))[:, None]

@@ -6,6 +6,8 @@ Bandwidths are in bytes a cycle, latencies in cycles and energies in picojoules.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
+from operator import mul
 
 from comet_sim.errors import NOWHERE, Place
 from comet_sim.spec.network import Protocol, Topology
@@ -195,7 +197,11 @@ class Hardware:
 
     def instance(self, level: str, position: tuple[int, ...]) -> int:
         """The number of the instance of `level` at `position`: (chip, cluster, core, ...)."""
-        number = 0
-        for depth, fanout in enumerate(self.fanouts[level]):
-            number = number * fanout + (position[depth] if depth < len(position) else 0)
-        return number
+        return sum(map(mul, self._strides[level], position))
+
+    @cached_property
+    def _strides(self) -> Mapping[str, tuple[int, ...]]:
+        return {
+            level: tuple(prod(fanouts[depth + 1 :]) for depth in range(len(fanouts)))
+            for level, fanouts in self.fanouts.items()
+        }

@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable
 from itertools import cycle
+from operator import sub
 
-from comet_sim.errors import InputError
+from comet_sim.errors import NOWHERE, InputError
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
 from comet_sim.lowering.collectives.bodies import Bodies
 from comet_sim.lowering.collectives.choose import (
@@ -19,7 +20,8 @@ from comet_sim.lowering.collectives.placement import placement_of
 from comet_sim.lowering.collectives.request import Request
 from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Machine
-from comet_sim.program.instructions import Body, Delay, Give, Take
+from comet_sim.program.data import Piece, Region
+from comet_sim.program.instructions import Body, Delay, Give, Label, Take
 from comet_sim.program.program import Draft, Pick
 from comet_sim.spec.collective import AUTO
 
@@ -64,7 +66,9 @@ def lower_in_steps(
         if name == AUTO:
             name = preferred
             if preferred not in usable(elements, placement):
-                name, _, too_long = fastest(elements, comms, arithmetic)
+                if (key := (fastest, _anonymous(program))) not in machine.derived:
+                    machine.derived[key] = fastest(elements, comms, arithmetic)
+                name, _, too_long = machine.derived[key]
                 draft.warnings += [
                     f"{pick.name} runs as {name}: {other} might be quicker, but among "
                     f"{len(request.memories)} it takes more than {MOST_TRANSFERS:,} transfers"
@@ -87,6 +91,16 @@ def lower_in_steps(
     if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
         draft.picks.append(pick)
     return _taking_fixed_time(draft, request, bodies), acting
+
+
+def _anonymous(request: Request) -> Request:
+    """Without what cannot change its time: its name, and which tile of which tensor it moves."""
+    origin = request.pieces[0].region.base
+    pieces = tuple(
+        Piece(0, Region(tuple(map(sub, region.base, origin)), region.size), part)
+        for _, region, part in request.pieces
+    )
+    return request._replace(label=Label("", "collective"), pieces=pieces, place=NOWHERE)
 
 
 def _halves(request: Request) -> list[Request]:

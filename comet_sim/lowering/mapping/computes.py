@@ -1,7 +1,7 @@
 """The actors of a leaf: one for each class of the compute units that take part."""
 
-from functools import cache
-from itertools import product
+from functools import cache, partial
+from itertools import chain, product, repeat
 from math import prod
 
 from comet_sim.lowering.mapping.classes import counting_children, grouped
@@ -78,11 +78,14 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
             return context.at_edge(runs, sums, cold, task(runs, effect, True)) if sums else cold
 
         thread = (stmt.lane, classes.stage, *position[:depth])
-        uses = tuple((b, machine.at(b.level, at)) for at, _ in alike for b in buffers)
+        levels = {b.level for b in buffers}
+        held = {level: [machine.at(level, at) for at, _ in alike] for level in levels}
+        each = (zip(repeat(b), held[b.level]) for b in buffers)
+        uses = tuple(chain.from_iterable(zip(*each, strict=True)))
         places = [at[:depth] for at, _ in alike]
         return Actor(stmt, thread, machine.units[unit].name, uses, position, work, places)
 
-    instances = classes.instances(stmt, operation.dims)
+    instances = classes.instances(stmt, ())
     return [actor(alike) for alike in grouped(instances, lambda pair: classes.of(pair[0]))]
 
 
@@ -92,10 +95,12 @@ def points_done(context: LoweringContext, stmt: Statement) -> int:
     if context.tiling.even:
         tasks = prod(map(len, counting)) * stmt.runs(_repeats(stmt))
         return tasks * prod(stmt.extents[dim] for dim in stmt.dims)
-    kinds = context.tiling.kinds(stmt)
+    copies = 1
+    if context.tiling.alike_chips:
+        copies, counting[0] = len(counting[0]), {min(counting[0])}
     return sum(
-        len(alike) * times * prod(size)
-        for alike in grouped(product(*counting), kinds.get)
+        copies * len(alike) * times * prod(size)
+        for alike in grouped(product(*counting), partial(context.tiling.kind, stmt))
         for (size,), times in context.tiling.tasks(stmt, alike[0], _repeats(stmt)).items()
     )
 

@@ -46,15 +46,16 @@ def classify(
         for stmt, context in contexts.items():
             context.classes[stmt] = Classes(chips)
         return groups
-    # How each statement's trip counts and tile sizes differ among its instances.
-    kinds = {stmt: context.tiling.kinds(stmt) for stmt, context in contexts.items()}
     lower([stmt for stmt in collectives if crosses_chips(stmt)])
     if copies == 1:
-        chips = chip_classes(machine, list(contexts), [*traits(collectives), *kinds.values()])
+        unlike = [c.tiling.kinds(stmt) for stmt, c in contexts.items() if not c.tiling.alike_chips]
+        chips = chip_classes(machine, list(contexts), [*traits(collectives), *unlike])
     lower([stmt for stmt in collectives if stmt not in groups])
     in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
     for number, statements in enumerate(in_turn):
-        own = [*traits(statements), *(kinds[stmt] for stmt in statements)]
+        # How each statement's trip counts and tile sizes differ among its instances.
+        kinds = [contexts[stmt].tiling.kinds(stmt, chips) for stmt in statements]
+        own = [*traits(statements), *kinds]
         classes = find_classes(machine, number, statements, chips, own)
         for stmt in statements:
             contexts[stmt].classes[stmt] = classes

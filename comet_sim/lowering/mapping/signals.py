@@ -1,5 +1,6 @@
 """Turns the hazards between statements into signals between their actors."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
 from itertools import combinations, pairwise
@@ -41,9 +42,19 @@ class Wiring:
                 used.setdefault(use, []).append(actor)
         # Memories whose room has the same users need the same signals, so only the first is wired.
         alike: dict[Hashable, tuple[TileBuffer, list[int]]] = {}
+        in_memory: dict[int, list[Hashable]] = defaultdict(list)
         for (buffer, memory), own in used.items():
-            earlier = [actor for early in buffer.reuses for actor in used.get((early, memory), ())]
-            alike.setdefault((buffer, *own, *earlier), (buffer, []))[1].append(memory)
+            in_memory[memory] += (buffer, *own)
+        kinds: dict[Hashable, int] = {}
+        kind = {at: kinds.setdefault(tuple(all_), len(kinds)) for at, all_ in in_memory.items()}
+        # Those with the same users of all their buffers are compared only once.
+        like: dict[tuple[TileBuffer, int], list[int]] = {}
+        for (buffer, memory), own in used.items():
+            if (memories := like.get((buffer, kind[memory]))) is None:
+                earlier = [a for early in buffer.reuses for a in used.get((early, memory), ())]
+                memories = alike.setdefault((buffer, *own, *earlier), (buffer, []))[1]
+                like[buffer, kind[memory]] = memories
+            memories.append(memory)
         hazards = cache(buffer_hazards)
         for buffer, memories in alike.values():
             memory = memories[0]
