@@ -44,14 +44,13 @@ def plotly_page(result):
 
 
 def measure(browser, name, file, drawn, zoom):
-    """Prints the time on the clock and on the page's thread, which other work disturbs less."""
+    """Prints the time on the clock, and the CPU time of all the browser's processes together."""
     tab = browser.new_page(viewport={"width": 1400, "height": 900})
-    tools = tab.context.new_cdp_session(tab)
-    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    tools = browser.new_browser_cdp_session()
 
     def clocks():
-        metrics = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
-        return time.perf_counter(), metrics["TaskDuration"]
+        processes = tools.send("SystemInfo.getProcessInfo")["processInfo"]
+        return time.perf_counter(), sum(process["cpuTime"] for process in processes)
 
     marks = [clocks()]
     tab.goto(file.as_uri(), timeout=300_000)
@@ -75,6 +74,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         file = Path(folder, "report.html")
+        # What any page costs; the first also starts the browser's processes.
+        file.write_text("<p>", encoding="utf-8")
+        for _ in range(2):
+            measure(browser, "an empty page", file, "p", "")
         file.write_text(html, encoding="utf-8")
         zoom = "document.getElementById('zoom-in').click()"
         measure(browser, "report.html", file, "#window:has-text('cycles')", zoom)
