@@ -60,9 +60,18 @@ def _parsed(path: Path, place: Place) -> ModelProto:
     except DecodeError:
         model.Clear()
     # The operator sets follow the graph, so a file that is cut between two fields lacks them.
-    if model.HasField("graph") and model.opset_import:
+    if model.HasField("graph") and model.opset_import and _names_are_text(model):
         return model
     if data.startswith(_FIRST_BYTE):
         cause = f"this ONNX model is truncated or damaged (the file has {len(data):,} bytes)"
         raise InputError(cause, place, "Copy or export it again.")
     raise InputError("this is not an ONNX model", place, _EXPORT)
+
+
+def _names_are_text(model: ModelProto) -> bool:
+    """Protocol Buffers gives bytes for a name that damage has left as invalid UTF-8."""
+    graph = model.graph
+    infos = (*graph.input, *graph.output, *graph.value_info)
+    names = [graph.name, *(info.name for info in infos)]
+    names += [dim.dim_param for info in infos for dim in info.type.tensor_type.shape.dim]
+    return all(isinstance(name, str) for name in names)

@@ -35,15 +35,18 @@ class Sizes:
     def of_input(self, info: ValueInfoProto) -> tuple[int, ...]:
         shape = []
         for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            by_axis = _key(f"{info.name}_dim{axis}")
             if _is_static(dim):
                 shape.append(dim.dim_value)
+            elif match(by_axis, self._given):
+                shape.append(self._extent(by_axis, first_axis=False))
             elif expression := _expression(dim.dim_param):
                 names = [x.id for x in ast.walk(expression) if isinstance(x, ast.Name)]
                 extents = {name: self._extent(name, first_axis=False) for name in names}
                 shape.append(max(_evaluated(expression, extents), 0))
             else:
                 named = re.search(r"[^\W\d]", dim.dim_param)
-                name = _key(dim.dim_param if named else f"{info.name}_dim{axis}")
+                name = _key(dim.dim_param) if named else by_axis
                 shape.append(self._extent(name, first_axis=axis == 0))
         return tuple(shape)
 

@@ -74,6 +74,11 @@ def test_sizes_are_set_by_name(command, tmp_path, capsys):
     assert printed(capsys, *words, *["--arch=edge"] * (command == "run"))["macs"] == 3 * 5 * 8 * 4
 
 
+def test_a_size_by_input_and_axis_overrules_its_name(tmp_path):
+    graph, unused = read_graph(saved(tmp_path, linear()), {"batch": 2, "x0_dim1": 7})
+    assert (graph.arguments[0].shape, graph.unsized, unused) == ((2, 7, 8), (), [])
+
+
 def test_a_size_that_is_not_set_is_named(tmp_path):
     path = saved(tmp_path, linear(["batch_size", None]))
     with pytest.raises(InputError, match="--set batch_size=N --set x0_dim1=N"):
