@@ -91,6 +91,8 @@ def lower_groups(
     """A collective's groups on the first chip of each class, or all if they span chips."""
     patterns: dict[Hashable, Pattern] = {}
     groups, everywhere = [], crosses_chips(stmt)
+    # Copies on other chips are members of a class, even where cores are not.
+    merge = merge or context.chip_copies > 1
     for members in stmt.groups:
         if not everywhere and members[0].position[0] not in chips:
             continue
