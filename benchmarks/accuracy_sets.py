@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import comet_sim
 from benchmarks.accuracy_gpus import GPU_SETS
+from benchmarks.accuracy_models import MODEL_SETS
 from benchmarks.accuracy_points import MeasurementSet, Point, time_ns
 from benchmarks.accuracy_spatial import SPATIAL_SETS
 from benchmarks.common import reference
@@ -223,4 +224,5 @@ SETS = {
     "tileflow-rtl": MeasurementSet("TileFlow's RTL", "tileflow-rtl/gemm_gemm.csv", tileflow),
     **GPU_SETS,
     **SPATIAL_SETS,
+    **MODEL_SETS,
 }

@@ -52,6 +52,11 @@ def rows():
     resnet = ("resnet50.onnx", onnx_models.resnet50().SerializeToString())
     for arch in ("h100", "edge"):
         yield Row(f"resnet-50/{arch}", ["run", resnet, "--arch", arch], 20)
+    request = ("--arch=h100", *sets(batch=32, prompt=2048, generate=512))
+    yield Row("whole/llama-3.1-8b", ["run", "--workload=llama-3.1-8b", *request], 16)
+    for model, count in (("llama-3.1-70b", 8), ("llama-3.1-70b", 64), ("deepseek-v3", 64)):
+        words = ["run", f"--workload={model}", f"--chips={count}", *request]
+        yield Row(f"whole/{model}/{count}", words, 30)
     yield Row("tokens/20480", ["run", *layer("hbm", tokens=20480)], ten_times="prefill/hbm")
     # With 80 heads, so that both counts of chips divide the work evenly.
     wide = {"heads": 80, "kv_heads": 80, "hidden": 40960}

@@ -12,6 +12,7 @@ import pytest
 import comet_sim
 from benchmarks import arrays, flit_level
 from benchmarks.accuracy_gpus import GPU_SETS
+from benchmarks.accuracy_models import MODEL_SETS
 from benchmarks.accuracy_sets import SETS, tileflow_job
 from benchmarks.accuracy_spatial import SPATIAL_SETS
 from tests.reference import ROOT, reference
@@ -67,7 +68,7 @@ def assert_rounds_to(errors, figures):
 
 
 def test_every_set_of_measurements_is_held():
-    assert set(PUBLISHED) == set(SETS) - set(GPU_SETS) - set(SPATIAL_SETS)
+    assert set(PUBLISHED) == set(SETS) - set(GPU_SETS) - set(SPATIAL_SETS) - set(MODEL_SETS)
 
 
 @pytest.mark.parametrize("name", [name for name, rows in PUBLISHED.items() if rows.readme_row])
