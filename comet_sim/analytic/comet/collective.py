@@ -26,7 +26,7 @@ class ExchangeCost(NamedTuple):
 
 
 class _Terms(NamedTuple):
-    """The symbols of the formulas in `docs/comet.md`."""
+    """The symbols of the formulas in `README.md`."""
 
     # Sources, destinations, and the `spatial_factor` that can stand in for the sources.
     n: int

@@ -1,7 +1,7 @@
 """The rules of COMET's model that no machine would follow.
 
 They are kept because the estimate has to be COMET's. The other modules hold the main idea and
-call these by name; `docs/comet.md` says what each does to a result.
+call these by name; `README.md` says what each does to a result.
 """
 
 from collections.abc import Iterable, Sequence
