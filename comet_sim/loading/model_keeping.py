@@ -1,5 +1,6 @@
 """Keeps a model's values on the chip, from the group that makes each to the last that reads it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -65,9 +66,12 @@ def _stays(
     }
     together: dict[str, frozenset[str]] = {}
     size_bytes: dict[str, int] = {}
+    # A plan sets room aside for each of its tensors, also where two are views of one value.
+    views: Counter[str] = Counter()
     users: dict[str, list[int]] = {}
     made, refused = set(), set(barred)
     for index, (workload, planned, held, values) in enumerate(groups):
+        views |= Counter(value.name for stored in values.values() for value in stored)
         for tensor, stored in values.items():
             names = {value.name for value in stored}
             joined = frozenset(names).union(*(together.get(name, ()) for name in names))
@@ -85,7 +89,7 @@ def _stays(
                 users.setdefault(value.name, []).append(index)
     return {
         names: Held(
-            sum(share_bytes(hardware, size_bytes[name]) for name in names),
+            sum(views[name] * share_bytes(hardware, size_bytes[name]) for name in names),
             min(users[name][0] for name in names),
             max(users[name][-1] for name in names),
         )

@@ -68,6 +68,14 @@ def test_attention_with_shared_keys_simulates_with_its_macs(tmp_path, capsys):
     assert printed(capsys, "run", path, "--arch=edge")["macs"] == 2 * 4 * 8 * 8 * 16
 
 
+def test_a_large_value_that_one_group_reads_in_two_ways_still_runs(tmp_path):
+    # The image takes 1.1 of the 2 MiB of each cluster, and LRN reads it whole and through windows.
+    net = Builder()
+    model = net.model(net.add("LRN", net.add("Relu", net.input([1, 96, 109, 109])), size=5))
+    job = comet_sim.load(saved(tmp_path, model), arch="edge")
+    assert comet_sim.simulate(job).to_dict()["traffic_bytes"]["DRAM"]["read"] >= 96 * 109 * 109 * 4
+
+
 @pytest.mark.parametrize("command", ["run", "show", "graph"])
 def test_sizes_are_set_by_name(command, tmp_path, capsys):
     words = [command, saved(tmp_path, linear()), "--set=batch_size=3", "--set=past=4"]
