@@ -26,7 +26,7 @@ def add_inputs(parser: ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="YAML files, merged by their top-level keys; or a .onnx, .mlir or .pto file",
+        help="YAML files, merged by their keys; or a config.json, .onnx, .mlir or .pto file",
     )
     parser.add_argument("--workload", metavar="W", help="a shipped workload (see `show`) or a file")
     add_hardware(parser)

@@ -32,6 +32,8 @@ def unpriced(what: str, place: Place = NOWHERE) -> InputError:
 
 def priced_workload(job: Job) -> Workload:
     """The job's one workload, if it uses nothing that COMET lacks."""
+    if job.served:
+        raise unpriced("a request to a whole model")
     if others := [each.kind for each in job.work if not isinstance(each, Workload)]:
         raise unpriced(_UNPRICED_WORK.get(others[-1], "a kernel, which has no mapping"))
     if not job.workloads:
