@@ -7,14 +7,19 @@ from dataclasses import replace
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
+from comet_sim.machine.model import Machine
+from comet_sim.program.program import Program
+from comet_sim.program.timings import Timings
 from comet_sim.report.report import Report
 from comet_sim.run.described import describe
 from comet_sim.run.lowered import lower
-from comet_sim.run.networks import NETWORKS, choose_network
+from comet_sim.run.networks import NETWORKS, ChosenNetwork, choose_network
 from comet_sim.run.repeats import copy_offsets, without_repeats
 from comet_sim.run.result import Result
 from comet_sim.sim.engine import run
+from comet_sim.sim.progress import Progress
 from comet_sim.spec.job import Job
+from comet_sim.trace.model import Trace
 
 
 def simulate(
@@ -43,26 +48,51 @@ def simulate(
     with without_collection():
         machine = build_machine(job.hardware)
         folded, copies = (job, {}) if exact else without_repeats(job)
-        program = lower(
-            folded, machine, timings, "never" if exact or network == "packets" else "if slow"
-        )
-        if not program.threads:
-            raise InputError(
-                "there is nothing to simulate",
-                remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
-            )
-        chosen = choose_network(network, job, program, machine)
-        trace = run(
-            program,
-            machine,
-            ideal_links=chosen.name == "ideal",
-            packet_scale=chosen.packet_scale,
-            exact=exact,
-            progress=progress,
-        )
+        rehearsed = machine.derived.pop(rehearse, ())
+        found = [each for work, each in rehearsed if work == folded.work]
+        if found and not exact and network in ("auto", "shared"):
+            program, chosen, trace = found[0]
+        else:
+            program, chosen, trace = _run(folded, machine, exact, network, timings, progress)
         setting = describe(job, machine, program, trace, chosen.name)
         setting = replace(setting, notes=(*setting.notes, *chosen.notes))
         return Result(Report(trace, replace(setting, copies=copy_offsets(copies, trace))))
+
+
+def rehearse(job: Job, progress: Progress | None = None) -> float:
+    """The cycles of a default run, which the next `simulate` on this machine need not repeat."""
+    with without_collection():
+        machine = build_machine(job.hardware)
+        found = _run(job, machine, False, "auto", None, progress)
+    # A choice is between two.
+    machine.derived[rehearse] = [*machine.derived.get(rehearse, [])[-1:], (job.work, found)]
+    return found[2].end_cycles
+
+
+def _run(
+    job: Job,
+    machine: Machine,
+    exact: bool,
+    network: str,
+    timings: Timings | None,
+    progress: Progress | None,
+) -> tuple[Program, ChosenNetwork, Trace]:
+    program = lower(job, machine, timings, "never" if exact or network == "packets" else "if slow")
+    if not program.threads:
+        raise InputError(
+            "there is nothing to simulate",
+            remedy="Give a problem, a scenario, a model or a kernel, or name a --workload.",
+        )
+    chosen = choose_network(network, job, program, machine)
+    trace = run(
+        program,
+        machine,
+        ideal_links=chosen.name == "ideal",
+        packet_scale=chosen.packet_scale,
+        exact=exact,
+        progress=progress,
+    )
+    return program, chosen, trace
 
 
 @contextmanager

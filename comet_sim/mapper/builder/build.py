@@ -53,6 +53,9 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
     If the quickest dataflow passes more through the root than that holds, one that fuses is taken.
     """
     built = build_in(space, tuned)
+    if (choice := space.with_keeping_tried(built.choice, built.cycles)) != built.choice:
+        workload, document = space.workload(choice), space.document(choice)
+        built = built._replace(choice=choice, workload=workload, document=document)
     try:
         return built, root_need(space.hardware, built.workload)
     except InputError:

@@ -42,6 +42,8 @@ class Stage(NamedTuple):
 class Choice:
     stages: tuple[Stage, ...]
     sharding: Sharding = field(default=Sharding(), hash=False)
+    # Whether results that fit stay on the chip between stages.
+    keeps: bool = True
 
     @property
     def dataflow(self) -> str:

@@ -350,7 +350,7 @@ def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
         longest = _most(longest, part.total - part.one + waits)
         if part.latency:
             # Two slots take turns: each is filled, waits out the flight, and is used.
-            using = _most(0, *(p.total for (_, at, _), p in parts.items() if at > depth))
+            using = _most(0, *(p.total - p.one for (_, at, _), p in parts.items() if at > depth))
             turn = (part.total + using) / part.tiles + part.latency
             longest = _most(longest, (part.tiles - 1) * turn / 2)
     for depth, (parent, child) in enumerate(pairwise(group.spine)):

@@ -12,7 +12,7 @@ from comet_sim.mapper.builder.tilings import Array, Tilings, ceil_div, cut, fing
 from comet_sim.spec.unit import NativeShape
 
 # Shorter streams fill an array more often, but overlap better with their own operands.
-_STREAM_PIECES = 4
+_STREAM_PIECES = (4, 2)
 
 
 class Leaf(NamedTuple):
@@ -149,7 +149,7 @@ def _active(
 def _primitives(
     group: FusedGroup, work: AssignedOperation, tile: dict[str, Array]
 ) -> list[dict[str, Array]]:
-    """Blocks that fill the unit: one that may be ragged, one that divides, and a shorter stream."""
+    """Blocks that fill the unit: one that may be ragged, one that divides, and shorter streams."""
     unit, by_role = group.summary.hardware.unit(work.unit), work.roles
     largest = NativeShape(n=unit.lanes) if unit.is_vector else unit.largest_primitive()
     rooms, native = largest._asdict(), unit.native_shape()._asdict()
@@ -175,8 +175,9 @@ def _primitives(
         and not {*exact} & {*by_role["m"]}
     ):
         rows = [tile[dim] for dim in by_role["m"]]
-        shorter = pack(rows, ceil_div(prod(rows), _STREAM_PIECES))
-        found.append(packed | dict(zip(by_role["m"], shorter, strict=True)))
+        for pieces in _STREAM_PIECES:
+            shorter = pack(rows, ceil_div(prod(rows), pieces))
+            found.append(packed | dict(zip(by_role["m"], shorter, strict=True)))
     return found
 
 

@@ -1,6 +1,7 @@
 """All the mappings that the builder can write for one problem on one machine."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from math import inf
 from typing import Any, NamedTuple
@@ -17,18 +18,20 @@ from comet_sim.mapper.builder.hardware_summary import summary_of
 from comet_sim.mapper.builder.mapping import written
 from comet_sim.mapper.builder.text import problem_dict
 from comet_sim.mapper.builder.tilings import Tilings
-from comet_sim.mapper.builder.trials import Budget
+from comet_sim.mapper.builder.trials import Budget, TooLongError, giving_up
 from comet_sim.mapper.keeping import with_kept
-from comet_sim.run.simulate import without_collection
+from comet_sim.run.simulate import rehearse, without_collection
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
-from comet_sim.spec.job import Workload
+from comet_sim.spec.job import Job, Workload
 from comet_sim.spec.problem import Problem
 
 # Another split is simulated only if its rough estimate is under this multiple of the best time.
 _NEAR = 1.05
 # A split's estimate is not finished once it is over this multiple of the best estimate.
 _IN_REACH = 1.2
+# Keeping tensors on the chip saves energy, so it may take this multiple of the time.
+_KEEPING_MAY_COST = 1.01
 _TOY_POINTS = 2**20
 
 
@@ -111,6 +114,24 @@ class Space:
                         best = Best(Choice(stages, self.shardings[index]), cycles)
         return best
 
+    def with_keeping_tried(self, choice: Choice, cycles: float) -> Choice:
+        """The choice, without tensors kept on the chip if the whole run is then quicker.
+
+        Kept tensors spare the root memory but load the links. `cycles` is the sum of the stages'
+        times, each alone and so with nothing kept.
+        """
+        if not self.workload(choice).mapping.keep:
+            return choice
+
+        def whole(each: Choice) -> float:
+            return rehearse(Job(self.hardware, (self.workload(each),)), giving_up())
+
+        with suppress(TooLongError):
+            kept, plain = whole(choice), replace(choice, keeps=False)
+            if kept > _KEEPING_MAY_COST * cycles and kept > _KEEPING_MAY_COST * whole(plain):
+                return plain
+        return choice
+
     def estimated_cycles(self, choice: Choice) -> float:
         """Infinite where the tiles do not fit."""
         stages = (estimate(Tilings.of(group, [stage])) for group, stage in self.stages(choice))
@@ -125,7 +146,7 @@ class Space:
 
     def _write(self, choice: Choice) -> tuple[dict[str, Any], Workload]:
         mapping, workload = written(self.problem, self.stages(choice))
-        if choice.stages[1:] and self.settings.dataflow != "unfused":
+        if choice.keeps and choice.stages[1:] and self.settings.dataflow != "unfused":
             workload = with_kept(self.hardware, workload)
         keep = list(workload.mapping.keep)
         return {"keep": keep, **mapping} if keep else mapping, workload

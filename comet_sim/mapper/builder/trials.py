@@ -11,6 +11,7 @@ from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.mapping import written
 from comet_sim.mapper.builder.shortlist import Candidate, Shortlist
 from comet_sim.run.cost import simulated_cost
+from comet_sim.sim.progress import Progress
 from comet_sim.spec.job import Job
 
 # The estimate's count of buffer space leaves out gaps between tiles. Where those matter, the list
@@ -54,8 +55,19 @@ class Timed(NamedTuple):
     surprised: bool = False
 
 
-class _TooLongError(Exception):
+class TooLongError(Exception):
     pass
+
+
+def giving_up() -> Progress:
+    """Watches a simulation, and raises `TooLongError` if that would take many seconds."""
+    reports = count(1)
+
+    def watch(share_done: float, _: float) -> None:
+        if next(reports) > _MOST_REPORTS * share_done:
+            raise TooLongError
+
+    return watch
 
 
 class StageTrials:
@@ -107,18 +119,13 @@ class StageTrials:
 
     def _simulated(self, stage: Stage, estimated: float) -> float:
         if stage not in self._cycles:
-            machine, reports = self.group.summary.machine, count(1)
-
-            def watch(share_done: float, _: float) -> None:
-                if next(reports) > _MOST_REPORTS * share_done:
-                    raise _TooLongError
-
+            machine = self.group.summary.machine
             try:
                 job = Job(machine.hardware, (written(self.group.alone, [(self.group, stage)])[1],))
-                self._cycles[stage] = simulated_cost(job, machine, watch).cycles
+                self._cycles[stage] = simulated_cost(job, machine, giving_up()).cycles
             except InputError as error:
                 self._cycles[stage], self.refusal = inf, error
-            except _TooLongError:
+            except TooLongError:
                 self._cycles[stage] = estimated * _UNCONFIRMED
                 self._too_long.add(stage)
         return self._cycles[stage]

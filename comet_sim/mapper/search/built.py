@@ -222,7 +222,8 @@ def _started(space: BuiltSpace, deadline: float, tuned: str | None = None) -> Bu
     choice for each dataflow.
     """
     builder, asked, begun = space.builder, space.settings.dataflow, time.time()
-    own = [] if space.pins else [build_in(builder, tuned).choice]
+    built = [] if space.pins else [build_in(builder, tuned)]
+    own = [builder.with_keeping_tried(each.choice, each.cycles) for each in built]
     found: list[Choice] = []
     skipped = []
     names = sorted(builder.dataflows() if asked == AUTO else (), key="partly-fused".__ne__)
