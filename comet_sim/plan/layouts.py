@@ -114,6 +114,9 @@ def _make_loops(problem: Problem, tile_node: TileNode, factors: dict[str, Factor
                 ranges[dim, left.pop(0)] = [*shared, loops[-1]]
             if common > 1:
                 shared.append(loops[-1])
+    if deal and deal.waves.count == 1 and not deal.halves:
+        # Each instance has one tile throughout, and can keep its sums over the other loops.
+        loops.sort(key=lambda loop: loop.deal is None)
     tile_node.loops = tuple(loops)
     return ranges
 

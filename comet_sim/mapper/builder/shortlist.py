@@ -24,9 +24,9 @@ from comet_sim.spec.formula import is_contraction
 # Of tilings that take about the same time, those that keep the machine less busy are preferred:
 # they use less energy, and contend less. This is the share of the effort that counts as time.
 _EFFORT = 0.02
-# The estimate cannot tell tilings this close apart, so of those the plainer is listed first: one
-# whose tiles are all equal, and that deals them only where that evens out a causal mask.
-_PLAINER = 0.012
+# Of tilings with the very same estimate, the one that is plainer to read is listed first: its tiles
+# are all equal, and it deals them only where that evens out a causal mask.
+_PLAINER = 1e-6
 _DOES_NOT_FIT = 1e100
 # About how many tiles a ladder has, over all the axes, and the steps from a tile to its neighbours.
 _LADDER_TILES, _NEARBY_TILES = 500, 100
@@ -186,11 +186,6 @@ class Shortlist:
         ragged = tilings.product(tilings.extents[0][d] / n for d, n in self.group.sizes.items()) > 1
         dealt_otherwise = (tilings.slots > 1) != bool(self.group.paired)
         merit = (cycles + _EFFORT * effort) * (1 + _PLAINER * ragged + _PLAINER * dealt_otherwise)
-        if self.group.paired and self.group.carried:
-            # Likewise tiles of queries and of keys that meet the mask's diagonal in a regular way.
-            (key,), tile = self.group.carried, tilings.extents[-1]
-            short, long = np.sort([tile[self.group.paired], tile[key]], axis=0)
-            merit *= 1 + _PLAINER * ((long % short > 0) | (tile[key] > 4 * short))
         # A tiling that does not fit ranks by how near it comes, so that the next sets get nearer.
         merit = np.where(fullness > 1, _DOES_NOT_FIT * fullness, merit)
         found = _Priced(recipes.take(columns, axis=1), tilings.table, merit, cycles)

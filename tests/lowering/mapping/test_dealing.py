@@ -292,3 +292,12 @@ def test_refusals(root, cores, message):
     written = gemm("wormhole", dict.fromkeys("MNK", 16), dict.fromkeys("MNK", 8), tiles)
     with pytest.raises(InputError, match=message):
         comet_sim.simulate(load(written, "wormhole"))
+
+
+def test_a_single_wave_beneath_a_loop_on_k_keeps_its_sums():
+    sizes, block = {"M": 64, "N": 64, "K": 128}, dict.fromkeys("MNK", 32)
+    dealt = ({"M": 2, "N": 2, "K": 4}, {"deal": ["M", "N"]})
+    job = load(gemm("wormhole", sizes, block, [dealt, ({}, {"instances": 4})]), "wormhole")
+    assert_right(job, 64 * 64 * 128)
+    # C is written once, at 2 bytes an element, and not after each of the 4 steps of K.
+    assert comet_sim.simulate(job).to_dict()["traffic_bytes"]["DRAM"]["write"] == 64 * 64 * 2

@@ -1,6 +1,7 @@
 """The builder's mappings are near what the hardware allows, and do not depend on luck."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -160,3 +161,14 @@ def test_any_tiling_that_a_search_can_reach_passes_verify(data, machine):
         )
         assert (verdict.passed, verdict.scope) == (True, "whole"), (stage, str(verdict))
         stages = [stage, *(each.stage for each in shortlist.around(stage, 400))]
+
+
+def test_a_tensor_is_not_kept_on_the_chip_where_that_is_slower():
+    # On `edge`, the kept scores would share the links that bring B from DRAM.
+    job = job_of("gemm-softmax", dataflow="partly-fused")
+    (work,) = job.workloads
+    assert not work.mapping.keep
+    kept = job.with_workloads(replace(work, mapping=replace(work.mapping, keep=("C",))))
+    rehearsed, again = (comet_sim.simulate(job) for _ in range(2))
+    assert rehearsed.to_dict() == again.to_dict()
+    assert comet_sim.simulate(kept).cycles > 1.01 * again.cycles
