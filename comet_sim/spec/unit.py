@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from comet_sim.errors import NOWHERE, Place
@@ -148,6 +149,15 @@ class UnitType(ABC):
 
         Of several operands the slowest counts, since the others are converted to its type.
         """
+        if (key := tuple(operands)) not in self._known_types:
+            self._known_types[key] = self._slowest_type(key)
+        return self._known_types[key]
+
+    @cached_property
+    def _known_types(self) -> dict[tuple[DType, ...], str]:
+        return {}
+
+    def _slowest_type(self, operands: tuple[DType, ...]) -> str:
         listed = [DTYPES[name] for name in sorted({*self.rate_by_dtype, *self.energy_by_dtype})]
         candidates = []
         for operand in operands if listed else ():

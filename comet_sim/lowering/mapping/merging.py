@@ -47,7 +47,7 @@ def classify(
             context.classes[stmt] = Classes(chips)
         return groups
     lower([stmt for stmt in collectives if crosses_chips(stmt)])
-    if copies == 1:
+    if copies == 1 and machine.hardware.chips > 1:
         unlike = [c.tiling.kinds(stmt) for stmt, c in contexts.items() if not c.tiling.alike_chips]
         chips = chip_classes(machine, list(contexts), [*traits(collectives), *unlike])
     lower([stmt for stmt in collectives if stmt not in groups])

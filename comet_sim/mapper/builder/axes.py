@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from comet_sim.mapper.builder.arrays import Array, ceil_div, cut, pack
 from comet_sim.mapper.builder.group import FusedGroup
-from comet_sim.mapper.builder.tilings import Array, Tilings, ceil_div, cut, pack
+from comet_sim.mapper.builder.tilings import Tilings
 
 # Above this many axes, only the usual order and its rotations are tried.
 _MOST_PERMUTED = 3

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comet_sim.mapper.builder.tilings import Array, Tilings
+from comet_sim.mapper.builder.arrays import Array
+from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.traffic import Traffic
 
 

@@ -16,10 +16,11 @@ import numpy as np
 
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.protocols import library_calls
+from comet_sim.mapper.builder.arrays import Array
 from comet_sim.mapper.builder.buffers import Fit, fit
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.leaves import leaf_times
-from comet_sim.mapper.builder.tilings import Array, Tilings
+from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.traffic import StageCollective, TileMove, Traffic, traffic_for
 
 # Traffic at the root memory takes most of the energy, so it counts this many times in the effort.

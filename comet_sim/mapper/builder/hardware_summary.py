@@ -13,6 +13,7 @@ from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Route
 from comet_sim.machine.routing import route
 from comet_sim.machine.scaling import cached_via
+from comet_sim.mapper.builder.arrays import fingerprints
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.unit import UnitWork
 
@@ -103,17 +104,21 @@ class HardwareSummary:
         The unit is asked for one primitive and for two. Each further one costs as the second does.
         """
         known = self._unit_cycles.setdefault((unit, work), {})
-        shapes = list(zip(*extents.reshape(4, -1).tolist(), strict=True))
+        flat = extents.reshape(4, -1)
+        _, first, inverse = np.unique(fingerprints(flat), return_index=True, return_inverse=True)
+        shapes, cost = (
+            list(zip(*flat[:, first].tolist(), strict=True)),
+            self.hardware.unit(unit).cost,
+        )
         for shape in set(shapes).difference(known):
             m, n, k, batch = shape
-            sized = work._replace(m=m, n=n, k=k, batch=batch, accumulated_length=m)
-            known[shape] = [
-                self.hardware.unit(unit)
-                .cost(sized._replace(repeats=times, points=times * prod(shape)))
-                .cycles
-                for times in (1, 2)
-            ]
-        once, twice = np.array([known[shape] for shape in shapes]).T.reshape(2, *repeats.shape)
+            one = work._replace(
+                m=m, n=n, k=k, batch=batch, accumulated_length=m, repeats=1, points=prod(shape)
+            )
+            two = one._replace(repeats=2, points=2 * one.points)
+            known[shape] = [cost(one).cycles, cost(two).cycles]
+        times = np.array([known[shape] for shape in shapes])[inverse]
+        once, twice = times.T.reshape(2, *repeats.shape)
         return once + (repeats - 1) * (twice - once)
 
     def pipe(self, parent: str, child: str, up: bool) -> Pipe:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
+from comet_sim.mapper.builder.arrays import Array, ceil_div, cut, fingerprints, pack
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
-from comet_sim.mapper.builder.tilings import Array, Tilings, ceil_div, cut, fingerprints, pack
+from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.spec.unit import NativeShape
 
 # Shorter streams fill an array more often, but overlap better with their own operands.

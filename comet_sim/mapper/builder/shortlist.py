@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from comet_sim.mapper.builder.arrays import Array, fingerprints
 from comet_sim.mapper.builder.axes import Axes, Axis, Recipes
 from comet_sim.mapper.builder.choice import Stage
 from comet_sim.mapper.builder.cost import estimate
 from comet_sim.mapper.builder.group import FusedGroup
-from comet_sim.mapper.builder.tilings import Array, Tilings, fingerprints
+from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.spec.formula import is_contraction
 
 # Of tilings that take about the same time, those that keep the machine less busy are preferred:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache, cached_property, wraps
+from functools import cached_property, wraps
 from itertools import compress
 from math import prod
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from comet_sim.mapper.builder.arrays import Array, ceil_div, fingerprints
 from comet_sim.mapper.builder.choice import Factors, Stage
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 
-Array = NDArray[Any]
 Extents = Mapping[str, Array]
 Found = TypeVar("Found")
 
@@ -366,48 +365,3 @@ def core_tile(group: FusedGroup, stage: Stage) -> dict[str, int]:
         for dim, factor in factors:
             pieces[dim] *= factor
     return {dim: -(-group.sizes[dim] // count) for dim, count in pieces.items()} | dict(stage.tile)
-
-
-def fingerprints(table: Array) -> Array:
-    """A number for each column of whole numbers, which tells unequal columns apart."""
-    return np.asarray(_weights(len(table)) @ table.astype(np.uint64))
-
-
-@cache
-def _weights(count: int) -> Array:
-    return np.cumprod(np.full(count, 0x9E3779B97F4A7C15, np.uint64))
-
-
-def ceil_div(size: Array | int, part: Array | int) -> Array:
-    """Through floats, which are exact below 2**53 and several times quicker to divide."""
-    return np.asarray(np.ceil(size / part), np.int64)
-
-
-def cut(extents: Sequence[Array], pieces: Array) -> list[Array]:
-    """A factor for each extent, of `pieces` or fewer in all.
-
-    The first extents are cut evenly as far as they can be, and the largest share takes the rest.
-    """
-    if len(extents) < 2:
-        return [np.minimum(extent, pieces) for extent in extents]
-    factors = []
-    for extent in extents:
-        factors.append(np.gcd(extent, pieces))
-        pieces = pieces // factors[-1]
-    largest = np.argmax([e // f for e, f in zip(extents, factors, strict=True)], axis=0)
-    return [
-        np.minimum(extent, factor * np.where(largest == index, pieces, 1))
-        for index, (extent, factor) in enumerate(zip(extents, factors, strict=True))
-    ]
-
-
-def pack(extents: Sequence[Array], room: Array | int) -> list[Array]:
-    """A block of `room` elements or fewer that cuts each extent about evenly.
-
-    The last extents are taken whole as far as they fit.
-    """
-    block: list[Array] = []
-    for extent in reversed(extents):
-        block.insert(0, ceil_div(extent, ceil_div(extent, room)))
-        room = np.maximum(room // block[0], 1)
-    return block
