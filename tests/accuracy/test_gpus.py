@@ -3,6 +3,7 @@
 The builder's choices move a sample's error a little, so each is held to a limit and not a figure.
 """
 
+import re
 from dataclasses import replace
 from statistics import mean
 
@@ -58,7 +59,11 @@ def test_the_peaks_are_the_data_sheets(arch, tflops, gb_per_s):
 def test_the_h200_is_the_h100_with_another_memory():
     figures = {"HBM.bw": "4.8TB/s", "HBM.size": "141GiB"}
     h100, h200 = comet_sim.load(arch="h100", constants=figures), comet_sim.load(arch="h200")
-    assert replace(h100.hardware, name="h200") == h200.hardware
+    # The two differ in where their figures stand in the files.
+    one, other = (
+        re.sub(r"Place\(.*?\)", "", repr(replace(job.hardware, name=""))) for job in (h100, h200)
+    )
+    assert one == other
 
 
 @pytest.mark.parametrize(("arch", "sustained_tflops"), [("a100", 246), ("h100", 719)])
