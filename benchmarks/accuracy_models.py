@@ -15,8 +15,8 @@ import numpy as np
 import comet_sim
 from benchmarks.accuracy_points import MeasurementSet, Point
 
-# For each token of a sequence, whatever the batch. `--set host_us=` adds the same to a run.
-HOST_US = {"TensorRT-LLM": 1400, "vLLM": 2400, "tt-metal": 9000}
+# For each step of a request, whatever the batch. `--set host_us=` adds the same to a run.
+HOST_US = {"TensorRT-LLM": 1500, "vLLM": 2700, "tt-metal": 8500}
 # The A100 of these rows is taken to be the one with 40 GB.
 _ARCHS = {"H100-SXM": ("h100", {}), "A100-SXM-40": ("a100", {"HBM.bw": "1555GB/s"})}
 _KEYS = {
@@ -31,6 +31,8 @@ _KEYS = {
 }
 # Tenstorrent's demo makes up to so many tokens.
 _DEMO_TOKENS = 200
+# The host costs are fitted on one row in so many.
+_FIT_STRIDE = 3
 
 
 def _simulated(row, arch, chips, constants):
@@ -115,7 +117,7 @@ def fitted_host_us(points):
 
 def main():
     for name in ("models-h100", "models-wormhole"):
-        points = MODEL_SETS[name].points()
+        points = MODEL_SETS[name].points(sample=slice(None, None, _FIT_STRIDE))
         for framework in dict.fromkeys(point.family for point in points):
             own = [point for point in points if point.family == framework]
             print(f"{framework}: {fitted_host_us(own):,.0f} us a token", flush=True)
