@@ -167,7 +167,8 @@ def array(options, unit):
 
 def commands(_, unit):
     example = sorted(reference("comet/inputs/upstream/example_run").glob("*.yaml"))
-    first_run = ["run", "--arch", "edge", "--workload", "gemm-softmax"]
+    readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+    first_run = re.search(r"comet-sim (run .*) --out", readme)[1].split()
     with tempfile.TemporaryDirectory() as out:
         for name, words in {
             "--help": ["--help"],

@@ -12,5 +12,9 @@ EXAMPLES = {
 
 for name, inputs in EXAMPLES.items():
     comet_sim.simulate(comet_sim.load(**inputs)).save(HERE / name)
-first_example = comet_sim.simulate(comet_sim.load(arch="edge", workload="gemm-softmax"))
-first_example.gantt().savefig(HERE.parent / "docs" / "images" / "gantt.png")
+
+# The README's first example. Only its chart is kept, since its traces are large.
+sizes = {"tokens": 2048, "heads": 32, "kv_heads": 8, "head_size": 128, "hidden": 14336}
+constants = {**sizes, "dtype": "bf16", "parallel": "tensor"}
+layer = comet_sim.load(arch="h100", chips="4", workload="transformer-layer", constants=constants)
+comet_sim.simulate(layer).gantt().savefig(HERE.parent / "docs" / "images" / "gantt.png")
