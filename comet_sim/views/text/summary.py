@@ -20,15 +20,19 @@ def summary(report: Report) -> str:
     lines = []
     notes = [("Note", note) for note in report.setting.notes[:2]]
     request = model.request_headlines(found["model"]) if "model" in found else []
-    for name, value in request + tables.headlines(report, found) + notes:
+    headlines = tables.headlines(report, found)
+    if request:
+        # A whole model has too many mappings and operations for a screen. Its steps stand for them.
+        headlines = [line for line in headlines if line[0] not in ("Mapping", "")]
+    for name, value in request + headlines + notes:
         lines += _wrapped(name.ljust(_INDENT), value)
     footnote = tables.defaults(found)
     footer = ["", *_wrapped("* ", f"rests on defaults: {footnote}")] if footnote else []
-    lines += _laid_out(tables.operations(found), _MOST_OPERATIONS)
     if request:
         lines += _laid_out(model.layers(found), HEIGHT) + _laid_out(tables.networks(found), 4)
         room = HEIGHT - len(lines) - len(footer) - 2
         return "\n".join(lines + _laid_out(model.steps(found), max(room, 6)) + footer)
+    lines += _laid_out(tables.operations(found), _MOST_OPERATIONS)
     lines += _laid_out(tables.units(report, found), 4) + _laid_out(tables.memories(found), 6)
     groups, slowed = tables.groups(found), tables.slowdowns(found)
     networks = _laid_out(tables.networks(found), 4)
