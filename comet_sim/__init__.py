@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from comet_sim.analytic.estimate import Estimate as Estimate
-    from comet_sim.analytic.estimate import estimate as estimate
     from comet_sim.errors import CometSimError as CometSimError
     from comet_sim.errors import DeadlockError as DeadlockError
     from comet_sim.errors import InputError as InputError
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from comet_sim.studies.compare import Comparison as Comparison
     from comet_sim.studies.compare import Ranking as Ranking
     from comet_sim.studies.compare import compare as compare
+    from comet_sim.studies.estimate import estimate as estimate
     from comet_sim.studies.explain.result import Explanation as Explanation
     from comet_sim.studies.explain.run import explain as explain
     from comet_sim.studies.search.run import search as search
@@ -41,7 +41,7 @@ _MODULES = {
     "Result": "run.result",
     "explain": "studies.explain.run",
     "Explanation": "studies.explain.result",
-    "estimate": "analytic.estimate",
+    "estimate": "studies.estimate",
     "Estimate": "analytic.estimate",
     "compare": "studies.compare",
     "Comparison": "studies.compare",

@@ -2,8 +2,8 @@
 
 import argparse
 
-from comet_sim.analytic.estimate import estimate
 from comet_sim.cli.options import add_inputs, load_job, print_json, warn
+from comet_sim.studies.estimate import estimate
 from comet_sim.views.text.estimate import estimate_text
 
 

@@ -29,6 +29,7 @@ SETTING_NAMES = (
     "query_tile",
     "key_tile",
     "multicast",
+    "waves",
 )
 
 _OTHER_SPELLINGS = {"flashattention": "flash", "partiallyfused": "partly-fused"}
@@ -53,6 +54,8 @@ class Settings:
     key_tile: int = 0
     # If false, every core fetches its own operands.
     multicast: bool = True
+    # If false, tiles are spread by plain factors only, and none are dealt in waves.
+    waves: bool = True
     # The parts of each dimension over the chips, where a model fixes them in place of `parallel`.
     chip_split: Mapping[str, int] | None = None
     # The types that a model's file gives its tensors.
@@ -117,6 +120,7 @@ def read_settings(constants: Mapping[str, object]) -> Settings:
         query_tile=value("query_tile").integer(),
         key_tile=value("key_tile").integer(),
         multicast=value("multicast").flag(),
+        waves=value("waves").flag(),
         algorithm=algorithm_named(value("algorithm").text(), value("algorithm").place),
     )
 

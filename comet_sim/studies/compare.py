@@ -22,6 +22,7 @@ from comet_sim.report.compare.sides import STEPS, Row, WaterfallStep, by_level, 
 from comet_sim.run.result import Result
 from comet_sim.run.simulate import simulate
 from comet_sim.spec.job import Job
+from comet_sim.studies.estimate import priceable
 from comet_sim.views.text.compare import comparison_text, ranking_text
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def compare(
 
 
 def _compare(job: Job, run: Callable[[Job, str], Result], packets: bool) -> Comparison:
-    estimated = estimate(job)
+    job, estimated = priceable(job)
     simulated = run(job, "shared")
     cycles = {"comet": estimated.root_cycles, "shared": simulated.cycles}
     cycles |= {network: run(job, network).cycles for network in STEPS if network not in cycles}

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from comet_sim.spec.unit import (
     FIDELITY_PASSES,
     NativeShape,
@@ -74,6 +72,9 @@ class TensorCore(UnitType):
         return NativeShape(self.accumulator_m, self.accumulator_n, self.block_k)
 
     def output_tiles(self, m: Any, n: Any) -> Any:
+        # Imported here, so that `estimate` starts without NumPy.
+        import numpy as np
+
         # A result that is larger than the accumulator is begun piece by piece.
         rows, columns = self.accumulator_m or m, self.accumulator_n or n
         return np.maximum(1, m / rows) * np.maximum(1, n / columns)

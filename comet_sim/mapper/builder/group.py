@@ -88,7 +88,7 @@ class FusedGroup:
         dim, settings = {name: at for at, name in enumerate(self.dims)}.get, self.settings
         tensors = list(dict.fromkeys(n for op in self.operations for n in (*op.inputs, op.output)))
         facts: list[object] = [self.dataflow, settings.overlap, settings.algorithm]
-        facts += [settings.multicast, settings.query_tile, settings.key_tile]
+        facts += [settings.waves, settings.multicast, settings.query_tile, settings.key_tile]
         facts += [list(self.sizes.values()), self.fixed and (self.fixed, self.dims)]
         windowed = any(t.windows for op in self.operations for t in op.tensors.values())
         if self.exchanges_between_chips or self.mask or windowed:
@@ -311,7 +311,7 @@ class FusedGroup:
         # A collective between chips that runs tile by tile cannot take a whole wave's tiles.
         overlapped = self.exchanges_between_chips and self.settings.overlap
         barred = overlapped or self.fixed or self.dataflow == "gather"
-        return () if barred else tuple(dims)
+        return () if barred or not self.settings.waves else tuple(dims)
 
     @cached_property
     def query_dim(self) -> str:

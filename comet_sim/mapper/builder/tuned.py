@@ -135,6 +135,7 @@ def _fingerprint(space: Space, sharding: Sharding) -> str:
     facts: list[object] = [settings.type_facts(space.problem), sharding.splits]
     pins = settings.query_tile, settings.key_tile, not settings.multicast
     facts += [pins] if any(pins) else []
+    facts += [] if settings.waves else ["no waves"]
     facts += [settings.overlap] if hardware.chips > 1 else []
     for op in space.problem.operations.values():
         mask = op.causal and tuple(filter(None, vars(op.causal).values()))
