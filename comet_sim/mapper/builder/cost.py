@@ -8,7 +8,7 @@ each tiling.
 
 from collections import defaultdict
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, permutations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -61,6 +61,9 @@ class _Part:
         # only the matrix unit does.
         self.exposed: Any = 0.0
         self.starving: Any = 0.0
+        # For each operand of a product that it brings to the cores: the cycles of one tile, how
+        # many tiles there are, and how many flows carry one.
+        self.operands: list[tuple[Array, Array, Array]] = []
 
     def add(self, cycles: Array, times: Array, results: tuple[Array, Array]) -> None:
         total = cycles * times
@@ -150,6 +153,9 @@ def _timed(tilings: Tilings, moved: Traffic, room: Fit, leaves: Array) -> tuple[
         if group.mask and group.mask.key in group.repeats[index]:
             runs = runs * visible
         results = own.results(core, work.operation.dims)
+        if work.type != "gemm" and group.repeats[index] <= {*group.result_dims}:
+            # It works on finished sums, so a result waits only for its own turn of it.
+            results = runs, own.iterations(0, group.repeats[index])
         unit, made = group.summary.hardware.unit(work.unit), work.operation.tensors
         if opening := unit.overhead_cycles(1) - unit.overhead_cycles(0):
             # Paid for each matrix of each new result, and shared out here over the leaf's runs.
@@ -168,11 +174,29 @@ def _timed(tilings: Tilings, moved: Traffic, room: Fit, leaves: Array) -> tuple[
         cycles, rounds = _exchange(tilings, exchange)[0], rounds_of(tilings, exchange)[1]
         results = tilings.results(exchange.depth, exchange.dims)
         inline = ~overlapped & (exchange.before < len(group.works))
-        parts[False, core, ""].add(cycles * inline, rounds, results)
+        each = rounds, tilings.iterations(0, exchange.dims)
+        parts[False, core, ""].add(cycles * inline, rounds, each)
         parts[True, exchange.depth - 1, "links"].add(cycles * ~inline, rounds, results)
     effort = sum(part.total * (1 if at else _ROOT_WEIGHT) for (_, at, _), part in parts.items())
+    units = parts[False, core, ""]
+    units.total = units.total + sum([_crowded_out(part, units.total) for part in parts.values()])
     apart = sum([_add_between_chips(parts, tilings, e) for e in moved.exchanges if not e.depth])
     return _pipelined(parts, tilings) + apart, np.asarray(effort)
+
+
+def _crowded_out(part: _Part, busy_cycles: Array) -> Any:
+    """The cycles for which the units wait, because one operand's tile holds up another's.
+
+    Flows share a network equally. While a tile that seldom changes is on its way, the tiles of an
+    operand that changes at every step come slowly, and two slots cannot bridge that.
+    """
+    waits: Any = 0.0
+    for (long, seldom, many), (short, often, few) in permutations(part.operands, 2):
+        if (unlike := often >= 2 * seldom).any():
+            lasting, slowed = long * (1 + few / many), short * (1 + many / few)
+            lost = np.clip(lasting * (1 - busy_cycles / often / slowed), 0, long)
+            waits = np.maximum(waits, unlike * lost * (seldom - 1))
+    return waits
 
 
 def _visible(tilings: Tilings) -> Array | float:
@@ -251,6 +275,8 @@ def _add_move(
     part = parts[move.drains, depth, pipe.network]
     part.add(cycles, times - again if move.drains else times, tilings.results(depth, dims))
     part.latency = max(part.latency, pipe.latency_cycles)
+    if innermost and work.type == "gemm" and not move.drains:
+        part.operands.append((cycles, times, transfers))
     if hardware.memory(move.target).cache_bytes:
         # The memory behind the cache sees each tensor once.
         once = group.elements(move.work, move.tensor, group.sizes) * group.bits(move.tensor) / 8

@@ -6,7 +6,7 @@ refined and simulated, and the simulator chooses.
 
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, prod, sqrt
 from typing import NamedTuple
 
@@ -29,6 +29,9 @@ _STYLES = ("flash", FLASH_DECODING, "unfused", "rows", "distributed", "split-k",
 _NEGLIGIBLE = 0.025
 # A way whose rough estimate is over this multiple of the best is not refined.
 NEAR = 1.3
+# Traffic at the root takes most of the energy. A way with twice that of another, or more, has to
+# be this much quicker to be chosen. A search, which is told its goal, goes by time alone.
+_TRAFFIC_TOLL = 0.03
 
 
 class Way(NamedTuple):
@@ -168,19 +171,36 @@ class Cutter:
         budget = self.budget
         near = [way for way in ways if way.cycles <= NEAR * ways[0].cycles][: budget.rivals]
         # No rival can gain much on a chain that is short in itself.
-        near = near[:1] if (NEAR - 1) * ways[0].cycles < slack else sorted(near, key=self._standing)
-        best = Timed((), inf)
+        toll = partial(self._toll, least=min(map(self._root_cycles, near), default=0))
+        if (NEAR - 1) * ways[0].cycles < slack:
+            near = near[:1]
+        else:
+            near.sort(key=lambda way: self._standing(way) * toll(way))
+        best, tolled = Timed((), inf), inf
         # If the plan refuses all that are near, the others have their turn.
         for number, way in enumerate((*near, *(way for way in ways if way not in near))):
             if best.stages and (number >= len(near) or time.time() > budget.deadline):
                 break
-            if self._refined(way) * (1 - budget.doubt * best.surprised) < best.cycles - slack:
+            rival = tolled / toll(way)
+            if self._refined(way) * (1 - budget.doubt * best.surprised) < rival - slack:
                 if way.group:
-                    found = trials_of(way.group, budget).best(way.group, budget, slack, best.cycles)
+                    found = trials_of(way.group, budget).best(way.group, budget, slack, rival)
                 else:
                     found = _in_turn([self._quickest(own, slack) for own in way.parts])
-                best = min(best, found, key=lambda timed: timed.cycles)
+                if found.cycles < rival:
+                    best, tolled = found, found.cycles * toll(way)
         return best
+
+    def _toll(self, way: Way, least: float) -> float:
+        """The multiple of its time at which a way competes, for its traffic beyond `least`."""
+        if not least or self.budget.gain <= 0:
+            return 1
+        return 1 + _TRAFFIC_TOLL * min(1, max(0, self._root_cycles(way) / least - 1))
+
+    def _root_cycles(self, way: Way) -> float:
+        if way.group:
+            return sum(_once_through(way.group).values())
+        return sum(self._root_cycles(own[0]) for own in way.parts)
 
     def _standing(self, way: Way) -> float:
         """Of two ways with about equal estimates, one that splits no sum is simulated first."""
@@ -200,14 +220,8 @@ class Cutter:
         result, working at peak, and the collectives among the chips.
         """
         group = group or self.group(run, "rows")
-        hardware, spine = group.summary.hardware, group.spine
-        busy: dict[object, float] = dict.fromkeys((False, True, *(w.unit for w in group.works)), 0)
-        moved = {name: at for at, op in enumerate(group.operations) for name in op.tensors}
-        for name, at in moved.items() if spine[1:] else ():
-            if (up := name in group.kept) or name not in group.made:
-                size_bytes = group.elements(at, name, group.sizes) * group.bits(name) / 8
-                way = up and not hardware.memory(spine[0]).half_duplex
-                busy[way] += size_bytes * group.summary.pipe(spine[0], spine[1], up).uncached
+        hardware = group.summary.hardware
+        busy = _once_through(group) | {work.unit: 0.0 for work in group.works}
         for work in group.works:
             sizes = group.problem.sizes
             share = prod(group.sizes[dim] / sizes[dim] for dim in work.operation.dims)
@@ -242,6 +256,19 @@ class Cutter:
             cause += f": its smallest tiles need {times:.3g} times what {level} holds"
             remedy += f", or a larger {level}"
         return InputError(cause, remedy=f"{remedy}{', or fix fewer factors' * bool(group.fixed)}.")
+
+
+def _once_through(group: FusedGroup) -> dict[object, float]:
+    """The root's cycles to read each input once and write each result, by port."""
+    hardware, spine = group.summary.hardware, group.spine
+    busy: dict[object, float] = {False: 0, True: 0}
+    moved = {name: at for at, op in enumerate(group.operations) for name in op.tensors}
+    for name, at in moved.items() if spine[1:] else ():
+        if (up := name in group.kept) or name not in group.made:
+            size_bytes = group.elements(at, name, group.sizes) * group.bits(name) / 8
+            way = up and not hardware.memory(spine[0]).half_duplex
+            busy[way] += size_bytes * group.summary.pipe(spine[0], spine[1], up).uncached
+    return busy
 
 
 def _in_turn(found: list[Timed]) -> Timed:

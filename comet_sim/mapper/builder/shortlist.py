@@ -36,6 +36,8 @@ _STEPS = (1, 2, 1 / 2, 4 / 3, 3 / 4, 9 / 8, 8 / 9)
 _SHORT_AXIS = 256
 # Where spreads at all depths are crossed, each depth offers about the root of this many.
 _CROSSED_SPREADS = 400
+# From this width on, the ladder is also climbed in every order of the outermost loops.
+_WIDE_ENOUGH_FOR_ORDERS = 6
 # Refining stops after a round that gains less than this.
 _GAIN = 0.005
 # The most steps from the ladder's smallest tiles to ones that fit a very small buffer.
@@ -123,7 +125,13 @@ class Shortlist:
             # The first ladder was climbed before the instances were shared out.
             again = beam.select(np.arange(beam.count)[: self.width // 2])
             again.pipelined[:] = 1
-            beam = self._advance(self._ladder(again, self.axes.depths - 1), beam)
+            sets = [self._ladder(again, self.axes.depths - 1), beam]
+            if self.width >= _WIDE_ENOUGH_FOR_ORDERS:
+                # An order may pay only with other tiles, and those tiles only in that order.
+                reordered = again.select(np.array([0])).repeated(len(self.axes.orders))
+                reordered.order[0] = range(reordered.count)
+                sets.append(self._ladder(reordered, self.axes.depths - 1))
+            beam = self._advance(*sets)
         for _ in range(self.width - 1):
             beam = self._advance(*self._nearby(beam), *self._spreads(beam), beam)
             beam = self._advance(*self._nearby(beam), *self._arranged(beam), beam)

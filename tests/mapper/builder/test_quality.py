@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import comet_sim
 from comet_sim.loading.loader import loader_of
 from comet_sim.mapper.builder import hardware_summary, trials
+from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.mapping import written
 from comet_sim.mapper.builder.shortlist import Shortlist
 from comet_sim.mapper.builder.space import Space
@@ -172,3 +173,22 @@ def test_a_tensor_is_not_kept_on_the_chip_where_that_is_slower():
     rehearsed, again = (comet_sim.simulate(job) for _ in range(2))
     assert rehearsed.to_dict() == again.to_dict()
     assert comet_sim.simulate(kept).cycles > 1.01 * again.cycles
+
+
+def test_the_estimate_sees_a_large_operand_hold_up_a_small_one():
+    # The cores' 8 tiles of weights change once in 4 steps. Meanwhile the 2 tiles of activations,
+    # which every step needs, have a small share of the links. Without that the estimate is 18% low.
+    loader = loader_of(job_of("transformer-layer", "hbm", tokens=1, heads=1, head_size=2, hidden=2))
+    sizes = {**loader.problem().sizes, "M": 2048, "E": 4096, "F": 14336}
+    space = Space(loader.hardware(), replace(loader.problem(), sizes=sizes))
+    loops = ((("F", 64),), (("F", 2), ("M", 4)))
+    spread = ((("M", 4), ("E", 4)), (("M", 2), ("E", 8)))
+    choice = Choice((Stage(("DOWN", "ADD2"), "rows", loops, spread, "sequential"),))
+    stages = space.stages(choice)
+    job = Job(space.hardware, (written(stages[0][0].alone, stages)[1],))
+    assert space.estimated_cycles(choice) == pytest.approx(simulated_cost(job).cycles, rel=0.1)
+
+
+def test_a_fused_stage_wins_over_two_that_are_hardly_quicker():
+    # A of 64 x 128 and B of 128 x 4,096 bytes are read, and the scores never reach DRAM.
+    assert report_of("gemm-softmax")["traffic_bytes"]["DRAM"]["read"] == 64 * 128 + 128 * 4096
