@@ -178,9 +178,9 @@ GPU_SETS = {
     "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 5.5),
     "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),
     "h100-collectives": _measured("h100", "gpu-collectives/times.csv", collectives, fit_stride=2),
-    "a100-softmax": _llmcompass("softmax", 10.5, fit_stride=3),
-    "a100-layernorm": _llmcompass("layernorm", 46, fit_stride=3),
-    "a100-gelu": _llmcompass("gelu", 43, fit_stride=3),
+    "a100-softmax": _llmcompass("softmax", 9.5, fit_stride=3),
+    "a100-layernorm": _llmcompass("layernorm", 44.5, fit_stride=3),
+    "a100-gelu": _llmcompass("gelu", 44.5, fit_stride=3),
     "a100-energy": _energy("a100"),
     "h100-energy": _energy("h100"),
 }
