@@ -268,9 +268,11 @@ class Shortlist:
         return found
 
     def _nearby(self, beam: Recipes) -> Iterator[Recipes]:
-        """With tiles a step larger or smaller along any axes, at one depth."""
+        """With tiles a step larger or smaller along any axes, at one depth or at all."""
         factors = np.tile(_nearby_steps(tuple(a.looped for a in self.axes.all)), beam.count)
-        for depth in range(self.axes.depths):
+        # An outer tile that grows alone gains a loop inside it, which can cost more than it saves.
+        together = [slice(None)] if self.axes.depths > 1 else []
+        for depth in (*range(self.axes.depths), *together):
             found = beam.repeated(factors.shape[1] // beam.count)
             scaled = found.target[depth] * factors
             found.target[depth] = np.where(factors > 1, np.ceil(scaled), np.maximum(scaled, 1))
