@@ -101,6 +101,9 @@ class StageTrials:
         for stage, estimated, _ in candidates:
             if errors and (len(errors) >= budget.simulations or time.time() > budget.deadline):
                 break
+            # It would be given up like the one before, whose estimate is the better.
+            if any(_spread_alike(stage, each) for each in best.stages if each in self._too_long):
+                continue
             expected = estimated + launch
             if budget.doubt:
                 expected *= 1 - budget.doubt * _inexact(errors)
@@ -143,6 +146,11 @@ class StageTrials:
             spatial=tuple(map(rename, stage.spatial)),
             tile=rename(stage.tile),
         )
+
+
+def _spread_alike(a: Stage, b: Stage) -> bool:
+    """Whether two stages spread the same dimensions at every depth, by whatever factors."""
+    return [dict(each).keys() for each in a.spatial] == [dict(each).keys() for each in b.spatial]
 
 
 def _inexact(errors: list[float]) -> bool:
