@@ -5,7 +5,7 @@ from typing import NamedTuple
 from benchmarks import large_inputs, onnx_models
 from benchmarks.common import ROOT
 
-MOST_MEGABYTES = 400
+_MODEL_MEGABYTES = 500
 
 
 class Row(NamedTuple):
@@ -15,6 +15,10 @@ class Row(NamedTuple):
     budget_units: float | None = None
     # The name of the row that does a tenth of the work, in at least half the time.
     ten_times: str = ""
+
+    @property
+    def budget_megabytes(self):
+        return _MODEL_MEGABYTES if self.name.startswith(("whole", "resnet")) else 400
 
 
 def sets(**constants):

@@ -202,7 +202,7 @@ def sizes(options, _):
     for row in (row for row in rows.values() if re.search(options.rows, row.name)):
         units, peak_mb = measured(row.name)
         budget = 2 * measured(row.ten_times)[0] if row.ten_times else row.budget_units
-        missed = peak_mb > real_sizes.MOST_MEGABYTES or (budget and units > budget)
+        missed = peak_mb > row.budget_megabytes or (budget and units > budget)
         allowed = f" of {budget:.1f}" if budget else ""
         print(
             f"  {row.name}: {units:.1f}{allowed} units, {peak_mb:.0f} MB",

@@ -3,7 +3,7 @@
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
 from comet_sim.sim.cut_off import with_parts
-from comet_sim.sim.progress import Progress, ProgressMeter
+from comet_sim.sim.progress import Progress, rising
 from comet_sim.sim.simulation import Simulation
 from comet_sim.trace.model import Trace
 
@@ -24,5 +24,5 @@ def run(
     Without `timeline` the trace has its totals, but only its first rows.
     """
     simulation = Simulation(program, machine, ideal_links=ideal_links, packet_scale=packet_scale)
-    reporter = ProgressMeter(progress).stage(1)
+    reporter = rising(progress) if progress else None
     return with_parts(simulation.run(exact=exact, progress=reporter, timeline=timeline))

@@ -12,24 +12,16 @@ _SAMPLED_THREADS = 64
 _MOST_DONE = 0.99
 
 
-class ProgressMeter:
-    """Reports one rising fraction, though a program may be simulated more than once."""
+def rising(report: Progress) -> Progress:
+    """Passes progress on, but never lets it fall or reach 100%, as a sampled estimate may."""
+    shown = 0.0
 
-    def __init__(self, report: Progress | None) -> None:
-        self.report = report
-        self.shown = 0.0
+    def advance(done: float, seconds_left: float) -> None:
+        nonlocal shown
+        shown = min(_MOST_DONE, max(shown, done))
+        report(shown, seconds_left)
 
-    def stage(self, share: float) -> Progress | None:
-        """The callback for one simulation, which fills `share` of what is not yet shown as done."""
-        report, start = self.report, self.shown
-        if report is None:
-            return None
-
-        def advance(done: float, seconds_left: float) -> None:
-            self.shown = min(_MOST_DONE, max(self.shown, start + (1 - start) * share * done))
-            report(self.shown, seconds_left)
-
-        return advance
+    return advance
 
 
 class TaskCount:

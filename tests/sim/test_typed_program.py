@@ -11,7 +11,7 @@ from comet_sim.program.iteration import summarize_iteration
 from comet_sim.program.program import Thread
 from comet_sim.sim import simulation
 from comet_sim.sim.periods import known_fields
-from comet_sim.sim.progress import ProgressMeter
+from comet_sim.sim.progress import rising
 from comet_sim.sim.state import ThreadState
 from tests.sim.test_engine import DRAM, GB, compute, ran, send
 
@@ -95,11 +95,9 @@ def test_progress_follows_a_long_thread_among_many_short_ones(monkeypatch):
     assert shares[-1] < 1
 
 
-def test_progress_rises_through_a_second_simulation():
+def test_progress_never_falls_nor_reaches_the_end():
     shares = []
-    meter = ProgressMeter(lambda done, _: shares.append(done))
-    meter.stage(0.5)(0.8, 1)
-    again = meter.stage(1)
-    for done in (0.5, 0.25, 1):
-        again(done, 1)
-    assert shares == pytest.approx([0.4, 0.7, 0.7, 0.99])
+    advance = rising(lambda done, _: shares.append(done))
+    for done in (0.4, 0.7, 0.25, 1):
+        advance(done, 1)
+    assert shares == [0.4, 0.7, 0.7, 0.99]
