@@ -64,6 +64,7 @@ class Program:
     single_buffers: tuple[SingleBuffer, ...] = ()
     # As in `Draft`.
     resumed: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    stages: Mapping[tuple[str, int], int] = field(default_factory=dict)
 
 
 @dataclass
@@ -85,6 +86,8 @@ class Draft:
     # For a loop that runs only some iterations of another: the other's id, and the first of them.
     # A `Store` names the other. Only a run on values needs this.
     resumed: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # By (group, mapping node): the number of its stage, in a mapping whose stages run in turn.
+    stages: dict[tuple[str, int], int] = field(default_factory=dict)
 
     def signal(self, initial: int = 0) -> int:
         self.signals.append(initial)
@@ -110,6 +113,7 @@ class Draft:
             tuple(self.nests),
             tuple(self.single_buffers),
             resumed=dict(self.resumed),
+            stages=dict(self.stages),
         )
 
 

@@ -3,6 +3,7 @@
 The code is private to this module and `interpreter.py`. Analyses read the typed instructions.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from comet_sim.program import instructions as ins
 from comet_sim.program.program import Thread
 from comet_sim.program.time import ticks
 from comet_sim.sim.occupancy import Occupied
-from comet_sim.sim.state import COUNTERS_PER_TASK, LoopSpan, TaskState, ThreadState
+from comet_sim.sim.state import COUNTERS_PER_TASK, LoopSpan, StageState, TaskState, ThreadState
 from comet_sim.sim.tasks import TransferCosts, compute_task, delay_task, transfer_task
 from comet_sim.trace.model import REASONS, Task
 
@@ -41,12 +42,16 @@ class Assembler:
     """Assembles the threads of one program, and lists their tasks and loops."""
 
     machine: Machine
+    # As in `Program`.
+    stage_numbers: Mapping[tuple[str, int], int]
     tasks: list[Task] = field(default_factory=list)
     spans: list[LoopSpan] = field(default_factory=list)
     # The signals that some test looks at.
     watched: set[int] = field(default_factory=set)
     # The threads that have tasks of each group, as an ordered set.
     groups: dict[str, dict[ThreadState, None]] = field(default_factory=dict)
+    # The stages of each group, by number.
+    stages: dict[str, dict[int, StageState]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.costs = TransferCosts(self.machine)
@@ -110,11 +115,17 @@ class Assembler:
         else:
             self.tasks.append(compute_task(self.machine, thread.number, item, task))
             if item.unit >= 0:
-                task.unit = item.unit
+                task.unit, task.stage = item.unit, self._stage(item.label)
             else:
                 task.collective = item.label.role == "collective"
         self.groups.setdefault(self.tasks[-1].label.group, {})[thread] = None
         return task
+
+    def _stage(self, label: ins.Label) -> StageState | None:
+        if (number := self.stage_numbers.get((label.group, label.node))) is None:
+            return None
+        stages = self.stages.setdefault(label.group, {})
+        return stages.setdefault(number, StageState(stages, number))
 
     def _loop(self, thread: ThreadState, loop: ins.Loop, loops: tuple[LoopSpan, ...]) -> None:
         if loop.count < 1:

@@ -32,7 +32,7 @@ class Simulation:
         """With `packet_scale`, transfers go as packets of so many times the hardware's size."""
         self.program, self.machine, self.packet_scale = program, machine, packet_scale
         self.scheduler = Scheduler(program.signals)
-        assembler = Assembler(machine)
+        assembler = Assembler(machine, program.stages)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
         self.tasks, self.spans = assembler.tasks, assembler.spans
         self.occupied = assembler.occupied

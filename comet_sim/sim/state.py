@@ -101,6 +101,22 @@ class FlowClass:
 
 
 @dataclass(slots=True, eq=False)
+class StageState:
+    """One of the stages of a mapping that run in turn."""
+
+    # All the stages of the mapping by number, and this one's.
+    stages: dict[int, StageState]
+    number: int
+    # When one of its computations last ended.
+    last_end: int = 0
+
+    def turn_began(self) -> int:
+        """When the stages before it last computed."""
+        earlier = (each for each in self.stages.values() if each.number < self.number)
+        return max((each.last_end for each in earlier), default=0)
+
+
+@dataclass(slots=True, eq=False)
 class TaskState:
     """An instruction that takes time: what it asks of the machine, and when it has run."""
 
@@ -122,6 +138,8 @@ class TaskState:
     flows: FlowClass | None = None
     # The compute unit that it holds, or -1.
     unit: int = -1
+    # Of a computation in a mapping of several stages.
+    stage: StageState | None = None
     # The ticks before its first byte leaves, and from its last byte's leaving to the last arrival.
     delay: int = 0
     latency: int = 0

@@ -32,6 +32,10 @@ def classify(
     copies = workloads[0][0].chip_copies
     chips = {0: tuple(range(copies))} if copies > 1 else separate_chips(machine)
     groups: Groups = {}
+    in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
+    for number, statements in enumerate(in_turn if in_turn[1:] else ()):
+        for stmt in statements:
+            contexts[stmt].draft.stages[contexts[stmt].group, stmt.node.number] = number
 
     def lower(statements: list[Statement]) -> None:
         for stmt in statements:
@@ -51,7 +55,6 @@ def classify(
         unlike = [c.tiling.kinds(stmt) for stmt, c in contexts.items() if not c.tiling.alike_chips]
         chips = chip_classes(machine, list(contexts), [*traits(collectives), *unlike])
     lower([stmt for stmt in collectives if stmt not in groups])
-    in_turn = stages(workloads[0][1]) if len(workloads) == 1 else [list(contexts)]
     for number, statements in enumerate(in_turn):
         # How each statement's trip counts and tile sizes differ among its instances.
         kinds = [contexts[stmt].tiling.kinds(stmt, chips) for stmt in statements]

@@ -14,7 +14,7 @@ from comet_sim.sim.processes.crowded import CrowdedProcess
 from comet_sim.sim.processes.network import FlowNetwork
 from comet_sim.sim.processes.timer import TimerProcess
 from comet_sim.sim.processes.unit import UnitProcess
-from comet_sim.sim.state import Execution, FlowClass, TaskState, ThreadState
+from comet_sim.sim.state import Execution, FlowClass, StageState, TaskState, ThreadState
 
 # For each class: the fields that a skip brings up to date, and those that it may leave alone.
 _STATE: dict[type, tuple[str, str]] = {
@@ -26,8 +26,10 @@ _STATE: dict[type, tuple[str, str]] = {
     TaskState: (
         "last_end",
         "number counter_offset pc loops ticks size ceiling loads flows unit delay latency blocking "
-        "collective sent arrivals first_start submit",
+        "collective sent arrivals first_start submit stage",
     ),
+    # A skip is followed by a simulated iteration, which sets `last_end` again.
+    StageState: ("", "stages number last_end"),
     # `start` stays, since `paused` takes up the skipped time.
     Execution: ("due paused left lost phase", "start thread task cause waited reason signals"),
     FlowClass: (

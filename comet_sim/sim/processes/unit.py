@@ -83,11 +83,14 @@ class UnitProcess:
         """Begins a computation. The unit must be free."""
         now, task, waits = computation.start, computation.task, computation.thread.waits
         self.current = computation
+        since = self.free_since
         if task.first_start < 0:
             task.first_start = now
+            # Until its stage's turn has come, a unit is idle and not waiting.
+            since = max(since, task.stage.turn_began()) if task.stage else since
         assert waits is not None
         if waits[DATA] or waits[COLLECTIVE] or waits[SPACE]:
-            _charge_waits(computation, waits, max(0, now - self.free_since))
+            _charge_waits(computation, waits, max(0, now - since))
         if task.flows is None:
             computation.phase, computation.due = COMPUTING, now + task.ticks
             self.assigned.succeed()
@@ -99,6 +102,8 @@ class UnitProcess:
     def finish(self, computation: Execution, limit: int) -> None:
         self.current = None
         self.free_since = now = self.scheduler.now
+        if stage := computation.task.stage:
+            stage.last_end = now
         self.last_row = self.scheduler.ended(computation, limit, now)
         if self.queue:
             self.contested[self] = None

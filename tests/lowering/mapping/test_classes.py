@@ -149,3 +149,14 @@ def test_the_cost_alone_is_that_of_the_whole_run():
     cost, exact = simulated_cost(job), comet_sim.simulate(job, exact=True)
     assert cost.cycles == pytest.approx(exact.cycles, rel=0.025)
     assert cost.energy_pj == pytest.approx(exact.energy_pj)
+
+
+def test_a_unit_is_idle_until_its_stage_has_its_turn_whether_merged_or_not():
+    # The vector units have no work in the first stages, and not all of them in the later ones.
+    job = comet_sim.load(
+        arch="edge", workload="transformer-layer", constants={"tokens": 64, "heads": 2}
+    )
+    found, exact = counted_alike(job)
+    for name, unit in found["units"].items():
+        for key in ("idle", "waiting_for_data"):
+            assert abs(unit[key] - exact["units"][name][key]) < 0.03 * exact["cycles"], name
