@@ -140,7 +140,7 @@ def _kernel(arch, settings, op, bits, batch, rows, columns, depth):
     return job(_FORMULAS.get(op, "X * 2"), input_bits=bits, result_bits=_CASTS.get(op, bits))
 
 
-def _measured(arch, path, predict, overhead_us=0, fit_stride=5, only=lambda row: True):
+def _measured(arch, path, predict, overhead_us=0, fit_stride=2, only=lambda row: True):
     def includes(row):
         return row["gpu"].lower().startswith(arch) and only(row)
 
@@ -171,16 +171,16 @@ GPU_SETS = {
     "a100-gemm": _measured("a100", "gpu-gemm/times.csv", gemms),
     "h100-gemm": _measured("h100", "gpu-gemm/times.csv", gemms),
     "a100-prefill": _measured("a100", "gpu-prefill/times.csv", attention, 8.25),
-    "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 6.5),
+    "h100-prefill": _measured("h100", "gpu-prefill/times.csv", attention, 7.25),
     "a100-stored-prefill": _measured("a100", "gpu-prefill/times.csv", _stored_attention, 7),
-    "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 5.5),
+    "h100-stored-prefill": _measured("h100", "gpu-prefill/times.csv", _stored_attention, 4.5),
     "a100-decode": _measured("a100", "gpu-decode/times.csv", attention, 9, fit_stride=0),
-    "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 5.5),
-    "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives, fit_stride=2),
-    "h100-collectives": _measured("h100", "gpu-collectives/times.csv", collectives, fit_stride=2),
-    "a100-softmax": _llmcompass("softmax", 9.5, fit_stride=3),
-    "a100-layernorm": _llmcompass("layernorm", 44.5, fit_stride=3),
-    "a100-gelu": _llmcompass("gelu", 44.5, fit_stride=3),
+    "h100-decode": _measured("h100", "gpu-decode/times.csv", attention, 6.75),
+    "a100-collectives": _measured("a100", "gpu-collectives/times.csv", collectives),
+    "h100-collectives": _measured("h100", "gpu-collectives/times.csv", collectives),
+    "a100-softmax": _llmcompass("softmax", 8.75, fit_stride=3),
+    "a100-layernorm": _llmcompass("layernorm", 44, fit_stride=3),
+    "a100-gelu": _llmcompass("gelu", 43.75, fit_stride=3),
     "a100-energy": _energy("a100"),
     "h100-energy": _energy("h100"),
 }

@@ -12,7 +12,7 @@
 
 frequency_ghz: 1.41               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 47W              # [ener] measured while idle
-launch_cycles: 2.2us              # [fitted] from one kernel to the next in a CUDA graph
+launch_cycles: 3us                # [fitted] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -25,7 +25,7 @@ ComputeTiles:
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
       efficiency: 0.815           # [fitted] the share of the peak that it sustains
-      output_tile_cycles: 1700    # [fitted] starting and ending a thread block
+      output_tile_cycles: 2000    # [fitted] from one thread block to the next
       mac_energy_pj: 1.3          # [fitted] at 16 bits
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, int4: 0.25, float8: 1}  # [guess]
   - name: VSIMD
@@ -48,7 +48,7 @@ MemoryTypes:
     attributes:
       size: 80GiB                 # [sheet]
       bw: 2039GB/s                # [sheet]
-      efficiency: 0.79            # [fitted] the share of that rate that kernels reach
+      efficiency: 0.82            # [fitted] the share of that rate that kernels reach
       half_duplex: true
       cache_size: 40MiB           # [sheet] L2
       parent_read_energy: &read 125pJ/B  # [fitted]
@@ -92,5 +92,5 @@ Chips:
   link_energy_pj: 40              # [guess] 5 pJ a bit
   collective_local_bw: 850GB/s    # [fitted]
   protocols:                      # [fitted] those of NCCL
-    - {name: LL, efficiency: 0.225, setup_cycles: 7.9us}
-    - {name: Simple, efficiency: 0.7, setup_cycles: 35.3us}
+    - {name: LL, efficiency: 0.225, setup_cycles: 7.1us}
+    - {name: Simple, efficiency: 0.7, setup_cycles: 34.5us}

@@ -12,7 +12,7 @@
 
 frequency_ghz: 1.83               # [sheet] [ener] the clock of the tensor peak
 static_power_mw: 118W             # [ener] measured while idle
-launch_cycles: 0.6us              # [h100] from one kernel to the next in a CUDA graph
+launch_cycles: 1.8us              # [h100] from one kernel to the next in a CUDA graph
 
 ComputeTiles:
   - name: TensorCore
@@ -20,12 +20,12 @@ ComputeTiles:
       macs_per_cycle: 2048        # [sheet] 989 TFLOP/s at 16 bits
       rate_by_dtype: {bfloat16: 1, float16: 1, float32: 0.5, int8: 2, float8: 2}  # [sheet]
       block_m: 32                 # [guess] the smallest tile that libraries run at full rate;
-      block_n: 64                 # the instruction is 64 x 8 x 16 at least [cuda]
+      block_n: 128                # the instruction is 64 x 8 x 16 at least [cuda]
       block_k: 16
       accumulator_m: 128          # [cuda] 128 x 256 FP32 sums fill half the registers
       accumulator_n: 256
       efficiency: 0.8             # [h100] the share of the peak that it sustains
-      output_tile_cycles: 2900    # [h100] starting and ending a thread block
+      output_tile_cycles: 3000    # [h100] from one thread block to the next
       mac_energy_pj: 1.4          # [sheet] large products run at the limit of 700 W
       energy_by_dtype: {bfloat16: 1, float16: 1, float32: 2, int8: 0.5, float8: 0.5}  # [guess]
   - name: VSIMD
@@ -40,7 +40,7 @@ ComputeTiles:
         gelu: 15                  # [guess] a tanh and seven products or sums
         silu: 11                  # [guess] a tanh and three
         sigmoid: 10
-        exp: 20.5                 # [h100] with the scaling, masks and casts of a softmax
+        exp: 20                   # [h100] with the scaling, masks and casts of a softmax
         div: 16                   # as fitted in a100.yaml: an IEEE division
 
 MemoryTypes:
@@ -77,7 +77,7 @@ Hierarchy:
           meshX: 132              # [sheet] SMs
           topology: switch
           bw: 9000                # [luo] L2's 4,500, times 2 as pairs of SMs share tiles [guess]
-          link_bw: 50             # [h100] what one SM draws from L2
+          link_bw: 64             # [h100] what one SM draws from L2
           link_energy_pj: 10      # [guess] L2 and the crossbar
           link_transfers: true    # SMs exchange partial results through L2
           hop_latency: 479        # [luo] to HBM; from one SM to another is a write and a read
@@ -94,6 +94,6 @@ Chips:
   reduction_support: true
   collective_local_bw: 750GB/s    # [h100]
   protocols:                      # [h100] those of NCCL
-    - {name: LL, efficiency: 0.31, setup_cycles: 4.6us}
-    - {name: Simple, efficiency: 0.76, setup_cycles: 15.4us}
-    - {name: NVLS, efficiency: 0.58, setup_cycles: 32us, in_network: true}
+    - {name: LL, efficiency: 0.31, setup_cycles: 3.4us}
+    - {name: Simple, efficiency: 0.76, setup_cycles: 14.2us}
+    - {name: NVLS, efficiency: 0.58, setup_cycles: 30.8us, in_network: true}

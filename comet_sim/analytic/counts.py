@@ -14,7 +14,7 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from comet_sim.machine.combining import Combiner, can_fetch, combiner
-from comet_sim.machine.leaf import new_output_tiles
+from comet_sim.machine.leaf import new_output_tiles, tiles_in_launch
 from comet_sim.machine.ports import stream_bytes_per_cycle
 from comet_sim.plan.leaves import leaf_arithmetic
 from comet_sim.plan.model import Extents, Participant, Plan, Position, Statement, TileBuffer
@@ -102,6 +102,9 @@ def exchanges(tiling: Tiling, stmt: Statement) -> Iterator[tuple[tuple[Participa
 
 def works(tiling: Tiling, stmt: Statement) -> Iterator[tuple[Position, ComputeCounts]]:
     """The totals of a computation on each unit that takes part, with the unit's position."""
+    assert isinstance(stmt.node, Tile)
+    unit = tiling.hardware.unit(stmt.node.entries[0].child)
+    in_launch = tiles_in_launch(tiling.hardware, unit) * unit.output_tile_cycles
 
     @cache
     def one(size: Size, warm: bool, begins: bool) -> ComputeCounts:
@@ -118,7 +121,8 @@ def works(tiling: Tiling, stmt: Statement) -> Iterator[tuple[Position, ComputeCo
             active += times * each.active_cycles
             count += times * each.priced_count
             bits.update({port: times * own for port, own in each.streamed_bits.items()})
-        return ComputeCounts(held, active, dict(bits), count)
+        # The unit's first task, if it has any, begins a tile that the launch has paid for.
+        return ComputeCounts(max(0, held - in_launch), active, dict(bits), count)
 
     sums = bool(stmt.layout.operation.reduced_dims)
     for position, _ in stmt.layout.instances(stmt.level_depth, ()):

@@ -66,6 +66,11 @@ def new_output_tiles(
     return float(batch * unit.output_tiles(m, n))
 
 
+def tiles_in_launch(hardware: Hardware, unit: UnitType) -> int:
+    """How many output tiles of each product a unit begins as part of its kernel's launch."""
+    return int(bool(hardware.launch_cycles and unit.output_tile_cycles) and not unit.is_vector)
+
+
 def block_cost(
     unit: UnitType,
     step: Step,

@@ -16,14 +16,14 @@ from tests.reference import reference
 # By set: the first row and the step to the next, which avoid the rows of the fit, and the most mean
 # error in percent.
 SAMPLES = {
-    "a100-gemm": (4, 40, 11),
-    "h100-gemm": (4, 40, 24),
-    "a100-prefill": (11, 55, 26),
-    "h100-prefill": (6, 60, 22),
-    "a100-stored-prefill": (11, 55, 11),
-    "h100-stored-prefill": (6, 60, 14),
+    "a100-gemm": (5, 40, 11),
+    "h100-gemm": (3, 12, 9),
+    "a100-prefill": (7, 56, 12),
+    "h100-prefill": (5, 60, 14),
+    "a100-stored-prefill": (7, 56, 11),
+    "h100-stored-prefill": (5, 60, 14),
     "a100-decode": (23, 92, 42),
-    "h100-decode": (6, 60, 11),
+    "h100-decode": (5, 10, 12),
     "a100-collectives": (1, 4, 11),
     "h100-collectives": (1, 4, 11),
     "a100-softmax": (2, 6, 10),

@@ -27,17 +27,20 @@ def test_each_kernel_pays_a_launch(dataflow, count):
 
 def test_attention_pays_for_a_tile_of_queries_once_however_many_blocks_of_keys_it_takes():
     sizes = {"heads": 1, "tokens": 16, "context": 4096, "dataflow": "flash"}
-    figures = {"SMEM.meshX": 1, "Tensor.output_tile_cycles": 10**7}
+    figures = {"SMEM.meshX": 1, "Tensor.output_tile_cycles": 10**7, "launch_cycles": 0}
     job = comet_sim.load(arch="h100", workload="attention", constants=sizes | figures)
     # The keys do not fit the SM at once. Each of the two products pays once.
     assert 2 * 10**7 < lower_bound_cycles(job) <= comet_sim.simulate(job).cycles < 3 * 10**7
 
 
-def test_a_result_pays_for_each_accumulator_that_it_fills():
+# The result fills 3 x 2 accumulators, and a launch includes the start of each SM's first.
+@pytest.mark.parametrize(("sms", "launch", "paid"), [(1, 0, 6), (1, 10, 5), (6, 0, 1), (6, 10, 0)])
+def test_a_result_pays_for_each_accumulator_that_it_fills(sms, launch, paid):
     sizes = {"M": 3 * 128, "N": 2 * 256, "K": 16}
-    figures = {"SMEM.meshX": 1, "Tensor.output_tile_cycles": 10**7}
+    figures = {"SMEM.meshX": sms, "Tensor.output_tile_cycles": 10**7, "launch_cycles": launch}
     job = comet_sim.load(arch="h100", workload="gemm", constants=sizes | figures)
-    assert 6 * 10**7 < lower_bound_cycles(job) <= comet_sim.simulate(job).cycles < 6.1 * 10**7
+    cycles = comet_sim.simulate(job).cycles
+    assert paid * 10**7 < lower_bound_cycles(job) <= cycles < (paid + 0.1) * 10**7
 
 
 def test_the_kernels_still_compute_the_right_values():

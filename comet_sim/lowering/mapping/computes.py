@@ -7,7 +7,7 @@ from math import prod
 from comet_sim.lowering.mapping.classes import counting_children, grouped
 from comet_sim.lowering.mapping.leaf import LeafCost, leaf_cost
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
-from comet_sim.machine.leaf import priced_as
+from comet_sim.machine.leaf import priced_as, tiles_in_launch
 from comet_sim.plan.lanes import reach
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining
@@ -30,10 +30,12 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
     # Where instances repeat one another's work, the products count on the first.
     counting = [counting_children(stmt.layout, at) for at in range(stmt.level_depth + 1)]
 
+    in_launch = tiles_in_launch(machine.hardware, machine.hardware.unit(level))
+
     @cache
-    def cost(size: Size, warm: bool, continues: bool) -> LeafCost:
+    def cost(size: Size, warm: bool, continues: bool, paid: int) -> LeafCost:
         extents = dict(zip(operation.dims, size, strict=True))
-        return leaf_cost(machine.hardware, stmt, extents, warm=warm, continues=continues)
+        return leaf_cost(machine.hardware, stmt, extents, warm=warm, continues=continues, paid=paid)
 
     def actor(alike: list[tuple[Position, tuple[int, ...]]]) -> Actor:
         alike.sort()
@@ -46,8 +48,10 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         output = (memory[stmt.writes], stores[stmt.writes])
         sums = Plan.warm_loops(stmt.writes, stmt.layout, position) if combine else ()
 
-        def task(runs: Runs, effect: Evaluate, warm: bool, continues: bool = False) -> Body:
-            cycles, active_cycles, count, traffic = cost(effect.region.size, warm, continues)
+        def task(
+            runs: Runs, effect: Evaluate, warm: bool, continues: bool = False, paid: int = 0
+        ) -> Body:
+            cycles, active_cycles, count, traffic = cost(effect.region.size, warm, continues, paid)
             if fixed_cycles is not None:
                 cycles, active_cycles = fixed_cycles, min(fixed_cycles, active_cycles)
             streams = tuple(
@@ -72,6 +76,9 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
                 # An empty share of a reduction takes no time, and leaves the sum of nothing.
                 return (Compute(label, -1, 0, effect=effect),) if context.draft.with_values else ()
             cold = task(runs, effect, False)
+            if in_launch:
+                first = task(runs, effect, False, paid=in_launch)
+                cold = context.at_edge(runs, stmt.loops, first, cold)
             if stmt.feeding:
                 later = task(runs, effect, False, continues=True)
                 cold = context.at_edge(runs, stmt.feeding, cold, later)

@@ -38,11 +38,12 @@ class LeafCost(NamedTuple):
 
 
 def leaf_cost(
-    hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool, continues: bool
+    hardware: Hardware, stmt: Statement, size: Extents, *, warm: bool, continues: bool, paid: int
 ) -> LeafCost:
     """The cost on a tile of `size`. If `warm`, the output buffer holds a partial result already.
 
     With `continues`, the task works toward a tile of the kernel's result that is already begun.
+    The launch has `paid` for so many of the output tiles that it begins.
     """
     leaf, layout = stmt.node, stmt.layout
     assert isinstance(leaf, Tile)
@@ -73,6 +74,6 @@ def leaf_cost(
         OperandStream(t.buffer.level, t.written, t.tile_bits, float(t.tiles), t.exposed)
         for t in traffic
     ]
-    begun = new_output_tiles(unit, operation, size, warm=warm or continues)
+    begun = new_output_tiles(unit, operation, size, warm=warm or continues) - paid
     cycles = leaf_cycles(hardware, unit_level, streams, active_cycles, output_tiles=begun)
     return LeafCost(cycles, active_cycles + unit.overhead_cycles(begun), count, tuple(traffic))

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comet_sim.machine.combining import can_fetch, combiner
+from comet_sim.machine.leaf import tiles_in_launch
 from comet_sim.machine.protocols import library_calls
 from comet_sim.mapper.builder.arrays import Array
 from comet_sim.mapper.builder.buffers import Fit, fit
@@ -165,6 +166,7 @@ def _timed(tilings: Tilings, moved: Traffic, room: Fit, leaves: Array) -> tuple[
                 for role in ("m", "n", "batch")
             )
             tiles = tiles * batch * unit.output_tiles(m, n)
+            tiles = tiles - tiles_in_launch(group.summary.hardware, unit)
             cycles = cycles + opening * tiles / runs
         late = overlapped & (work.type != "gemm")
         parts[False, core, ""].add(cycles * ~late, runs, results)
