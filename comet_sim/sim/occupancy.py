@@ -75,7 +75,10 @@ class Fullness:
             changes = np.repeat(changes, counts, axis=0)
             within = np.arange(len(changes)) - np.repeat(np.cumsum(counts) - counts, counts)
             changes[:, 1] = self._named[self._first[changes[:, 1]] + within]
-        _, memory, bits = changes[np.argsort(changes[:, 1], kind="stable")].T
+        # A slot can be freed and claimed again in one instant, and the threads that do so may run
+        # in either order. What is freed counts first, so that the slot is not counted twice.
+        time, memory, bits = changes.T
+        _, memory, bits = changes[np.lexsort((bits, time, memory))].T
         memories, starts = np.unique(memory, return_index=True)
         running = np.cumsum(bits)
         before = self.held_bits[memories] - (running - bits)[starts]
