@@ -42,6 +42,9 @@ class Members(NamedTuple):
     chip_offsets: tuple[int, ...] = (0,)
     # Whether the members of a transfer pass data on to one another, step after step.
     relayed: bool = False
+    # Where the members' sizes differ a little, those of each: a transfer's bits, or the counts of
+    # a computation's `work` and then the bits of its `streams`.
+    sizes: tuple[tuple[int, ...], ...] = ()
 
     @property
     def size(self) -> int:

@@ -63,8 +63,14 @@ def _joined(machine: Machine, members: Members, via: str) -> _Joint:
     ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
     flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
     farthest = max(flights, key=flights.__getitem__)
+    loads = [ways[ends].loads for ends in members.instances]
+    if members.sizes:
+        # The flow has the size of the largest member.
+        (most,) = max(members.sizes)
+        scaled = zip(loads, members.sizes, strict=True)
+        loads = [tuple([(at, load * bits / most) for at, load in own]) for own, (bits,) in scaled]
     return _Joint(
-        summed(ways[ends].loads for ends in members.instances),
+        summed(loads),
         summed(ways[ends].fixed_loads for ends in members.instances),
         min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
         farthest,

@@ -1,6 +1,7 @@
 """What each instruction that takes time asks of the machine, and how long it takes alone."""
 
 from collections.abc import Hashable
+from itertools import repeat
 
 from comet_sim.machine.model import Machine, Route
 from comet_sim.machine.ports import stream_ports
@@ -47,14 +48,15 @@ def _streams_of_members(machine: Machine, work: Compute) -> dict[int, float]:
     memories, bits = machine.memories, dict[int, float]()
     positions = [machine.units[unit].position for unit in work.members.instances]
     first_ports: dict[str, list[int]] = {}
-    for stream in work.streams:
+    for number, stream in enumerate(work.streams, len(work.work)):
+        each_bits = [sizes[number] for sizes in work.members.sizes] or repeat(stream.bits)
         _, level, *_ = own = memories[stream.memory]
         if level not in first_ports:
             first_ports[level] = [memories[machine.at(level, at)].first_port for at in positions]
         for port in stream_ports(machine, work.unit, stream.memory, stream.written):
-            for first in first_ports[level]:
+            for first, moved in zip(first_ports[level], each_bits, strict=False):
                 theirs = first + port - own.first_port
-                bits[theirs] = bits.get(theirs, 0) + stream.bits
+                bits[theirs] = bits.get(theirs, 0) + moved
     return bits
 
 

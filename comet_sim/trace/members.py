@@ -90,13 +90,14 @@ def each_member(task: Task, merging: Merging) -> Iterator[Task]:
     if task.members is None:
         yield task
         return
-    alone = task._replace(members=None, loads=())
+    plain = task._replace(members=None, loads=())
+    members = [*map(plain.resized, task.members.sizes)] or [plain] * len(task.members.instances)
     resources = np.array([resource for resource, _ in task.loads], np.int64)
     bits = [load for _, load in task.loads]
     for offset in task.members.chip_offsets:
         moved = resources + offset * merging.resource_stride[resources]
         loads = tuple(zip(moved.tolist(), bits, strict=True))
-        for instance in task.members.instances:
+        for instance, alone in zip(task.members.instances, members, strict=True):
             if task.kind == "transfer":
                 sources, targets = (
                     tuple([m + offset * int(merging.memory_stride[m]) for m in side])

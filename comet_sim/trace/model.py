@@ -52,6 +52,15 @@ class Task(NamedTuple):
         """For how many instances it stands."""
         return self.members.size if self.members else 1
 
+    def resized(self, sizes: tuple[int, ...]) -> "Task":
+        """With one member's `Members.sizes`."""
+        if self.kind == "transfer":
+            return self._replace(bits=sizes[0])
+        each = iter(sizes)
+        work = tuple([(unit, kind, next(each)) for unit, kind, _ in self.work])
+        streams = tuple([stream._replace(bits=next(each)) for stream in self.streams])
+        return self._replace(work=work, streams=streams)
+
 
 class CutOff(NamedTuple):
     """An execution of a background task that was under way when the run ended."""

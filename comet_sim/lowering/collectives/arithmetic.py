@@ -21,14 +21,14 @@ class Arithmetic:
         self._units = {level: combining_unit(hardware, level) for level in levels}
         self._known: dict[tuple[int, int], Compute] = {}
 
-    def combining(self, rank: int, elements: int) -> Compute:
-        """The task in which a participant reduces `elements` into its own values.
+    def combining(self, memory: int, elements: int) -> Compute:
+        """The task in which the participant in `memory` reduces `elements` into its own values.
 
         It takes no time where the hardware has no compute unit at all, as on a bare network.
         """
-        if (rank, elements) not in self._known:
-            self._known[rank, elements] = self._compute(self.request.memories[rank], elements)
-        return self._known[rank, elements]
+        if (memory, elements) not in self._known:
+            self._known[memory, elements] = self._compute(memory, elements)
+        return self._known[memory, elements]
 
     def _compute(self, memory: int, elements: int) -> Compute:
         hardware, label = self.machine.hardware, self.request.label

@@ -45,6 +45,8 @@ BY_NAME: dict[str, Algorithm] = {
     "hierarchical": hierarchical.ALGORITHM,
     "in-network": in_network.ALGORITHM,
 }
+# These send along the rows of a mesh, or within chips and clusters. No other looks at either.
+FOLLOW_THE_LAYOUT = ("row-column", "hierarchical")
 # The most transfer instructions that one collective may have. Those in a loop count once.
 MOST_TRANSFERS = 300_000
 # Estimates this close are a tie, which the algorithm with fewer transfers wins.

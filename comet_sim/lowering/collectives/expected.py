@@ -98,13 +98,7 @@ class _Step:
         memories = request.memories
         sizes = [send.block.size * request.element_bits / 8 for send in sends]
         ways = [
-            route(
-                machine,
-                tuple([memories[rank] for rank in send.sources]),
-                tuple([memories[rank] for rank in send.targets]),
-                send.via,
-                size,
-            )
+            route(machine, *send.ends_in(memories), send.via, size)
             for send, size in zip(sends, sizes, strict=True)
         ]
         lengths = np.array([len(way.loads) for way in ways])
@@ -127,10 +121,10 @@ class _Step:
             cycles = max(size / way.max_bytes_per_cycle, least)
             sending[send.sources[0]] = max(sending[send.sources[0]], cycles)
             arriving += [cycles + latency for latency in way.latency_cycles]
-            if send.reduces and len(send.sources) == 1:
+            if send.lands_to_reduce:
                 reduced[send.targets[0]] += send.weight * send.block.size
         self.arriving = np.array(arriving)
         # The cycles that each participant spends.
         self.sending, self.reducing = np.array(sending), np.zeros(len(memories))
         for rank, elements in reduced.items():
-            self.reducing[rank] = arithmetic.combining(rank, int(elements)).cycles
+            self.reducing[rank] = arithmetic.combining(memories[rank], int(elements)).cycles

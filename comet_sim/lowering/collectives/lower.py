@@ -1,31 +1,22 @@
-"""One collective, as a body of instructions for each participant."""
+"""One collective, as a body of instructions for each participant, or for each class of them."""
 
-from collections.abc import Hashable
-from itertools import cycle
-from operator import sub
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 
-from comet_sim.errors import NOWHERE, InputError
-from comet_sim.lowering.collectives.arithmetic import Arithmetic
-from comet_sim.lowering.collectives.bodies import Bodies
-from comet_sim.lowering.collectives.choose import (
-    MOST_TRANSFERS,
-    fastest,
-    obstacle,
-    sends_of,
-    usable,
-)
+from comet_sim.lowering.collectives.bodies import Bodies, Script
+from comet_sim.lowering.collectives.choose import FOLLOW_THE_LAYOUT, usable
+from comet_sim.lowering.collectives.classes import Cast, Party, Roles
 from comet_sim.lowering.collectives.elements import Elements
-from comet_sim.lowering.collectives.library import as_library_call
+from comet_sim.lowering.collectives.launches import launches_of
 from comet_sim.lowering.collectives.placement import placement_of
+from comet_sim.lowering.collectives.ranks import script_of_ranks
 from comet_sim.lowering.collectives.request import Request
-from comet_sim.machine.layout import startup_cycles
 from comet_sim.machine.model import Machine
-from comet_sim.program.data import Piece, Region
-from comet_sim.program.instructions import Body, Delay, Give, Label, Take
-from comet_sim.program.program import Draft, Pick
-from comet_sim.spec.collective import AUTO
+from comet_sim.program.instructions import Body, Delay, Give, Members, Take
+from comet_sim.program.program import Draft
 
-__all__ = ["Request", "algorithms_for", "lower_collective", "lower_in_steps"]
+__all__ = ["Cast", "Party", "Pattern", "Request", "algorithms_for", "lower_collective"]
 
 
 def algorithms_for(machine: Machine, request: Request) -> list[str]:
@@ -39,100 +30,92 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     a participant before it has begun its body, and its buffer is free again when that ends.
     Reductions work in place, so elements for which a participant gets no result are overwritten.
     """
-    return lower_in_steps(draft, machine, request)[0]
+    return Pattern(draft, machine, request).of_ranks()
 
 
-def lower_in_steps(
-    draft: Draft, machine: Machine, request: Request
-) -> tuple[list[Body], list[Hashable]]:
-    """As `lower_collective`, with the steps of the algorithm in which each participant acts."""
-    acting: list[Hashable] = [() for _ in request.memories]
-    if len(request.memories) == 1:
-        return _taking_fixed_time(draft, request, [()]), acting
-    startup = startup_cycles(machine, request.memories) if request.fixed_cycles is None else 0
-    placement = placement_of(machine, request.memories)
-    if call := as_library_call(machine, request, placement):
-        request, startup = call
-    programs = _halves(request) if startup and request.algorithm == AUTO else [request]
-    pick = Pick(request.label.name, "", request.label.node, request.label.group)
-    # Groups that run one collective side by side run the same algorithm.
-    earlier = next((p.algorithm for p in draft.picks if p._replace(algorithm="") == pick), "")
-    bodies: list[Body] = [() for _ in request.memories]
-    names = []
-    for program, preferred in zip(programs, cycle(earlier.split("+"))):
-        elements, arithmetic = Elements(program), Arithmetic(machine, program)
-        comms = elements.comms(placement)
-        name = program.algorithm
-        if name == AUTO:
-            name = preferred
-            if preferred not in usable(elements, placement):
-                if (key := (fastest, _anonymous(program))) not in machine.derived:
-                    machine.derived[key] = fastest(elements, comms, arithmetic)
-                name, _, too_long = machine.derived[key]
-                draft.warnings += [
-                    f"{pick.name} runs as {name}: {other} might be quicker, but among "
-                    f"{len(request.memories)} it takes more than {MOST_TRANSFERS:,} transfers"
-                    for other in too_long
-                ]
-        elif reason := obstacle(name, elements, placement):
-            raise InputError(
-                f"{pick.name} cannot use the algorithm {name}: {reason}",
-                request.place,
-                f"Use one of: {', '.join([AUTO, *usable(elements, placement)])}.",
-            )
-        names.append(name)
-        launches = 2 if program.kind == "allreduce" and not call else 1
-        launch = (Delay(launches * startup, request.label),) if startup else ()
-        sends = sends_of(name, elements, comms, "full" if draft.with_values else "looped")
-        writer = Bodies(draft, elements, arithmetic)
-        steps = writer.of(sends)
-        acting = [(before, writer.steps(rank)) for rank, before in enumerate(acting)]
-        bodies = [(*body, *launch, *own) for body, own in zip(bodies, steps, strict=True)]
-    if (pick := pick._replace(algorithm="+".join(dict.fromkeys(names)))) not in draft.picks:
-        draft.picks.append(pick)
-    return _taking_fixed_time(draft, request, bodies), acting
+class Pattern:
+    """A collective whose algorithm is chosen. It serves all groups of the request's shape."""
 
+    def __init__(self, draft: Draft, machine: Machine, request: Request) -> None:
+        self.draft, self.request = draft, request
+        self.launches = launches_of(draft, machine, request)
+        self._scripts: dict[Hashable, list[Script]] = {}
 
-def _anonymous(request: Request) -> Request:
-    """Without what cannot change its time: its name, and which tile of which tensor it moves."""
-    origin = request.pieces[0].region.base
-    pieces = tuple(
-        Piece(0, Region(tuple(map(sub, region.base, origin)), region.size), part)
-        for _, region, part in request.pieces
-    )
-    return request._replace(label=Label("", "collective"), pieces=pieces, place=NOWHERE)
+    @property
+    def follows_the_layout(self) -> bool:
+        """If not, it also serves groups whose `Placement` has other rows and islands."""
+        return any(launch.algorithm in FOLLOW_THE_LAYOUT for launch in self.launches)
 
+    @cached_property
+    def _roles(self) -> list[Roles]:
+        return [Roles(launch.arithmetic, launch.chunks) for launch in self.launches]
 
-def _halves(request: Request) -> list[Request]:
-    """An allreduce as a reducescatter and an allgather; any other request as it is.
+    @cached_property
+    def kinds(self) -> list[int]:
+        """A number for each participant, equal for those that may be in one class."""
+        numbers: dict[Hashable, int] = {}
+        meets = self.request.fixed_cycles is not None
+        traits = (
+            (meets and not rank, *(roles.kinds[rank] for roles in self._roles))
+            for rank in range(len(self.request.memories))
+        )
+        return [numbers.setdefault(trait, len(numbers)) for trait in traits]
 
-    Where each collective is launched as a program, the halves are two launches, and each gets an
-    algorithm of its own.
-    """
-    elements = Elements(request)
-    if request.kind != "allreduce" or not elements.alike:
-        return [request]
-    nothing = request.pieces[0]._replace(part=(0, 0))
-    shares = elements.row.split(len(request.memories))
-    shards = tuple(next(elements.pieces(share, 0), nothing) for share in shares)
-    return [request._replace(kind=kind, pieces=shards) for kind in ("reducescatter", "allgather")]
+    def of_ranks(self) -> list[Body]:
+        """As `lower_collective`."""
+        count = len(self.request.memories)
+        scripts = [script_of_ranks(self.draft, *launch[2:]) for launch in self.launches]
+        return self._bodies(scripts, [None] * count, [range(count)])
 
+    def of_classes(self, casts: tuple[Cast, ...], parties: tuple[Party, ...]) -> list[Body]:
+        """The instructions of each party of some groups."""
+        if (key := (casts, parties)) not in self._scripts:
+            ways = Counter(way for roles in self._roles for way in roles.ways())
+            self._scripts[key] = [roles.script(casts, parties, ways) for roles in self._roles]
+        sizes = Counter(party for cast in casts for party in cast.parties)
+        classes = [Members((-1,) * sizes[n], each.chip_offsets) for n, each in enumerate(parties)]
+        members = [each if each.size > 1 else None for each in classes]
+        return self._bodies(self._scripts[key], members, [cast.parties for cast in casts])
 
-def _taking_fixed_time(draft: Draft, request: Request, bodies: list[Body]) -> list[Body]:
-    """The bodies, made to last `request.fixed_cycles` if that is set.
+    def _bodies(
+        self,
+        scripts: list[Script],
+        members: Sequence[Members | None],
+        groups: Iterable[Sequence[int]],
+    ) -> list[Body]:
+        """`members` is for the delays of each party, and `groups` lists parties, the root first.
 
-    The participants meet at a barrier, move the data in no time, and then wait that long.
-    """
-    if request.fixed_cycles is None:
+        Under `fixed_cycles` a group meets at a barrier, moves the data in no time, and then waits.
+        """
+        label, fixed_cycles = self.request.label, self.request.fixed_cycles
+        bodies: list[Body] = [() for _ in members]
+        if fixed_cycles is not None:
+            bodies = _barrier(self.draft, label.name, len(members), groups)
+
+        def wait(cycles: float) -> None:
+            for party, own in enumerate(members):
+                bodies[party] += (Delay(cycles, label, members=own),)
+
+        for launch, script in zip(self.launches, scripts, strict=True):
+            if launch.startup_cycles:
+                wait(launch.startup_cycles)
+            written = Bodies(self.draft, label.name, len(members), script)
+            bodies = [body + written.of(party) for party, body in enumerate(bodies)]
+        if fixed_cycles is not None:
+            wait(fixed_cycles)
         return bodies
-    wait = Delay(request.fixed_cycles, request.label)
-    if len(bodies) == 1:
-        return [(wait,)]
-    what = request.label.name
-    here = tuple(draft.signal() for _ in bodies[1:])
-    go = tuple(draft.signal() for _ in bodies[1:])
-    meetings: list[Body] = [(Take(here, "collective", what), Give(go))]
-    meetings += [
-        (Give((h,)), Take((g,), "collective", what)) for h, g in zip(here, go, strict=True)
-    ]
-    return [(*meeting, *body, wait) for meeting, body in zip(meetings, bodies, strict=True)]
+
+
+def _barrier(draft: Draft, name: str, parties: int, groups: Iterable[Sequence[int]]) -> list[Body]:
+    """Each party tells the root of its group that it is there, and waits until all have."""
+    pairs = dict.fromkeys((root, other) for root, *others in groups for other in others)
+    gives, takes = ([list[int]() for _ in range(parties)] for _ in range(2))
+    for root, other in pairs:
+        for giver, taker in ((other, root), (root, other)):
+            gives[giver].append(draft.signal())
+            takes[taker].append(gives[giver][-1])
+    roots, bodies = {root for root, _ in pairs}, []
+    for party in range(parties):
+        both: Body = Give(tuple(gives[party])), Take(tuple(takes[party]), "collective", name)
+        bodies.append(both[:: -1 if party in roots else 1] if pairs else ())
+    return bodies

@@ -1,11 +1,14 @@
 """The description of one collective to be lowered."""
 
+from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 from comet_sim.errors import NOWHERE, Place
+from comet_sim.lowering.collectives.schedule import Send
 from comet_sim.machine.scaling import scaled_via
 from comet_sim.program.data import Piece
-from comet_sim.program.instructions import Label
+from comet_sim.program.instructions import Label, Transfer
 from comet_sim.spec.network import Protocol
 
 
@@ -31,6 +34,12 @@ class Request(NamedTuple):
     # Set where a library runs it between chips.
     protocol: Protocol | None = None
 
-    def via(self, purpose: str) -> str:
-        """The `via` of one of its transfers, given that of a plain collective."""
-        return scaled_via(purpose, self.protocol.efficiency) if self.protocol else purpose
+    def bits(self, send: Send) -> int:
+        return ceil(send.block.size * self.element_bits)
+
+    def transfer(self, send: Send, memories: Sequence[int]) -> Transfer:
+        """One of its sends in a group with these memories, without signals or values."""
+        via = scaled_via(send.via, self.protocol.efficiency) if self.protocol else send.via
+        fixed = None if self.fixed_cycles is None else 0
+        ends = send.ends_in(memories)
+        return Transfer(self.label, *ends, self.bits(send), via=via, fixed_cycles=fixed)

@@ -68,6 +68,16 @@ class Send(NamedTuple):
     def via(self) -> str:
         return "reduce" if self.reduces else "result" if self.relayed else "link"
 
+    @property
+    def lands_to_reduce(self) -> bool:
+        """Whether its target has to combine it with its own values, since no router does."""
+        return self.reduces and len(self.sources) == 1
+
+    def ends_in(self, memories: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Its sources and its targets, given the memory of each participant."""
+        at = memories.__getitem__
+        return tuple(map(at, self.sources)), tuple(map(at, self.targets))
+
 
 # How much of a schedule is wanted:
 # - "full": every send, with the very elements that it carries.
