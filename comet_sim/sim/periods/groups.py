@@ -33,6 +33,8 @@ class IterationMark(NamedTuple):
     rows: int
     repeats: int
     open_transfers: int
+    # A copy of the thread's waits that no computation has been charged with yet.
+    waits: list[int] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -79,9 +81,10 @@ class WatchedLoop:
         else:
             # A loop that has been left is measured no more, and a thread may have very many.
             marks.clear()
+        waits = thread.waits and thread.waits[:]
         marks.append(
             IterationMark(
-                scheduler.now, iteration, counters, rows, scheduler.repeat_count, thread.open
+                scheduler.now, iteration, counters, rows, scheduler.repeat_count, thread.open, waits
             )
         )
         if len(marks) > group.most_marks:

@@ -1,10 +1,10 @@
 """Carries out a skip: advances loop indices and counters, and postpones what is under way."""
 
-from comet_sim.sim.periods.groups import WatchedLoop
+from comet_sim.sim.periods.groups import IterationMark, WatchedLoop
 from comet_sim.sim.periods.measure import Period
 from comet_sim.sim.processes.hardware import Processes
 from comet_sim.sim.processes.timer import NO_TASK
-from comet_sim.sim.state import ThreadState
+from comet_sim.sim.state import TaskState, ThreadState
 
 
 def jump(
@@ -31,9 +31,13 @@ def jump(
                 thread.counters, early.counters, late.counters, strict=True
             )
         ]
-        for task in member.tasks:
-            if late.counters[task.counter_offset] > early.counters[task.counter_offset]:
-                task.last_end += shift
+        ran = _ran(member, early, late)
+        for task in ran:
+            task.last_end += shift
+        if thread.waits and early.waits and late.waits and all(task.unit < 0 for task in ran):
+            # It only waits through this loop, and its next computation is charged with all of that.
+            for reason, (before, after) in enumerate(zip(early.waits, late.waits, strict=True)):
+                thread.waits[reason] += times * (after - before)
         thread.since += shift
         if thread.landing > now:
             thread.landing += shift
@@ -71,8 +75,16 @@ def move_units(processes: Processes, parts: list[tuple[Period, int]]) -> None:
     shifts: dict[int, int] = {}
     for period, times in parts:
         shift = times * period.ticks
-        for task in (task for member in period.members for task in member.tasks):
-            if task.unit >= 0:
-                shifts[task.unit] = min(shift, shifts.get(task.unit, shift))
+        for member, marks in zip(period.members, period.marks, strict=True):
+            for unit in {task.unit for task in _ran(member, *marks) if task.unit >= 0}:
+                shifts[unit] = min(shift, shifts.get(unit, shift))
     for unit, shift in shifts.items():
         processes.units[unit].skip(shift)
+
+
+def _ran(member: WatchedLoop, early: IterationMark, late: IterationMark) -> list[TaskState]:
+    """The tasks that a thread began between two marks."""
+    before, after = early.counters, late.counters
+    assert before is not None
+    assert after is not None
+    return [t for t in member.tasks if after[t.counter_offset] > before[t.counter_offset]]

@@ -19,8 +19,8 @@ from comet_sim.sim.state import Execution, FlowClass, StageState, TaskState, Thr
 # For each class: the fields that a skip brings up to date, and those that it may leave alone.
 _STATE: dict[type, tuple[str, str]] = {
     ThreadState: (
-        "counters index since landing executions skipped_until",
-        "number name background body code tasks pc count cause reason waits open landing_row "
+        "counters index since landing executions skipped_until waits",
+        "number name background body code tasks pc count cause reason open landing_row "
         "flushing done",
     ),
     TaskState: (
