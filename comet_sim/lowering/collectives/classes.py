@@ -63,28 +63,35 @@ class Roles:
     def __init__(self, arithmetic: Arithmetic, chunks: Chunks) -> None:
         self.arithmetic, self.pipelined = arithmetic, len(chunks) > 1
         memories = arithmetic.request.memories
-        levels = [arithmetic.machine.memories[memory].level for memory in memories]
+        machine = arithmetic.machine
+        levels = [machine.first[machine.memories[memory].level] for memory in memories]
         sizes = _about_equal(send.block.size for sends in chunks for send in sends)
         # By moment: what each participant starts to send, and the elements that each reduces.
         self.sent: dict[Moment, dict[int, list[_Sent]]] = defaultdict(lambda: defaultdict(list))
         self.reduced: dict[Moment, Counter[int]] = defaultdict(Counter)
         # For each participant, how often it does each thing at each moment.
-        doings: list[Counter[Hashable]] = [Counter() for _ in memories]
+        doings: list[Counter[tuple[Hashable, ...]]] = [Counter() for _ in memories]
+        in_turn = not self.pipelined
         for send, chunk, strangers in in_order(chunks):
             moment, (source, *helpers) = (send.step, chunk), send.sources
-            ends = (tuple([levels[rank] for rank in side]) for side in (send.sources, send.targets))
-            shape = sizes[send.block.size], send.repeats, send.via, *ends
+            size = sizes[send.block.size], send.via
+            shape = size, *send.ends_in(levels)
             own = self.sent[moment][source]
             own.append(_Sent(send, strangers, shape))
-            doings[source]["sends", moment, shape, min(len(own), _FEW_SENDS + 1)] += 1
+            doings[source][moment, send.repeats, shape, min(len(own), _FEW_SENDS + 1)] += 1
             for rank in helpers:
-                doings[rank]["helps", moment] += 1
+                doings[rank][moment, "helps"] += 1
             for rank in send.targets:
-                doings[rank]["gets", moment, shape[:3], rank in strangers] += 1
+                doings[rank][moment, send.repeats, size, rank in strangers] += 1
             if send.lands_to_reduce:
                 self.reduced[moment][send.targets[0]] += send.block.size
+            in_turn &= send.repeats == 1
         # Participants of one kind may be in one class.
         self.kinds = [frozenset(own.items()) for own in doings]
+        # Whether no step can overtake another, since some participant acts in all, as the root of
+        # a tree does. A class of several kinds can then go through the steps in turn.
+        acting = max(len({doing[0] for doing in own}) for own in doings)
+        self.in_lockstep = in_turn and acting == len(self.sent)
 
     def ways(self) -> Iterable[Hashable]:
         """The ends of each send."""
@@ -111,7 +118,7 @@ class Roles:
     def _reduction(self, party: Party, reducing: list[tuple[int, int]]) -> Compute:
         """One task for the members of a class, each given with its memory and its elements."""
         longest = self.arithmetic.combining(party.memory, max(count for _, count in reducing))
-        if len(reducing) * len(party.chip_offsets) == 1:
+        if len(reducing) * len(party.chip_offsets) == 1 and reducing[0][0] == party.memory:
             return longest
         own = [self.arithmetic.combining(*each) for each in sorted(reducing)]
         units = tuple([each.unit for each in own])
@@ -159,7 +166,7 @@ def _bundles(
             for number, (send, strangers, shape) in enumerate(own):
                 targets = dict.fromkeys([parties[rank] for rank in send.targets])
                 # Of many sends at once, those to the same classes go together.
-                which = number if len(own) <= _FEW_SENDS else (shape, *targets)
+                which = shape, number if len(own) <= _FEW_SENDS else tuple(targets)
                 bundle = found[parties[source], which]
                 bundle.sends.append((send, memories))
                 bundle.targets |= targets

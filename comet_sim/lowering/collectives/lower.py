@@ -50,13 +50,16 @@ class Pattern:
     def _roles(self) -> list[Roles]:
         return [Roles(launch.arithmetic, launch.chunks) for launch in self.launches]
 
-    @cached_property
-    def kinds(self) -> list[int]:
-        """A number for each participant, equal for those that may be in one class."""
+    def kinds(self, coarse: bool) -> list[int]:
+        """A number for each participant, equal for those that may be in one class.
+
+        With `coarse`, a class may go through each step for those of its members that act in it.
+        """
+        apart = [roles for roles in self._roles if not (coarse and roles.in_lockstep)]
         numbers: dict[Hashable, int] = {}
         meets = self.request.fixed_cycles is not None
         traits = (
-            (meets and not rank, *(roles.kinds[rank] for roles in self._roles))
+            (meets and not rank, *(roles.kinds[rank] for roles in apart))
             for rank in range(len(self.request.memories))
         )
         return [numbers.setdefault(trait, len(numbers)) for trait in traits]

@@ -34,6 +34,12 @@ class Classes:
     # For each position on the first chip of a class of chips, the first position of its class.
     first: Mapping[Position, Position] = field(default_factory=dict)
 
+    @property
+    def count(self) -> int:
+        """How many classes the innermost instances form."""
+        firsts = set(self.first.values())
+        return len(firsts - {first[:-1] for first in firsts})
+
     def of(self, position: Position) -> Position:
         """The first position of the class of a position on any chip."""
         if position[0] not in self.chips:

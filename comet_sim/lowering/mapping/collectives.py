@@ -63,10 +63,12 @@ def lower_groups(
     return groups
 
 
-def rank_trait(groups: list[Group]) -> Trait:
-    """What code each participant runs."""
+def rank_trait(groups: list[Group], *, coarse: bool) -> Trait:
+    """What code each participant runs. `coarse` is as in `Pattern.kinds`."""
+    used = dict.fromkeys(pattern for group in groups for pattern in group.patterns.values())
+    kinds = {pattern: pattern.kinds(coarse) for pattern in used}
     return {
-        position: tuple((runs, pattern, pattern.kinds[rank]) for runs, pattern in patterns.items())
+        position: tuple((runs, pattern, kinds[pattern][rank]) for runs, pattern in patterns.items())
         for positions, _, patterns in groups
         for rank, position in enumerate(positions)
     }

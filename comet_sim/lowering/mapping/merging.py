@@ -12,11 +12,14 @@ from comet_sim.lowering.mapping.classes import (
 )
 from comet_sim.lowering.mapping.collectives import Group, crosses_chips, lower_groups, rank_trait
 from comet_sim.lowering.mapping.model import LoweringContext
-from comet_sim.lowering.mapping.stages import stages
+from comet_sim.lowering.mapping.stages import expected_tasks, stages
 from comet_sim.plan.model import Plan, Statement
 
 Merge = Literal["never", "if slow", "always"]
 Groups = dict[Statement, list[Group]]
+# A tree gives its participants a role for each depth. In a stage whose classes would run more tasks
+# than this, those roles split none.
+_FEW_TASKS = 2000
 
 
 def classify(
@@ -41,8 +44,12 @@ def classify(
         for stmt in statements:
             groups[stmt] = lower_groups(contexts[stmt], stmt, chips, merge=merge)
 
-    def traits(statements: Sequence[Statement]) -> list[Trait]:
-        ranks = [rank_trait(groups[stmt]) for stmt in statements if stmt in groups]
+    def traits(statements: Sequence[Statement], coarse: bool = False) -> list[Trait]:
+        ranks = [
+            rank_trait(groups[stmt], coarse=coarse and not crosses_chips(stmt))
+            for stmt in statements
+            if stmt in groups
+        ]
         return [*ranks, disturbed]
 
     if not merge:
@@ -58,8 +65,11 @@ def classify(
     for number, statements in enumerate(in_turn):
         # How each statement's trip counts and tile sizes differ among its instances.
         kinds = [contexts[stmt].tiling.kinds(stmt, chips) for stmt in statements]
-        own = [*traits(statements), *kinds]
-        classes = find_classes(machine, number, statements, chips, own)
+        own = traits(statements)
+        classes = find_classes(machine, number, statements, chips, [*own, *kinds])
+        tasks = classes.count * sum(map(expected_tasks, statements))
+        if tasks > _FEW_TASKS and (coarser := traits(statements, True)) != own:
+            classes = find_classes(machine, number, statements, chips, [*coarser, *kinds])
         for stmt in statements:
             contexts[stmt].classes[stmt] = classes
     return groups

@@ -22,21 +22,27 @@ _LOWERING_TASKS = 8
 
 def worth_merging(plans: Sequence[Plan]) -> bool:
     """Whether simulating every instance would be slow, by a count of the tasks to expect."""
-    tasks = 0
-    for stmt in (stmt for plan in plans for stmt in plan.statements):
-        # A loop on whose index another's trip count depends is never skipped.
-        unskipped = {outer for loop in stmt.loops if loop.bound for outer, _ in loop.bound[1]}
-        if any(loop.masked for loop in stmt.loops):
-            unskipped.update(loop for loop in stmt.loops if not loop.masked)
-        runs = prod(
-            loop.count if loop in unskipped else min(loop.count, _WARM_UP) for loop in stmt.loops
-        )
-        if stmt.groups:
-            # A participant sends and combines at least once for each doubling of its group.
-            runs *= 2 * len(stmt.groups[0]).bit_length()
-        instances = prod(map(len, stmt.layout.cells[: stmt.level_depth + 1]))
-        tasks += instances * (runs + _LOWERING_TASKS)
-    return tasks >= FEWEST_TASKS
+    tasks = (
+        prod(map(len, stmt.layout.cells[: stmt.level_depth + 1])) * expected_tasks(stmt)
+        for plan in plans
+        for stmt in plan.statements
+    )
+    return sum(tasks) >= FEWEST_TASKS
+
+
+def expected_tasks(stmt: Statement) -> int:
+    """What a statement costs on one instance, in simulated tasks."""
+    # A loop on whose index another's trip count depends is never skipped.
+    unskipped = {outer for loop in stmt.loops if loop.bound for outer, _ in loop.bound[1]}
+    if any(loop.masked for loop in stmt.loops):
+        unskipped.update(loop for loop in stmt.loops if not loop.masked)
+    runs = prod(
+        loop.count if loop in unskipped else min(loop.count, _WARM_UP) for loop in stmt.loops
+    )
+    if stmt.groups:
+        # A participant sends and combines at least once for each doubling of its group.
+        runs *= 2 * len(stmt.groups[0]).bit_length()
+    return runs + _LOWERING_TASKS
 
 
 def overlapping(workloads: Sequence[Workload]) -> list[list[int]]:
