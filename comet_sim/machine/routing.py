@@ -1,13 +1,12 @@
 """The ports and links that a transfer loads, and how long its flight takes."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from math import inf, lcm
 from typing import NamedTuple
 
 from comet_sim.machine.legs import Endpoint, Leg, can_branch, legs_between, unreachable
-from comet_sim.machine.model import Access, Machine, Network, Route, Side
+from comet_sim.machine.model import Access, Machine, Network, Route, Side, per_machine
 from comet_sim.machine.ports import crossed
 from comet_sim.machine.scaling import CACHED, SCALED, read_scaled_via, scaled
 
@@ -25,12 +24,9 @@ class Choice(NamedTuple):
     router: int = -1
 
 
-class _Part(NamedTuple):
-    """A stripe's data from one fraction to another, and the stripe's share of the transfer."""
-
-    start: float
-    stop: float
-    stripe_share: float
+# What one link or port carries of a multicast or a reduction: (the resource, the stripe, the
+# stripe's data from one fraction, to another, the stripe's share of the transfer).
+_Part = tuple[int, int, float, float, float]
 
 
 class _Crossing(NamedTuple):
@@ -38,8 +34,8 @@ class _Crossing(NamedTuple):
 
     # Each port and link, with the bytes that cross it for each byte of the transfer.
     loads: list[tuple[int, float]]
-    # Instead, in a multicast or a reduction: (stripe, port or link, the part that crosses it).
-    parts: list[tuple[int, int, _Part]]
+    # Instead, in a multicast or a reduction.
+    parts: frozenset[_Part]
     flight_cycles: float
     hops: int
 
@@ -49,10 +45,8 @@ class _Path(NamedTuple):
 
     crossings: list[_Crossing]
     latency_cycles: float
-    networks: list[Network]
+    legs: list[Leg]
     hops: int
-    # Those of `networks` whose routers would have to copy or combine the data.
-    branching: list[Network]
 
 
 def via(plane: str = "", port: int = -1, read: bool = False, router: int = -1) -> str:
@@ -96,7 +90,7 @@ def route(
     elif found is None and via == "reduce":
         # It goes the way of a copy, without the limit on the rate of copies.
         copy = route(machine, sources, targets, "link")
-        found = machine.routes[key] = copy._replace(max_bytes_per_cycle=inf)
+        found = machine.routes[key] = Route(copy.loads, copy.latency_cycles, inf, copy.fixed_loads)
     elif found is None:
         found = machine.routes[key] = _find(machine, sources, targets, choice_of(via))
     return _issued(machine, found, size_bytes) if size_bytes and found.fixed_loads else found
@@ -108,12 +102,12 @@ def _issued(machine: Machine, found: Route, size_bytes: float) -> Route:
     A sender issues one transfer while the one before it leaves, so the longer of the two times
     sets the throughput. The shorter only delays the arrival.
     """
-    leaving = size_bytes * max(n / machine.resources[r].bytes_per_cycle for r, n in found.loads)
-    hidden = min(leaving, max(cycles for _, cycles in found.fixed_loads))
-    return found._replace(
-        loads=(*found.loads, *((r, cycles / size_bytes) for r, cycles in found.fixed_loads)),
-        latency_cycles=tuple(latency + hidden for latency in found.latency_cycles),
-    )
+    loads, latencies, ceiling, fixed = found
+    resources = machine.resources
+    leaving = size_bytes * max([n / resources[r].bytes_per_cycle for r, n in loads])
+    hidden = min(leaving, max([cycles for _, cycles in fixed]))
+    loads += tuple([(r, cycles / size_bytes) for r, cycles in fixed])
+    return Route(loads, tuple([latency + hidden for latency in latencies]), ceiling, fixed)
 
 
 def signal_cycles(machine: Machine, source: int, target: int, via: str) -> float:
@@ -133,11 +127,13 @@ def reservation_cycles(machine: Machine, source: int, targets: tuple[int, ...], 
 def copied_on_the_way(machine: Machine, source: int, targets: tuple[int, ...]) -> bool:
     """Whether routers make the copies for these targets, so that the source sends only one."""
     paths = (_path(machine, source, target, choice_of("")) for target in targets)
-    return all(network.multicasts for network in _crossed(paths))
+    return all(network.multicasts for network in _branching(machine, paths))
 
 
-def _crossed(paths: Iterable[_Path]) -> list[Network]:
-    return [network for path in paths for network in path.branching]
+def _branching(machine: Machine, paths: Iterable[_Path]) -> list[Network]:
+    """The networks whose routers would have to copy or combine the data."""
+    numbers = {leg.network for path in paths for leg in path.legs if can_branch(machine, leg)}
+    return [machine.networks[number] for number in numbers]
 
 
 def _access_cycles(machine: Machine, source: int, target: int) -> float:
@@ -151,54 +147,50 @@ def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: Choice
 ) -> Route:
     pairs = [(source, target) for source in sources for target in targets]
-    tree = "in" if len(sources) > 1 else "out" if len(targets) > 1 else ""
-    paths = {pair: _path(machine, *pair, choice, tree) for pair in pairs}
-    networks = _crossed(paths.values())
-    multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
-    reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
-    if tree and not (multicasts or reduces):
-        paths = {pair: _path(machine, *pair, choice) for pair in pairs}
-    loads: dict[int, float] = defaultdict(float)
-    # The paths of a multicast or a reduction carry each byte once where they run together.
-    carried: dict[tuple[int, int, int, int], set[_Part]] = defaultdict(set)
-    seen = set()
-    for (source, target), path in paths.items():
-        ends = -1 if reduces else source, -1 if multicasts else target
-        for crossing in path.crossings:
-            for resource, load in crossing.loads:
-                loads[resource] += load
-            if crossing.parts and (id(crossing), ends) not in seen:
-                seen.add((id(crossing), ends))
-                for stripe, resource, part in crossing.parts:
-                    carried[stripe, resource, ends[0], ends[1]].add(part)
-    for (_, resource, *_), together in carried.items():
-        loads[resource] += _covered(together)
-    adding = max((n.connection.reduction_latency for n in networks), default=0) if reduces else 0
-    latencies = [
-        max([paths[s, t].latency_cycles + adding * paths[s, t].hops for s in sources])
-        for t in targets
-    ]
+    multicasts = reduces = False
+    if len(pairs) > 1:
+        paths = [_branch(machine, *pair, choice, "in" if sources[1:] else "out") for pair in pairs]
+        networks = _branching(machine, paths)
+        multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
+        reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
+    if multicasts or reduces:
+        loads = _covered([each.parts for path in paths for each in path.crossings])
+    else:
+        paths, loads = [_path(machine, *pair, choice) for pair in pairs], {}
+        for path in paths:
+            for crossing in path.crossings:
+                for resource, load in crossing.loads:
+                    loads[resource] = loads.get(resource, 0) + load
+    latencies = [path.latency_cycles for path in paths]
+    if reduces:
+        adding = max([network.connection.reduction_latency for network in networks], default=0)
+        latencies = [path.latency_cycles + adding * path.hops for path in paths]
+    if sources[1:]:
+        latencies = [max(latencies[at :: len(targets)]) for at in range(len(targets))]
     fixed = [
         (resource, network.connection.issue_cycles * (1 if multicasts else len(targets)))
-        for source in sources
-        for resource, network in _issuer(
-            machine, source, targets[0], paths[source, targets[0]], choice
-        )
+        for source, path in zip(sources, paths[:: len(targets)], strict=True)
+        for resource, network in _issuer(machine, source, targets[0], path, choice)
     ]
     ceiling = inf
     if choice.purpose in ("link", "result"):
-        ceiling = min([n.connection.collective_copy_bw or inf for n in networks], default=inf)
+        for network in _branching(machine, paths):
+            ceiling = min(ceiling, network.connection.collective_copy_bw or inf)
     return Route(tuple(sorted(loads.items())), tuple(latencies), ceiling, tuple(fixed))
 
 
-def _covered(parts: Iterable[_Part]) -> float:
-    """The share of the transfer that is in any of these parts of one stripe."""
-    total = reached = 0.0
-    for start, stop, stripe_share in sorted(parts):
+def _covered(paths: Iterable[frozenset[_Part]]) -> dict[int, float]:
+    """The loads of a multicast or a reduction, whose paths carry a byte once where they meet."""
+    loads: dict[int, float] = {}
+    last_resource = last_stripe = -1
+    reached = 0.0
+    for resource, stripe, start, stop, stripe_share in sorted(frozenset[_Part]().union(*paths)):
+        if resource != last_resource or stripe != last_stripe:
+            last_resource, last_stripe, reached = resource, stripe, 0
         if stop > reached:
-            total += (stop - max(start, reached)) * stripe_share
-            reached = stop
-    return total
+            more = stop - (start if start > reached else reached)
+            loads[resource], reached = loads.get(resource, 0) + more * stripe_share, stop
+    return loads
 
 
 def _issuer(
@@ -209,33 +201,42 @@ def _issuer(
     A read is issued by its target. A network's parent issues nothing there: the memory beneath it
     asks for the data.
     """
-    ends = [(source, path.networks[0]), (target, path.networks[-1])]
-    for memory, network in reversed(ends) if choice.purpose == "read" else ends:
+    ends = [(source, path.legs[0]), (target, path.legs[-1])]
+    for memory, leg in reversed(ends) if choice.purpose == "read" else ends:
+        network = machine.networks[leg.network]
         if network.connection.issue_cycles and memory != network.parent:
-            return [(crossed(machine, memory, Access("issue", False, network.group))[0], network)]
+            return [(crossed(machine, memory, _access("issue", False, network.group))[0], network)]
     return []
 
 
 def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str = "") -> _Path:
     """`tree` is "out" in a multicast and "in" in a reduction, where the routers do that work."""
     way = legs_between(machine, source, target, choice.plane, spread=not tree)
-    # Paths of several legs have many of them in common.
-    known = machine.route_pieces if len(way.shares) > 1 else {}
+    pair, networks = (source, target), machine.networks
+    latency = _access_cycles(machine, source, target)
+    if len(way.shares) == 1:
+        (leg,) = way.legs
+        only = _crossing(machine, leg, 1.0, pair, choice, tree)
+        latency += only.flight_cycles
+        latency += networks[leg.network].connection.endpoint_latency
+        return _Path([only], latency, way.legs, only.hops)
     crossings: dict[Leg, _Crossing] = {}
     for leg, share in way.shares.items():
+        # Paths of several legs have many of them in common.
         key = leg, share, leg.start.memory == source, leg.end.memory == target, choice, tree
-        if (found := known.get(key)) is None:
-            found = known[key] = _crossing(machine, leg, share, (source, target), choice, tree)
+        if (found := machine.route_pieces.get(key)) is None:
+            found = machine.route_pieces[key] = _crossing(machine, leg, share, pair, choice, tree)
         crossings[leg] = found
-    networks = [machine.networks[leg.network] for leg in way.legs]
-    latency = sum(
-        [crossings[leg].flight_cycles for leg in way.legs], _access_cycles(machine, source, target)
-    )
+    latency = sum([crossings[leg].flight_cycles for leg in way.legs], latency)
     # Entering and leaving are paid once for each kind of network, however often it is crossed.
-    latency += sum({n.connection.child: n.connection.endpoint_latency for n in networks}.values())
-    branching = [machine.networks[leg.network] for leg in way.legs if can_branch(machine, leg)]
+    kinds = (networks[leg.network].connection for leg in way.legs)
+    latency += sum({kind.child: kind.endpoint_latency for kind in kinds}.values())
     hops = sum([crossings[leg].hops for leg in way.legs])
-    return _Path(list(crossings.values()), latency, networks, hops, branching)
+    return _Path(list(crossings.values()), latency, way.legs, hops)
+
+
+# A path of a multicast or a reduction. Those to a row, a column and a block have many in common.
+_branch = per_machine(_path)
 
 
 def _crossing(
@@ -247,7 +248,7 @@ def _crossing(
     stripes = stripes_between(len(leg.start.routers), len(leg.end.routers), choice.port)
     share, flight, longest = leg_share / len(stripes), 0.0, 0
     loads: list[tuple[int, float]] = []
-    parts: list[tuple[int, int, _Part]] = []
+    parts: list[_Part] = []
     for stripe, (out, into) in enumerate(stripes):
         ends = leg_routers(machine, leg, choice, (out, into))
         links = graph.path(*ends)
@@ -258,12 +259,12 @@ def _crossing(
         left, entered = leg_ports(machine, leg, pair, choice, (out, into))
         if tree:
             branches = graph.branches(*ends, inward=tree == "in")
-            parts += [(stripe, first + link, _Part(a, b, share)) for link, a, b in branches]
-            parts += [(stripe, port, _Part(0, 1, share)) for port in entered + left]
+            parts += [(first + link, stripe, a, b, share) for link, a, b in branches]
+            parts += [(port, stripe, 0, 1, share) for port in entered + left]
         else:
             loads += [(first + link, share * part) for link, part in graph.shares(*ends).items()]
             loads += [(port, share) for port in entered + left]
-    return _Crossing(loads, parts, flight, longest)
+    return _Crossing(loads, frozenset(parts), flight, longest)
 
 
 def leg_routers(

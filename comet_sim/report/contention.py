@@ -80,8 +80,10 @@ def _from_others(
     start = np.minimum(rows.start + delay, rows.end - 1)
     sending = np.maximum(rows.end - start - rows.paused, 1)
     itself = needed[load] / sending[row]
-    everyone = _mean_load(place, start[row], rows.end[row], itself)
-    lanes = _mean_load((label << 32) + place, start[row], rows.end[row], itself)
+    moments, moment = np.unique(np.append(start, rows.end), return_inverse=True)
+    edges = moment[np.append(row, row + count)]
+    everyone = _mean_load(place, moments, edges, itself)
+    lanes = _mean_load(label * len(setting.resources) + place, moments, edges, itself)
     others = np.where(everyone - lanes > _NEGLIGIBLE, everyone - lanes, 0)
 
     # No lane can end before the lanes together have crossed their narrowest place.
@@ -128,15 +130,19 @@ def _best(owner: Column, score: Floats, owners: int) -> Column:
     return found
 
 
-def _mean_load(key: Column, start: Column, end: Column, load: Floats) -> Floats:
-    """For each interval, the mean during it of the summed `load` of the intervals with its key."""
-    times = np.concatenate([start, end])
-    keys = np.tile(key, 2)
-    order = np.lexsort((times, keys))
+def _mean_load(key: Column, moments: Column, edges: Column, load: Floats) -> Floats:
+    """For each interval, the mean during it of the summed `load` of the intervals with its key.
+
+    `edges` has the start of each interval and then the end of each, as positions in `moments`.
+    """
+    count, times = len(key), moments[edges]
+    order = np.argsort(np.tile(key * len(moments), 2) + edges)
     level = np.cumsum(np.concatenate([load, -load])[order])
     # Where nothing is under way the level is exactly 0, whatever the sum has rounded to.
-    level[np.cumsum(np.where(order < len(key), 1, -1)) == 0] = 0
+    level[np.cumsum(np.where(order < count, 1, -1)) == 0] = 0
     area = np.zeros(len(times), np.longdouble)
     area[order[1:]] = np.cumsum(level[:-1] * np.diff(times[order]), dtype=np.longdouble)
-    mean: Floats = ((area[len(key) :] - area[: len(key)]) / (end - start)).astype(np.float64)
+    mean: Floats = (area[count:] - area[:count]).astype(np.float64) / (
+        times[count:] - times[:count]
+    )
     return mean

@@ -3,8 +3,9 @@
 Leaving the other resources out changes no rate, and most tasks then need no solver at all.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from math import inf
+from math import inf, log
 from random import Random
 
 from comet_sim.machine.model import Machine, per_machine
@@ -23,37 +24,46 @@ def make_domains(
     crowded = _crowded(threads, capacity)
     if ideal_links:
         crowded = {r for r in crowded if machine.resources[r].kind != "link"}
-    tasks: dict[Loads, list[TaskState]] = {}
-    for task in (task for thread in threads for task in thread.tasks):
-        tasks.setdefault(task.loads, []).append(task)
-    routes = {loads: tuple(pair for pair in loads if pair[0] in crowded) for loads in tasks}
-    binding = _undominated(list(dict.fromkeys(routes.values())), capacity)
-    routes = {loads: tuple(p for p in kept if p[0] in binding) for loads, kept in routes.items()}
+    alike = _by_loads(threads)
+    routes = [tuple([pair for pair in tasks[0].loads if pair[0] in crowded]) for tasks in alike]
+    binding = _undominated(list(dict.fromkeys(routes)), capacity)
+    routes = [tuple([pair for pair in route if pair[0] in binding]) for route in routes]
     places: dict[int, tuple[Domain, int]] = {}
     domains: list[Domain] = []
-    for resources in connected([resource for resource, _ in route] for route in routes.values()):
+    for resources in connected([resource for resource, _ in route] for route in routes):
         resources.sort()
         domains.append(Domain(len(domains), resources, [capacity[r] for r in resources]))
         places.update((resource, (domains[-1], at)) for at, resource in enumerate(resources))
     kinds: dict[Hashable, tuple[int, int]] = {}
     known: dict[tuple[Domain, int], FlowClass] = {}
     tokens = Random(0)
-    for loads, route in routes.items():
+    for tasks, route in zip(alike, routes, strict=True):
         if not route:
             continue
         domain = places[route[0][0]][0]
         local = tuple(sorted([(places[resource][1], load) for resource, load in route]))
         by_ceiling: dict[float, FlowClass] = {}
-        for ceiling in dict.fromkeys(task.ceiling for task in tasks[loads]):
+        for ceiling in dict.fromkeys(task.ceiling for task in tasks):
             shape = (local, ceiling, *[domain.bytes_per_tick[at] for at, _ in local])
             kind, token = kinds.setdefault(shape, (len(kinds), tokens.getrandbits(96)))
             if (domain, kind) not in known:
                 known[domain, kind] = FlowClass(domain, kind, token, local, ceiling)
                 domain.classes.append(known[domain, kind])
             by_ceiling[ceiling] = known[domain, kind]
-        for task in tasks[loads]:
+        for task in tasks:
             task.flows = by_ceiling[task.ceiling]
     return domains
+
+
+def _by_loads(threads: list[ThreadState]) -> list[list[TaskState]]:
+    """The tasks with equal loads together. Many share one long tuple, which is hashed once."""
+    found: dict[Loads, list[TaskState]] = {}
+    known: dict[int, list[TaskState]] = {}
+    for task in (task for thread in threads for task in thread.tasks):
+        if (alike := known.get(id(task.loads))) is None:
+            alike = known[id(task.loads)] = found.setdefault(task.loads, [])
+        alike.append(task)
+    return list(found.values())
 
 
 @per_machine
@@ -103,28 +113,24 @@ def _crowded(threads: list[ThreadState], capacity: list[float]) -> set[int]:
 
 def _undominated(routes: list[Loads], capacity: list[float]) -> set[int]:
     """Leaves out a resource if every flow that crosses it fills some one other at least as fast."""
-    fill: dict[int, dict[int, float]] = {}
+    fill: dict[int, dict[int, float]] = defaultdict(dict)
     for number, route in enumerate(routes):
         for resource, load in route:
-            fill.setdefault(resource, {})[number] = load / capacity[resource]
-    # Of resources that all flows fill alike, as those of different chips often are, one will do.
-    kept = set({tuple(fill[resource].items()): resource for resource in sorted(fill)}.values())
-    routes = [tuple([pair for pair in route if pair[0] in kept]) for route in routes]
-    # The resources of each route, those that it fills fastest first.
-    ranked = [sorted(route, key=lambda pair: -pair[1] / capacity[pair[0]]) for route in routes]
-    for resource in sorted(kept):
+            fill[resource][number] = load / capacity[resource]
+    # Only a fuller resource can stand in for another. Of those that are as full, any will do.
+    fullness = {resource: round(log(sum(own.values())), 9) for resource, own in fill.items()}
+    # For each route, the resources on it that have been kept so far.
+    kept: list[list[int]] = [[] for _ in routes]
+    for resource in sorted(sorted(fill, reverse=True), key=fullness.__getitem__, reverse=True):
         own = fill[resource]
-        first, least = next(iter(own.items()))
-        for other, _ in ranked[first]:
+        for other in kept[next(iter(own))]:
             theirs = fill[other]
-            if theirs[first] * _SLACK < least:
+            for number, share in own.items():
+                if theirs.get(number, 0) * _SLACK < share:
+                    break
+            else:
                 break
-            if (
-                other != resource
-                and other in kept
-                and len(theirs) >= len(own)
-                and all(theirs.get(number, 0) * _SLACK >= share for number, share in own.items())
-            ):
-                kept.remove(resource)
-                break
-    return kept
+        else:
+            for number in own:
+                kept[number].append(resource)
+    return set().union(*kept)
