@@ -72,6 +72,10 @@ class Tiles(NamedTuple):
             return [tuple(box.size for box in self.at(position)) for position in instances]
         return list(as_numbers((self.size + 1) * self.live[:, None]).tolist())
 
+    def emptiness(self) -> list[Hashable]:
+        """As `shapes`, but equal for all boxes that have any points. No tile may be dealt."""
+        return list((self.live * (1 + self.size.all(axis=1))).tolist())
+
 
 class Geometry:
     """Follows the cuts of a layout from the root down.

@@ -143,21 +143,26 @@ class Tiling:
 
     def kind(self, stmt: Statement, position: Position) -> int | None:
         """The number that `kinds` gives an instance."""
-        return self._kinds(stmt).get(self._like(position))
+        return self._kinds(stmt, False).get(self._like(position))
 
-    def kinds(self, stmt: Statement, chips: Collection[int] | None = None) -> dict[Position, int]:
+    def kinds(
+        self, stmt: Statement, chips: Collection[int] | None = None, *, coarse: bool = False
+    ) -> dict[Position, int]:
         """A number for each instance, equal where the runs and the sizes of the tiles are equal.
 
         It is empty if all instances are alike. A collective's sizes are left to `members`. Given
-        `chips`, it may leave out the instances of the others.
+        `chips`, it may leave out the instances of the others. With `coarse`, sizes count only where
+        one is 0, or where tiles are dealt and so each instance gets large ones and small.
         """
-        found = self._kinds(stmt)
+        found = self._kinds(stmt, False)
+        if found and coarse and not stmt.layout.dealt:
+            found = self._kinds(stmt, True)
         if not self.alike_chips:
             return found
         wanted = [chip for chip in self.alike_chips if chips is None or chip in chips]
         return {(chip, *at[1:]): kind for chip in wanted for at, kind in found.items()}
 
-    def _all_kinds(self, stmt: Statement) -> dict[Position, int]:
+    def _all_kinds(self, stmt: Statement, coarse: bool) -> dict[Position, int]:
         if self.even:
             return {}
         columns: list[Sequence[Hashable]] = []
@@ -167,7 +172,7 @@ class Tiling:
         else:
             tiles = [self.cuts.tiles(stmt, each) for each in self.cuts.iterations(stmt.loops)]
             positions = tuple(dict.fromkeys(tiles[0].rows.positions))
-            columns += [each.shapes() for each in tiles]
+            columns += [each.emptiness() if coarse else each.shapes() for each in tiles]
         columns.append(self._nest_numbers(stmt.loops, positions))
         numbers = _numbered(zip(*columns, strict=True))
         return dict(zip(positions, numbers, strict=True)) if any(numbers) else {}

@@ -6,6 +6,8 @@ Threads synchronize through signals, which are counting semaphores named by thei
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from comet_sim.program.data import Evaluate, Move
@@ -29,28 +31,6 @@ class Label(NamedTuple):
     group: str = ""
 
 
-class Members(NamedTuple):
-    """The instances that run an instruction at once, where one thread stands for a class of them.
-
-    The instruction's own sizes and counts are those of one member.
-    """
-
-    # Those on one chip, the instruction's own first. Each is a transfer's (sources, targets), the
-    # memory that is occupied, a computation's unit, or -1 for a task that holds no unit.
-    instances: tuple[Any, ...]
-    # The same happens on each chip that lies this many further on.
-    chip_offsets: tuple[int, ...] = (0,)
-    # Whether the members of a transfer pass data on to one another, step after step.
-    relayed: bool = False
-    # Where the members' sizes differ a little, those of each: a transfer's bits, or the counts of
-    # a computation's `work` and then the bits of its `streams`.
-    sizes: tuple[tuple[int, ...], ...] = ()
-
-    @property
-    def size(self) -> int:
-        return len(self.instances) * len(self.chip_offsets)
-
-
 class Stream(NamedTuple):
     """Operand traffic of a computation, between its unit and one memory."""
 
@@ -58,6 +38,47 @@ class Stream(NamedTuple):
     tensor: str
     written: bool
     bits: int
+
+
+class MemberSize(NamedTuple):
+    """What one member of a class does in a task, where not all do as much."""
+
+    # Of a transfer: its bits, and those that the root memory's cache serves.
+    bits: int = 0
+    cached_bits: int = 0
+    # Of a computation, as in `Compute`. The streams name the memories of the first member.
+    active_cycles: float = 0
+    macs: int = 0
+    work: tuple[tuple[str, str, int], ...] = ()
+    streams: tuple[Stream, ...] = ()
+
+
+class Members(NamedTuple):
+    """The instances that run an instruction at once, where one thread stands for a class of them.
+
+    The instruction's own sizes and counts are those of one member: the largest, if they differ.
+    """
+
+    # Those on one chip. Each is a transfer's (sources, targets), the memory that is occupied, a
+    # computation's unit, or -1 for a task that holds no unit.
+    instances: tuple[Any, ...]
+    # The same happens on each chip that lies this many further on.
+    chip_offsets: tuple[int, ...] = (0,)
+    # Whether the members of a transfer pass data on to one another, step after step.
+    relayed: bool = False
+    # Only where the members differ: the distinct sizes, and each instance's index into them.
+    sizes: tuple[MemberSize, ...] = ()
+    size_index: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.instances) * len(self.chip_offsets)
+
+    def sized(self, sizes: Sequence[MemberSize], size_index: Iterable[int]) -> Members:
+        """With these sizes, unless they are all equal."""
+        if len(set(sizes)) < 2:
+            return self
+        return self._replace(sizes=tuple(sizes), size_index=tuple(size_index))
 
 
 class Compute(NamedTuple):
@@ -79,6 +100,10 @@ class Compute(NamedTuple):
     # Takes exactly `cycles`, whatever the ports can carry.
     fixed: bool = False
     members: Members | None = None
+
+    @property
+    def member_size(self) -> MemberSize:
+        return MemberSize(0, 0, self.active_cycles, self.macs, self.work, self.streams)
 
 
 class Transfer(NamedTuple):
@@ -233,6 +258,18 @@ Instruction = (
     | Repeat
 )
 Body = tuple[Instruction, ...]
+
+
+def for_members(
+    variants: Sequence[Compute], members: Members | None, size_index: Iterable[int]
+) -> Compute:
+    """One computation for a class whose members each run one of `variants`.
+
+    All hold their units for as long as the slowest takes.
+    """
+    if members and variants[1:]:
+        members = members.sized([each.member_size for each in variants], size_index)
+    return max(variants, key=attrgetter("cycles"))._replace(members=members)
 
 
 def unknown_instruction(instruction: NoReturn, reader: str) -> NoReturn:

@@ -1,13 +1,13 @@
 """Exact integer counts of a whole run: bits, operations and products."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
 from comet_sim.program.instructions import Label
-from comet_sim.trace.model import Task, Trace
+from comet_sim.trace.members import executed
+from comet_sim.trace.model import Trace
 from comet_sim.trace.setting import Setting
 
 # A memory's own role in an access, as in the names of its four energies.
@@ -30,7 +30,7 @@ def count(trace: Trace, setting: Setting) -> Counts:
     counts = Counts(Counter(), Counter(), Counter())
     bits = counts.bits
     products: Counter[tuple[str, str]] = Counter()
-    for task, times in _executed(trace):
+    for _, task, times in executed(trace):
         label = task.label
         if task.macs:
             products[label.group, label.name] += times * task.macs
@@ -53,16 +53,6 @@ def count(trace: Trace, setting: Setting) -> Counts:
     for key, done in products.items():
         counts.macs[key[0]] += round(done * setting.useful.get(key, Fraction(1)))
     return counts
-
-
-def _executed(trace: Trace) -> Iterator[tuple[Task, int]]:
-    """Each task that ran, and how often on all its instances. A class gives one for each size."""
-    for task, times in zip(trace.tasks, trace.totals.executions.tolist(), strict=True):
-        if times and task.members and task.members.sizes:
-            for sizes, alike in Counter(task.members.sizes).items():
-                yield task.resized(sizes), times * alike * len(task.members.chip_offsets)
-        elif times:
-            yield task, times * task.size
 
 
 def traffic_bytes(counts: Counts, setting: Setting) -> dict[str, dict[str, float]]:

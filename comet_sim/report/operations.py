@@ -1,12 +1,13 @@
 """A row for each operation and collective: its time on the critical path, and its useful work."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from fractions import Fraction
 from typing import NamedTuple
 
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.report.path import CriticalPath
 from comet_sim.report.tasks import Tasks, add_up, title
+from comet_sim.trace.members import executed
 from comet_sim.trace.model import Trace
 from comet_sim.trace.setting import Setting
 
@@ -27,22 +28,24 @@ def operation_rows(
     """Those that hold the critical path longest come first."""
     size = len(tasks.labels)
     on_path = add_up(tasks.label[path.shares.task], path.shares.ticks.sum(axis=1), size)
-    runs = trace.totals.executions.astype(float) * tasks.size
-    busy = add_up(tasks.label, runs * tasks.active_ticks, size) / TICKS_PER_CYCLE
+    busy: dict[int, float] = defaultdict(float)
     products: Counter[int] = Counter()
     units: dict[int, str] = {}
-    counted = zip(trace.tasks, tasks.label.tolist(), trace.totals.executions.tolist(), strict=True)
-    for task, number, times in counted:
+    labels = tasks.label.tolist()
+    for task, number in zip(trace.tasks, labels, strict=True):
         if task.unit >= 0:
-            products[number] += times * task.size * task.macs
             units[number] = setting.units[task.unit].level
+    for at, task, times in executed(trace):
+        if task.unit >= 0:
+            products[labels[at]] += times * task.macs
+            busy[labels[at]] += times * min(task.active_ticks, task.alone_ticks) / TICKS_PER_CYCLE
     rows = []
     for number, label in enumerate(tasks.labels):
         if label.role in ("compute", "collective"):
             unit = units.get(number, "") if label.role == "compute" else ""
             useful = setting.useful.get((label.group, label.name), Fraction(1))
             macs = round(products[number] * useful)
-            possible = float(busy[number]) * setting.peak_macs_per_cycle.get(unit, 0)
+            possible = busy[number] * setting.peak_macs_per_cycle.get(unit, 0)
             # COMET's `MAC` unit is as large as the mapping says, and so can exceed its peak.
             fill = min(1.0, macs / possible) if macs and possible else None
             share = float(on_path[number] / max(trace.end_ticks, 1))

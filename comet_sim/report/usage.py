@@ -8,7 +8,7 @@ import numpy as np
 from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.report.counts import to_bytes
 from comet_sim.report.tasks import Floats, Tasks, add_up
-from comet_sim.trace.members import member_units
+from comet_sim.trace.members import member_active_ticks, member_units
 from comet_sim.trace.model import REASONS, Trace
 from comet_sim.trace.setting import Setting
 
@@ -29,12 +29,13 @@ class Usage:
 def measure(trace: Trace, setting: Setting, tasks: Tasks, cycles: int) -> Usage:
     totals, units = trace.totals, len(setting.units)
     ran, unit = member_units(trace.tasks, trace.merging)
-    active = np.minimum(tasks.active_ticks * totals.executions.astype(float), totals.busy_ticks)
-    busy = add_up(unit, active[ran], units)
+    held = totals.busy_ticks[ran]
+    once = np.minimum(member_active_ticks(trace.tasks), tasks.alone_ticks[ran])
+    active = np.minimum(once * totals.executions[ran].astype(float), held)
+    busy = add_up(unit, active, units)
     waits = totals.unit_waits.reshape(units, len(REASONS)).astype(np.float64)
     # A unit that is held by a task but does no arithmetic waits for its operand streams.
-    stalled = totals.busy_ticks - active
-    waits[:, REASONS.index("data")] += add_up(unit, stalled[ran], units)
+    waits[:, REASONS.index("data")] += add_up(unit, held - active, units)
     spent = np.column_stack([busy, waits]) / TICKS_PER_CYCLE
     idle = np.maximum(cycles - spent.sum(axis=1), 0)
 

@@ -5,7 +5,8 @@ the first chip of a class of chips is loaded: the others have the same on links 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from comet_sim.machine.model import Machine, Route, per_machine
@@ -63,14 +64,11 @@ def _joined(machine: Machine, members: Members, via: str) -> _Joint:
     ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
     flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
     farthest = max(flights, key=flights.__getitem__)
-    loads = [ways[ends].loads for ends in members.instances]
-    if members.sizes:
-        # The flow has the size of the largest member.
-        (most,) = max(members.sizes)
-        scaled = zip(loads, members.sizes, strict=True)
-        loads = [tuple([(at, load * bits / most) for at, load in own]) for own, (bits,) in scaled]
+    # The flow has the size of the largest member.
+    most = max((size.bits for size in members.sizes), default=0)
+    shares = [members.sizes[index].bits / most for index in members.size_index]
     return _Joint(
-        summed(loads),
+        summed((ways[ends].loads for ends in members.instances), shares),
         summed(ways[ends].fixed_loads for ends in members.instances),
         min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
         farthest,
@@ -100,11 +98,12 @@ def bytes_per_cycle_alone(machine: Machine, way: Route) -> float:
     return min([way.max_bytes_per_cycle, *rates])
 
 
-def summed(loads: Iterable[Iterable[tuple[int, float]]]) -> Loads:
+def summed(loads: Iterable[Loads], shares: Sequence[float] = ()) -> Loads:
+    """Each of `loads` counts with its share, or in full if no shares are given."""
     sums: dict[int, float] = defaultdict(float)
-    for own in loads:
+    for own, share in zip(loads, shares or repeat(1), strict=False):
         for resource, load in own:
-            sums[resource] += load
+            sums[resource] += load * share
     return tuple(sorted(sums.items()))
 
 

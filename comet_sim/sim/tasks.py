@@ -1,9 +1,8 @@
 """What each instruction that takes time asks of the machine, and how long it takes alone."""
 
 from collections.abc import Hashable
-from itertools import repeat
 
-from comet_sim.machine.model import Machine, Route
+from comet_sim.machine.model import Machine, Route, per_machine
 from comet_sim.machine.ports import stream_ports
 from comet_sim.machine.scaling import cached_bits
 from comet_sim.program.instructions import Compute, Delay, Transfer
@@ -46,18 +45,23 @@ def _streams_of_members(machine: Machine, work: Compute) -> dict[int, float]:
     """The bits that the operands of a class's units put on each port of the first chip."""
     assert work.members is not None
     memories, bits = machine.memories, dict[int, float]()
-    positions = [machine.units[unit].position for unit in work.members.instances]
-    first_ports: dict[str, list[int]] = {}
-    for number, stream in enumerate(work.streams, len(work.work)):
-        each_bits = [sizes[number] for sizes in work.members.sizes] or repeat(stream.bits)
-        _, level, *_ = own = memories[stream.memory]
-        if level not in first_ports:
-            first_ports[level] = [memories[machine.at(level, at)].first_port for at in positions]
-        for port in stream_ports(machine, work.unit, stream.memory, stream.written):
-            for first, moved in zip(first_ports[level], each_bits, strict=False):
-                theirs = first + port - own.first_port
-                bits[theirs] = bits.get(theirs, 0) + moved
+    members = work.members
+    positions = [machine.units[unit].position for unit in members.instances]
+    for index, size in enumerate(members.sizes or [work.member_size]):
+        alike = [at for at, own in zip(positions, members.size_index, strict=False) if own == index]
+        for stream in size.streams:
+            own = memories[stream.memory]
+            firsts = _first_ports(machine, own.level, tuple(alike or positions))
+            for port in stream_ports(machine, work.unit, stream.memory, stream.written):
+                offset = port - own.first_port
+                for first in firsts:
+                    bits[first + offset] = bits.get(first + offset, 0) + stream.bits
     return bits
+
+
+@per_machine
+def _first_ports(machine: Machine, level: str, positions: tuple[tuple[int, ...], ...]) -> list[int]:
+    return [machine.memories[machine.at(level, at)].first_port for at in positions]
 
 
 class TransferCosts:

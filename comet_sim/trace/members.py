@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from comet_sim.program.instructions import Members
 from comet_sim.trace.model import Column, Merging, Rows, Task, Trace
 
 # The timeline is written out up to this many rows.
@@ -79,6 +80,35 @@ def member_units(tasks: Sequence[Task], merging: Merging | None) -> tuple[Column
     return numbers, units
 
 
+def member_active_ticks(tasks: Sequence[Task]) -> Column:
+    """For each pair of `member_units`: the ticks of arithmetic in one execution."""
+    found = [task.active_ticks for task in tasks if task.unit >= 0 and not task.members]
+    for task in tasks:
+        if task.unit >= 0 and task.members:
+            own = [each.active_ticks for each in task.variants()]
+            found += [own[at] for at in _size_index(task.members)] * len(task.members.chip_offsets)
+    return np.array(found, np.int64)
+
+
+def executed(trace: Trace) -> Iterator[tuple[int, Task, int]]:
+    """Each task that ran with its number, and how often on all its instances.
+
+    A class whose members differ in size comes once for each size.
+    """
+    counted = zip(trace.tasks, trace.totals.executions.tolist(), strict=True)
+    for number, (task, times) in enumerate(counted):
+        if times and task.members and task.members.sizes:
+            times *= len(task.members.chip_offsets)
+            for index, variant in enumerate(task.variants()):
+                yield number, variant, times * task.members.size_index.count(index)
+        elif times:
+            yield number, task, times * task.size
+
+
+def _size_index(members: Members) -> Sequence[int]:
+    return members.size_index or [0] * len(members.instances)
+
+
 def _chip_offsets(task: Task) -> list[int]:
     if task.members is None:
         return [0]
@@ -90,8 +120,8 @@ def each_member(task: Task, merging: Merging) -> Iterator[Task]:
     if task.members is None:
         yield task
         return
-    plain = task._replace(members=None, loads=())
-    members = [*map(plain.resized, task.members.sizes)] or [plain] * len(task.members.instances)
+    variants = [each._replace(members=None, loads=()) for each in task.variants()]
+    members = [variants[index] for index in _size_index(task.members)]
     resources = np.array([resource for resource, _ in task.loads], np.int64)
     bits = [load for _, load in task.loads]
     for offset in task.members.chip_offsets:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from comet_sim.program.instructions import Label, Members, Stream
-from comet_sim.program.time import TICKS_PER_CYCLE
+from comet_sim.program.time import TICKS_PER_CYCLE, ticks
 
 Column = NDArray[np.int64]
 
@@ -19,7 +19,7 @@ class Task(NamedTuple):
     """One instruction that takes time. Each of its executions is a row.
 
     With `members` it stands for a class of instances. Its `loads` are then the sum over the members
-    on the first chip, and its other figures are those of one member.
+    on the first chip, and its other figures are those of the largest member.
     """
 
     kind: Literal["compute", "transfer", "delay"]
@@ -52,14 +52,21 @@ class Task(NamedTuple):
         """For how many instances it stands."""
         return self.members.size if self.members else 1
 
-    def resized(self, sizes: tuple[int, ...]) -> "Task":
-        """With one member's `Members.sizes`."""
-        if self.kind == "transfer":
-            return self._replace(bits=sizes[0])
-        each = iter(sizes)
-        work = tuple([(unit, kind, next(each)) for unit, kind, _ in self.work])
-        streams = tuple([stream._replace(bits=next(each)) for stream in self.streams])
-        return self._replace(work=work, streams=streams)
+    def variants(self) -> list["Task"]:
+        """What its members do: a task for each of `Members.sizes`, or only itself."""
+        if not (self.members and self.members.sizes):
+            return [self]
+        return [
+            self._replace(
+                bits=bits,
+                cached_bits=cached_bits,
+                active_ticks=ticks(active_cycles),
+                macs=macs,
+                work=work,
+                streams=streams,
+            )
+            for bits, cached_bits, active_cycles, macs, work, streams in self.members.sizes
+        ]
 
 
 class CutOff(NamedTuple):

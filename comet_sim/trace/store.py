@@ -13,7 +13,7 @@ import numpy as np
 
 from comet_sim.errors import InputError, Place
 from comet_sim.machine.model import Resource
-from comet_sim.program.instructions import Label, Members, Stream
+from comet_sim.program.instructions import Label, Members, MemberSize, Stream
 from comet_sim.program.program import LoopNest, Pick, SingleBuffer
 from comet_sim.trace.model import Merging, Occupancy, Repeats, Rows, Task, Totals, Trace
 from comet_sim.trace.setting import AccessEnergy, Drawing, Instance, Setting
@@ -124,7 +124,7 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
     tasks = saved.pop("tasks")
     tasks["label"] = [labels[number] for number in tasks["label"]]
     if "members" in tasks:
-        classes = _records(Members, described["members"])
+        classes = list(map(_with_sizes, _records(Members, described["members"])))
         tasks["members"] = [None if n is None else classes[n] for n in tasks["members"]]
     # Format 1 wrote out the copies that this counts.
     saved.pop("copied_clusters", None)
@@ -136,6 +136,12 @@ def _trace(described: dict[str, Any], arrays: Any) -> Trace:
     }
     rest = {key: _frozen(value) for key, value in saved.items()}
     return Trace(tasks=_records(Task, tasks), **tables, **rest)
+
+
+def _with_sizes(members: Members) -> Members:
+    sizes = (MemberSize(*each) for each in members.sizes)
+    typed = (s._replace(streams=tuple(Stream(*one) for one in s.streams)) for s in sizes)
+    return members._replace(sizes=tuple(typed))
 
 
 def _setting(saved: dict[str, Any]) -> Setting:

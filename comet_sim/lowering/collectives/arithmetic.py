@@ -30,9 +30,14 @@ class Arithmetic:
             self._known[memory, elements] = self._compute(memory, elements)
         return self._known[memory, elements]
 
+    def unit_of(self, memory: int) -> int:
+        """The unit that reduces for a participant whose task holds one."""
+        _, level, position, *_ = self.machine.memories[memory]
+        return self.machine.at(self._units[level], position)
+
     def _compute(self, memory: int, elements: int) -> Compute:
         hardware, label = self.machine.hardware, self.request.label
-        _, level, position, *_ = self.machine.memories[memory]
+        level = self.machine.memories[memory].level
         unit = self._units[level]
         # A stream of no bits only says in which memory the values are.
         nothing = (Stream(memory, label.tensor, False, 0),)
@@ -56,5 +61,5 @@ class Arithmetic:
             stream.bits / 8 / stream_bytes_per_cycle(hardware, level, unit, stream.written)
             for stream in streams
         )
-        index = self.machine.at(unit, position)
+        index = self.unit_of(memory)
         return Compute(label, index, max(cycles, streaming), cycles, work=work, streams=streams)

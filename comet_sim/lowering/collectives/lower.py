@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from comet_sim.lowering.collectives.bodies import Bodies, Script
 from comet_sim.lowering.collectives.choose import FOLLOW_THE_LAYOUT, usable
-from comet_sim.lowering.collectives.classes import Cast, Party, Roles
+from comet_sim.lowering.collectives.classes import Cast, Party, Roles, script_of_classes
 from comet_sim.lowering.collectives.elements import Elements
 from comet_sim.lowering.collectives.launches import launches_of
 from comet_sim.lowering.collectives.placement import placement_of
@@ -16,7 +17,7 @@ from comet_sim.machine.model import Machine
 from comet_sim.program.instructions import Body, Delay, Give, Members, Take
 from comet_sim.program.program import Draft
 
-__all__ = ["Cast", "Party", "Pattern", "Request", "algorithms_for", "lower_collective"]
+__all__ = ["Acting", "Party", "Pattern", "Request", "algorithms_for", "lower_collective"]
 
 
 def algorithms_for(machine: Machine, request: Request) -> list[str]:
@@ -31,6 +32,14 @@ def lower_collective(draft: Draft, machine: Machine, request: Request) -> list[B
     Reductions work in place, so elements for which a participant gets no result are overwritten.
     """
     return Pattern(draft, machine, request).of_ranks()
+
+
+class Acting(NamedTuple):
+    """One group that runs a pattern, with the memory and the party of each participant."""
+
+    pattern: "Pattern"
+    memories: tuple[int, ...]
+    parties: tuple[int, ...]
 
 
 class Pattern:
@@ -49,6 +58,15 @@ class Pattern:
     @cached_property
     def _roles(self) -> list[Roles]:
         return [Roles(launch.arithmetic, launch.chunks) for launch in self.launches]
+
+    @cached_property
+    def form(self) -> Hashable:
+        """Equal for patterns that differ only in how large their blocks are."""
+        programs = zip(self.launches, self._roles, strict=True)
+        return frozenset(
+            (number, launch.startup_cycles, tuple(roles.ways), *roles.kinds)
+            for number, (launch, roles) in enumerate(programs)
+        )
 
     def kinds(self, coarse: bool) -> list[int]:
         """A number for each participant, equal for those that may be in one class.
@@ -70,15 +88,20 @@ class Pattern:
         scripts = [script_of_ranks(self.draft, *launch[2:]) for launch in self.launches]
         return self._bodies(scripts, [None] * count, [range(count)])
 
-    def of_classes(self, casts: tuple[Cast, ...], parties: tuple[Party, ...]) -> list[Body]:
-        """The instructions of each party of some groups."""
-        if (key := (casts, parties)) not in self._scripts:
-            ways = Counter(way for roles in self._roles for way in roles.ways())
-            self._scripts[key] = [roles.script(casts, parties, ways) for roles in self._roles]
-        sizes = Counter(party for cast in casts for party in cast.parties)
+    def of_classes(self, groups: tuple[Acting, ...], parties: tuple[Party, ...]) -> list[Body]:
+        """The instructions of each party of some groups, whose patterns have this one's `form`."""
+        if (key := (groups, parties)) not in self._scripts:
+            ways = Counter(way for roles in self._roles for way in roles.ways)
+            self._scripts[key] = [
+                script_of_classes(
+                    [Cast(g.pattern._roles[at], *g[1:]) for g in groups], parties, ways
+                )
+                for at in range(len(self.launches))
+            ]
+        sizes = Counter(party for group in groups for party in group.parties)
         classes = [Members((-1,) * sizes[n], each.chip_offsets) for n, each in enumerate(parties)]
         members = [each if each.size > 1 else None for each in classes]
-        return self._bodies(self._scripts[key], members, [cast.parties for cast in casts])
+        return self._bodies(self._scripts[key], members, [group.parties for group in groups])
 
     def _bodies(
         self,

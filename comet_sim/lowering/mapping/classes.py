@@ -34,12 +34,6 @@ class Classes:
     # For each position on the first chip of a class of chips, the first position of its class.
     first: Mapping[Position, Position] = field(default_factory=dict)
 
-    @property
-    def count(self) -> int:
-        """How many classes the innermost instances form."""
-        firsts = set(self.first.values())
-        return len(firsts - {first[:-1] for first in firsts})
-
     def of(self, position: Position) -> Position:
         """The first position of the class of a position on any chip."""
         if position[0] not in self.chips:
@@ -77,7 +71,7 @@ def chip_classes(
     """Chips are alike if they have the same roles, and the same `traits` at the same places."""
     keys: list[list[Hashable]] = [[] for _ in range(machine.hardware.chips)]
     for number, stmt in enumerate(_computations(statements)):
-        for chip, role in _roles(stmt, 0).items():
+        for chip, role in _roles(stmt, 0, statements).items():
             keys[chip].append((number, role))
     for number, trait in enumerate(traits):
         for position, value in sorted(trait.items()):
@@ -143,14 +137,23 @@ def _on_chips(layout: Layout, chips: ChipClasses) -> Layout:
     return replace(layout, cells=(kept, *layout.cells[1:]))
 
 
-def _roles(stmt: Statement, depth: int) -> dict[int, Hashable]:
-    """For each child that takes part: whether its products count, and whether it starts sums."""
+def _roles(stmt: Statement, depth: int, statements: Sequence[Statement]) -> dict[int, Hashable]:
+    """For each child that takes part: whether its products count, and whether it starts sums.
+
+    Starting a sum makes a difference only where the parts meet in the parent.
+    """
     layout, step = stmt.layout, stmt.layout.path[-1].tile.step
     assert step is not None
     counting = counting_children(layout, depth) if step.type in MATRIX_TYPES else set()
-    output = layout.operation.tensors[layout.operation.output].dims if combining(stmt) else None
+    output = layout.operation.tensors[layout.operation.output]
+    meet = bool(combining(stmt)) and any(
+        (other.writes.tensor, other.level_depth) == (output.name, depth)
+        and other.kind in ("drain", "readback")
+        and not all(cell.leads(output.dims) for cell in other.layout.cells[depth])
+        for other in statements
+    )
     return {
-        cell.child: (cell.child in counting, output is not None and cell.leads(output))
+        cell.child: (cell.child in counting, meet and cell.leads(output.dims))
         for cell in layout.cells[depth]
     }
 
@@ -159,7 +162,7 @@ def _code_traits(statements: Sequence[Statement], chips: ChipClasses) -> Iterato
     """Where each operation runs, and in which role."""
     seen = set()
     for stmt in _computations(statements):
-        roles = [_roles(stmt, depth) for depth in range(len(stmt.layout.cells))]
+        roles = [_roles(stmt, depth, statements) for depth in range(len(stmt.layout.cells))]
         if (key := tuple(tuple(children.items()) for children in roles)) in seen:
             continue
         seen.add(key)

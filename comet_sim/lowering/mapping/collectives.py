@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from itertools import repeat
 from typing import NamedTuple
 
-from comet_sim.lowering.collectives.lower import Cast, Party, Pattern, Request
+from comet_sim.lowering.collectives.lower import Acting, Party, Pattern, Request
 from comet_sim.lowering.collectives.placement import placement_of
 from comet_sim.lowering.mapping.classes import ChipClasses, Trait, grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
@@ -67,11 +68,14 @@ def rank_trait(groups: list[Group], *, coarse: bool) -> Trait:
     """What code each participant runs. `coarse` is as in `Pattern.kinds`."""
     used = dict.fromkeys(pattern for group in groups for pattern in group.patterns.values())
     kinds = {pattern: pattern.kinds(coarse) for pattern in used}
-    return {
-        position: tuple((runs, pattern, kinds[pattern][rank]) for runs, pattern in patterns.items())
-        for positions, _, patterns in groups
-        for rank, position in enumerate(positions)
-    }
+    numbers: dict[Hashable, int] = {}
+    trait: dict[Position, Hashable] = {}
+    for positions, _, patterns in groups:
+        code = tuple((runs, each.form if coarse else each) for runs, each in patterns.items())
+        number = numbers.setdefault(code, len(numbers))
+        ranks = zip(repeat(number), *map(kinds.__getitem__, patterns.values()))
+        trait.update(zip(positions, ranks, strict=False))
+    return trait
 
 
 def collective_actors(
@@ -106,14 +110,15 @@ def _bodies(
         return Party(context.machine.at(stmt.writes.level, first), offsets)
 
     uses = [(runs, pattern, group) for group in groups for runs, pattern in group.patterns.items()]
-    for together in grouped(uses, lambda use: use[:2]):
-        (runs, pattern, _), casts = together[0], []
+    merged = bool(classes.first) or context.chip_copies > 1
+    for together in grouped(uses, lambda use: (use[0], use[1].form if merged else use[1])):
+        (runs, pattern, _), acting = together[0], []
         parties: dict[Position, int] = {}
-        for *_, group in together:
+        for _, own_pattern, group in together:
             own = [parties.setdefault(classes.of(at), len(parties)) for at in group.positions]
-            casts.append(Cast(group.memories, tuple(own)))
-        if classes.first or context.chip_copies > 1:
-            bodies = pattern.of_classes(tuple(casts), tuple(map(party, parties)))
+            acting.append(Acting(own_pattern, group.memories, tuple(own)))
+        if merged:
+            bodies = pattern.of_classes(tuple(acting), tuple(map(party, parties)))
         else:
             bodies = pattern.of_ranks()
         for first, body in zip(parties, bodies, strict=True):

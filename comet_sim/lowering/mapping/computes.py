@@ -13,7 +13,7 @@ from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining
 from comet_sim.plan.tiling import Runs, Size
 from comet_sim.program.data import Evaluate, Region
-from comet_sim.program.instructions import Body, Compute, Label, Stream
+from comet_sim.program.instructions import Body, Compute, Label, Stream, for_members
 from comet_sim.spec.mapping import MATRIX_TYPES, Tile
 
 
@@ -48,22 +48,28 @@ def compute_actors(context: LoweringContext, stmt: Statement) -> list[Actor]:
         output = (memory[stmt.writes], stores[stmt.writes])
         sums = Plan.warm_loops(stmt.writes, stmt.layout, position) if combine else ()
 
-        def task(
-            runs: Runs, effect: Evaluate, warm: bool, continues: bool = False, paid: int = 0
-        ) -> Body:
-            cycles, active_cycles, count, traffic = cost(effect.region.size, warm, continues, paid)
+        examples, size_index = context.by_size(stmt, [at for at, _ in alike])
+
+        def variant(effect: Evaluate, size: Size, *state: int) -> Compute:
+            cycles, active_cycles, count, traffic = cost(size, *state)
             if fixed_cycles is not None:
                 cycles, active_cycles = fixed_cycles, min(fixed_cycles, active_cycles)
             streams = tuple(
                 Stream(memory[t.buffer], t.buffer.tensor, t.written, t.bits) for t in traffic
             )
-            macs = prod(effect.region.size) if counts else 0
+            macs = prod(size) if counts else 0
             work, fixed = ((level, counted_as, count),), fixed_cycles is not None
-            once = Compute(
-                label, unit, cycles, active_cycles, macs, work, streams, effect, fixed, members
-            )
-            if macs and repeats:
-                return context.at_edge(runs, repeats, (once,), (once._replace(macs=0),))
+            return Compute(label, unit, cycles, active_cycles, macs, work, streams, effect, fixed)
+
+        def task(
+            runs: Runs, effect: Evaluate, warm: bool, continues: bool = False, paid: int = 0
+        ) -> Body:
+            others = (context.tiling.tiles(stmt, runs, at)[0].size for at in examples[1:])
+            own = [variant(effect, s, warm, continues, paid) for s in (effect.region.size, *others)]
+            once = for_members(own, members, size_index)
+            if once.macs and repeats:
+                again = for_members([each._replace(macs=0) for each in own], members, size_index)
+                return context.at_edge(runs, repeats, (once,), (again,))
             return (once,)
 
         def work(runs: Runs) -> Body:

@@ -17,9 +17,9 @@ from comet_sim.plan.model import Plan, Statement
 
 Merge = Literal["never", "if slow", "always"]
 Groups = dict[Statement, list[Group]]
-# A tree gives its participants a role for each depth. In a stage whose classes would run more tasks
-# than this, those roles split none.
-_FEW_TASKS = 2000
+# In a stage whose classes would run more tasks than this, classes are coarse: a smaller tile at the
+# edge splits none, nor does a participant's depth in a tree.
+FEW_TASKS = 2000
 
 
 def classify(
@@ -52,6 +52,11 @@ def classify(
         ]
         return [*ranks, disturbed]
 
+    def traits_in_stage(statements: Sequence[Statement], *, coarse: bool) -> list[Trait]:
+        """Also how each statement's trip counts and tile sizes differ among its instances."""
+        kinds = [contexts[stmt].tiling.kinds(stmt, chips, coarse=coarse) for stmt in statements]
+        return [*traits(statements, coarse), *kinds]
+
     if not merge:
         lower(collectives)
         for stmt, context in contexts.items():
@@ -63,13 +68,12 @@ def classify(
         chips = chip_classes(machine, list(contexts), [*traits(collectives), *unlike])
     lower([stmt for stmt in collectives if stmt not in groups])
     for number, statements in enumerate(in_turn):
-        # How each statement's trip counts and tile sizes differ among its instances.
-        kinds = [contexts[stmt].tiling.kinds(stmt, chips) for stmt in statements]
-        own = traits(statements)
-        classes = find_classes(machine, number, statements, chips, [*own, *kinds])
-        tasks = classes.count * sum(map(expected_tasks, statements))
-        if tasks > _FEW_TASKS and (coarser := traits(statements, True)) != own:
-            classes = find_classes(machine, number, statements, chips, [*coarser, *kinds])
+        own = traits_in_stage(statements, coarse=False)
+        # There are at least as many classes as any trait has values.
+        fewest = max((len(set(trait.values())) for trait in own), default=1)
+        if fewest > 1 and fewest * sum(map(expected_tasks, statements)) > FEW_TASKS:
+            own = traits_in_stage(statements, coarse=True)
+        classes = find_classes(machine, number, statements, chips, own)
         for stmt in statements:
             contexts[stmt].classes[stmt] = classes
     return groups

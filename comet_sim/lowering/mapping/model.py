@@ -48,6 +48,16 @@ class LoweringContext(NamedTuple):
                 self.draft.resumed[self.run_ids[runs]] = (self.loop_ids[run.loop], run.start)
         return self.run_ids[runs]
 
+    def by_size(
+        self, stmt: Statement, positions: Sequence[Position]
+    ) -> tuple[list[Position], list[int]]:
+        """One of a class's members for each size of tile, and each member's index among those."""
+        if self.tiling.even:
+            return [positions[0]], []
+        kinds = [self.tiling.kind(stmt, at) for at in positions]
+        distinct = list(dict.fromkeys(kinds))
+        return [positions[kinds.index(kind)] for kind in distinct], list(map(distinct.index, kinds))
+
     def at_edge(
         self,
         runs: Runs,

@@ -7,7 +7,7 @@ from comet_sim.lowering.mapping.between import keeper
 from comet_sim.lowering.mapping.classes import grouped
 from comet_sim.lowering.mapping.model import Actor, LoweringContext, loop_steps
 from comet_sim.machine.combining import can_fetch, combiner
-from comet_sim.machine.scaling import cached_via
+from comet_sim.machine.scaling import cached_bits, cached_via
 from comet_sim.plan.kept import moves_kept
 from comet_sim.plan.model import Plan, Position, Statement, TemporalLoop
 from comet_sim.plan.parts import combining, fresh_loops
@@ -21,7 +21,9 @@ from comet_sim.program.instructions import (
     Instruction,
     Label,
     Members,
+    MemberSize,
     Transfer,
+    for_members,
 )
 
 # The source of a transfer, and its targets.
@@ -86,11 +88,18 @@ def _work(
         [(target if source.kept else source).level] * 2 if kept else [source.level, target.level]
     )
     name = f"{target.tensor} {'->'.join(levels)}"
+    children, via = [own[0] for own in flows], cached_via(context.cached.get(stmt, 0))
+    examples, size_index = context.by_size(stmt, children)
+    tile_sizes = [[box.size for box in own] for own in (boxes, *map(tiles, examples[1:]))]
+    bits = list(map(stmt.bits, tile_sizes))
+    if members and bits[1:]:
+        sizes = [MemberSize(each, 0 if kept else cached_bits(via, each)) for each in bits]
+        members = members.sized(sizes, size_index)
     work = Transfer(
         Label(name, stmt.kind, target.tensor, stmt.node.number, context.group),
         *ends[0],
-        stmt.bits(box.size for box in boxes),
-        via=cached_via(context.cached.get(stmt, 0)),
+        max(bits),
+        via=via,
         fixed_cycles=context.timings.transfers.get((stmt.node.number, stmt.entry)),
         moves=moves,
         members=members,
@@ -98,7 +107,8 @@ def _work(
     work = _to_keepers(context, stmt, work) if kept else work
     if stmt.kind != "drain":
         return (work,)
-    return (*_joining(context, stmt, [children[0] for children in flows], work, runs), work)
+    elements = [sum(map(prod, own)) for own in tile_sizes]
+    return (*_joining(context, stmt, children, work, runs, (elements, size_index)), work)
 
 
 def _ends(context: LoweringContext, stmt: Statement, children: list[Position]) -> _Ends:
@@ -126,20 +136,26 @@ def _to_keepers(context: LoweringContext, stmt: Statement, work: Transfer) -> Tr
 
 
 def _joining(
-    context: LoweringContext, drain: Statement, children: list[Position], work: Transfer, runs: Runs
+    context: LoweringContext,
+    drain: Statement,
+    children: list[Position],
+    work: Transfer,
+    runs: Runs,
+    elements: tuple[list[int], list[int]],
 ) -> Body:
     """The instructions with which a child combines its part with the parent's running sum.
 
     The child fetches the sum and adds its part, before `work` drains the result. These instructions
-    only account for time and energy: the drain's own moves combine the values.
+    only account for time and energy: the drain's own moves combine the values. `elements` has the
+    distinct sizes of the children's tiles, and each child's index into those.
     """
     fresh = fresh_loops(drain, children[0])
     if fresh == ():
         return ()
     machine, (own,), parent = context.machine, drain.reads, drain.writes
     operation, tensor = combining(drain), parent.tensor
-    elements = sum(prod(move.source.region.size) for move in work.moves)
-    unit, held, cycles, count = combiner(machine.hardware, parent.level, operation, elements)
+    costs = [combiner(machine.hardware, parent.level, operation, each) for each in elements[0]]
+    unit, held, *_ = costs[0]
     # With `--network formula`, COMET's time for the drain stands for all of this.
     free = work.fixed_cycles is not None
     body: list[Instruction] = []
@@ -155,9 +171,13 @@ def _joining(
         body += [fetch, Flush()]
     label = work.label._replace(name=f"{operation} {tensor} for {parent.level}", role="compute")
     units = [machine.at(unit, child) if held and not free else -1 for child in children]
-    cycles, members = 0 if free else cycles, context.classes[drain].members(children[0][0], units)
-    priced = ((unit, operation, count),)
-    body.append(Compute(label, units[0], cycles, cycles, work=priced, members=members))
+    variants = [
+        Compute(label, units[0], cycles, cycles, work=((unit, operation, cost[-1]),))
+        for cost in costs
+        for cycles in [0 if free else cost.cycles]
+    ]
+    members = context.classes[drain].members(children[0][0], units)
+    body.append(for_members(variants, members, elements[1]))
     return tuple(body) if fresh is None else context.at_edge(runs, fresh, (), tuple(body))
 
 
