@@ -15,7 +15,6 @@ from comet_sim.formats.descriptor.attribute import find_attribute
 from comet_sim.formats.descriptor.hardware import hardware_keys
 from comet_sim.formats.values import Value
 from comet_sim.formats.yamlfile import Source, from_data, parse, read_text
-from comet_sim.frontends.mlir.source import MAX_MEGABYTES
 from comet_sim.loading.readers import coded_workloads, kind_of_file
 
 _MOST_SHOWN_LETTERS = 2**20
@@ -83,6 +82,8 @@ def read_arch(source: Source) -> Document:
         remedy = "Give the model as a file to run, and hardware after --arch."
         raise InputError("a model describes no hardware", Place(document.name), remedy)
     if document.top is None:
+        from comet_sim.frontends.mlir.source import MAX_MEGABYTES
+
         text = read_text(document.name, MAX_MEGABYTES)
         return _described(find_attribute(text, document.name), system.from_mlir)
     return document

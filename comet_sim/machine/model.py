@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cache, cached_property, wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from comet_sim.machine.graph import Graph
@@ -117,9 +117,11 @@ class Machine:
     # What else has been worked out for it, such as by functions that are marked `per_machine`.
     derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
-    def at(self, level: str, position: tuple[int, ...]) -> int:
-        """The index of the memory or unit of `level` at `position`."""
-        return self.first[level] + self.hardware.instance(level, position)
+    @cached_property
+    def at(self) -> Callable[[str, tuple[int, ...]], int]:
+        """Gives the index of the memory or unit of a level at a position."""
+        first, instance = self.first, self.hardware.instance
+        return cache(lambda level, position: first[level] + instance(level, position))
 
     def home(self, memory: int) -> tuple[Network, int]:
         """The network on which a memory meets the others of its level, and its router there.

@@ -14,7 +14,6 @@ from comet_sim.errors import InputError, Place
 from comet_sim.report.columns import columns
 from comet_sim.report.figures import figures, warnings
 from comet_sim.report.report import Report
-from comet_sim.trace import store
 from comet_sim.views.text.summary import summary
 
 if TYPE_CHECKING:
@@ -97,6 +96,8 @@ class Result:
 
 def load_result(path: str | PathLike[str]) -> Result:
     """Opens a saved run: the directory that `--out` wrote, or its `trace.npz`."""
+    from comet_sim.trace import store
+
     file = Path(path)
     if file.is_dir():
         file /= "trace.npz"

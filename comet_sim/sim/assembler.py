@@ -44,6 +44,8 @@ class Assembler:
     machine: Machine
     # As in `Program`.
     stage_numbers: Mapping[tuple[str, int], int]
+    # Whether the run follows how full the memories get.
+    with_occupancy: bool = True
     tasks: list[Task] = field(default_factory=list)
     spans: list[LoopSpan] = field(default_factory=list)
     # The signals that some test looks at.
@@ -74,7 +76,8 @@ class Assembler:
             elif isinstance(item, ins.Give):
                 code.append((GIVE, item.signals, 0, 0))
             elif isinstance(item, ins.Occupy):
-                code.append((OCCUPY, self.occupied.name(item), item.bits, 0))
+                if self.with_occupancy:
+                    code.append((OCCUPY, self.occupied.name(item), item.bits, 0))
             elif isinstance(item, ins.Loop):
                 self._loop(thread, item, loops)
             elif isinstance(item, ins.Branch):

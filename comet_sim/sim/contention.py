@@ -119,11 +119,14 @@ def _undominated(routes: list[Loads], capacity: list[float]) -> set[int]:
             fill[resource][number] = load / capacity[resource]
     # Only a fuller resource can stand in for another. Of those that are as full, any will do.
     fullness = {resource: round(log(sum(own.values())), 9) for resource, own in fill.items()}
-    # For each route, the resources on it that have been kept so far.
-    kept: list[list[int]] = [[] for _ in routes]
+    # For each route, the resources on it that have been kept so far, and how fast it fills each.
+    kept: list[dict[int, float]] = [{} for _ in routes]
     for resource in sorted(sorted(fill, reverse=True), key=fullness.__getitem__, reverse=True):
         own = fill[resource]
-        for other in kept[next(iter(own))]:
+        # Few others are filled as fast by the flow that fills this one fastest.
+        fastest = max(own, key=own.__getitem__)
+        least = own[fastest] / _SLACK
+        for other in [other for other, share in kept[fastest].items() if share >= least]:
             theirs = fill[other]
             for number, share in own.items():
                 if theirs.get(number, 0) * _SLACK < share:
@@ -131,6 +134,6 @@ def _undominated(routes: list[Loads], capacity: list[float]) -> set[int]:
             else:
                 break
         else:
-            for number in own:
-                kept[number].append(resource)
+            for number, share in own.items():
+                kept[number][resource] = share
     return set().union(*kept)

@@ -21,8 +21,10 @@ def run(
     """`exact` simulates every iteration, and `ideal_links` gives each flow the links to itself.
 
     With `packet_scale`, transfers go as packets of so many times the hardware's size.
-    Without `timeline` the trace has its totals, but only its first rows.
+    Without `timeline` the trace has its totals, but only its first rows and no occupancy.
     """
-    simulation = Simulation(program, machine, ideal_links=ideal_links, packet_scale=packet_scale)
+    simulation = Simulation(
+        program, machine, ideal_links=ideal_links, packet_scale=packet_scale, timeline=timeline
+    )
     reporter = rising(progress) if progress else None
-    return with_parts(simulation.run(exact=exact, progress=reporter, timeline=timeline))
+    return with_parts(simulation.run(exact=exact, progress=reporter))

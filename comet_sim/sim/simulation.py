@@ -15,7 +15,6 @@ from comet_sim.sim.interpreter import run_ready
 from comet_sim.sim.packets.lateness import lengthen
 from comet_sim.sim.periods.skipper import Skipper
 from comet_sim.sim.processes.hardware import Processes
-from comet_sim.sim.processes.packet_network import PacketNetwork
 from comet_sim.sim.progress import Progress, TaskCount
 from comet_sim.sim.recording import Recorder
 from comet_sim.sim.scheduler import Scheduler
@@ -27,12 +26,18 @@ _INSTANTS_AT_A_TIME, _VALUES_AT_A_TIME = 20_000, 200_000
 
 class Simulation:
     def __init__(
-        self, program: Program, machine: Machine, *, ideal_links: bool, packet_scale: int = 0
+        self,
+        program: Program,
+        machine: Machine,
+        *,
+        ideal_links: bool,
+        packet_scale: int = 0,
+        timeline: bool = True,
     ) -> None:
-        """With `packet_scale`, transfers go as packets of so many times the hardware's size."""
+        """The arguments are those of `engine.run`."""
         self.program, self.machine, self.packet_scale = program, machine, packet_scale
-        self.scheduler = Scheduler(program.signals)
-        assembler = Assembler(machine, program.stages)
+        self.scheduler, self.timeline = Scheduler(program.signals), timeline
+        assembler = Assembler(machine, program.stages, with_occupancy=timeline)
         self.threads = [assembler.assemble(*numbered) for numbered in enumerate(program.threads)]
         self.tasks, self.spans = assembler.tasks, assembler.spans
         self.occupied = assembler.occupied
@@ -45,7 +50,7 @@ class Simulation:
         sharing = self.threads if computes or not packet_scale else []
         self.domains = make_domains(machine, sharing, ideal_links=ideal_links)
 
-    def run(self, *, exact: bool, progress: Progress | None, timeline: bool = True) -> Trace:
+    def run(self, *, exact: bool, progress: Progress | None) -> Trace:
         scheduler, threads = self.scheduler, self.threads
         packets = (self.machine, self.packet_scale) if self.packet_scale else None
         # A loop that seems steady on packets may still be filling buffers, so none is skipped.
@@ -53,7 +58,7 @@ class Simulation:
         processes = Processes(
             scheduler, threads, self.tasks, self.domains, exact=exact, packets=packets
         )
-        recorder = Recorder(processes, self.machine, threads, self.occupied, timeline=timeline)
+        recorder = Recorder(processes, self.machine, threads, self.occupied, timeline=self.timeline)
         scheduler.ready += threads
         scheduler.working = sum(not thread.background for thread in threads)
         skipper = Skipper(processes, threads, [] if exact else self.spans)
@@ -68,8 +73,8 @@ class Simulation:
                     progress(done, (monotonic() - started) * (1 - done) / done)
         cut_off = stop_unfinished(threads, scheduler.now)
         trace = recorder.trace(self.program, threads, self.tasks)
-        if isinstance(processes.network, PacketNetwork):
-            lengthen(trace.rows, processes.network.late)
+        if processes.packet_network:
+            lengthen(trace.rows, processes.packet_network.late)
         return replace(trace, cut_off=cut_off)
 
     def _advance(self, processes: Processes, skipper: Skipper) -> bool:

@@ -1,6 +1,8 @@
 """What each instruction that takes time asks of the machine, and how long it takes alone."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable
+from itertools import compress
 
 from comet_sim.machine.model import Machine, Route, per_machine
 from comet_sim.machine.ports import stream_ports
@@ -24,7 +26,7 @@ def compute_task(machine: Machine, thread: int, work: Compute, state: TaskState)
         resources = machine.resources
         cycles = max(cycles, *(b / 8 / resources[port].bytes_per_cycle for port, b in bits.items()))
         state.size, state.ceiling = total_bits / 8, total_bits / 8 / cycles / TICKS_PER_CYCLE
-        state.loads = tuple((port, b / total_bits) for port, b in all_bits.items() if b)
+        state.loads = tuple([(port, b / total_bits) for port, b in all_bits.items() if b])
     state.ticks = ticks(cycles)
     return Task(
         "compute",
@@ -44,24 +46,29 @@ def compute_task(machine: Machine, thread: int, work: Compute, state: TaskState)
 def _streams_of_members(machine: Machine, work: Compute) -> dict[int, float]:
     """The bits that the operands of a class's units put on each port of the first chip."""
     assert work.members is not None
-    memories, bits = machine.memories, dict[int, float]()
-    members = work.members
-    positions = [machine.units[unit].position for unit in members.instances]
+    members, bits = work.members, dict[int, float]()
     for index, size in enumerate(members.sizes or [work.member_size]):
-        alike = [at for at, own in zip(positions, members.size_index, strict=False) if own == index]
+        chosen = (own == index for own in members.size_index)
+        units = tuple(compress(members.instances, chosen)) or members.instances
+        # By a memory level and the place of a port among those of one memory.
+        alike: dict[tuple[str, int], float] = defaultdict(float)
         for stream in size.streams:
-            own = memories[stream.memory]
-            firsts = _first_ports(machine, own.level, tuple(alike or positions))
+            memory = machine.memories[stream.memory]
             for port in stream_ports(machine, work.unit, stream.memory, stream.written):
-                offset = port - own.first_port
-                for first in firsts:
-                    bits[first + offset] = bits.get(first + offset, 0) + stream.bits
+                alike[memory.level, port - memory.first_port] += stream.bits
+        for place, moved in alike.items():
+            for port, users in _ports_of(machine, units, *place):
+                bits[port] = bits.get(port, 0) + users * moved
     return bits
 
 
 @per_machine
-def _first_ports(machine: Machine, level: str, positions: tuple[tuple[int, ...], ...]) -> list[int]:
-    return [machine.memories[machine.at(level, at)].first_port for at in positions]
+def _ports_of(
+    machine: Machine, units: tuple[int, ...], level: str, place: int
+) -> list[tuple[int, int]]:
+    """That port of each unit's memory of a level, with the number of the units that use it."""
+    memories = (machine.memories[machine.at(level, machine.units[u].position)] for u in units)
+    return list(Counter(memory.first_port + place for memory in memories).items())
 
 
 class TransferCosts:

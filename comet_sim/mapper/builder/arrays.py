@@ -1,7 +1,7 @@
 """Arithmetic on arrays of whole numbers that have an element for each tiling."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 def fingerprints(table: Array) -> Array:
     """A number for each column of whole numbers, which tells unequal columns apart."""
-    return np.asarray(_weights(len(table)) @ table.astype(np.uint64))
+    return np.asarray(_weights(len(table)) @ table.astype(np.int64, copy=False).view(np.uint64))
 
 
 @cache
@@ -22,7 +22,13 @@ def _weights(count: int) -> Array:
 
 def ceil_div(size: Array | int, part: Array | int) -> Array:
     """Through floats, which are exact below 2**53 and several times quicker to divide."""
-    return np.asarray(np.ceil(size / part), np.int64)
+    quotient: Array = np.ceil(size / part).astype(np.int64)
+    return quotient
+
+
+def most(*figures: Any) -> Any:
+    """The largest of some arrays and numbers, element by element."""
+    return reduce(np.maximum, figures)
 
 
 def cut(extents: Sequence[Array], pieces: Array) -> list[Array]:
@@ -50,6 +56,6 @@ def pack(extents: Sequence[Array], room: Array | int) -> list[Array]:
     """
     block: list[Array] = []
     for extent in reversed(extents):
-        block.insert(0, ceil_div(extent, ceil_div(extent, room)))
-        room = np.maximum(room // block[0], 1)
+        room = np.maximum(room // block[0], 1) if block else room
+        block.insert(0, ceil_div(extent, np.ceil(extent / room)))
     return block

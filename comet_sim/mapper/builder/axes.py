@@ -179,11 +179,14 @@ class Axes:
         for row, extent in pinned:
             tile[row] = extent or tile[row]
         # Rounding up may leave instances or iterations with nothing to do.
+        covered = tile * spatial.prod(axis=0) * temporal.prod(axis=0)
         for is_temporal, factors in ((False, spatial), (True, temporal)):
             for depth in range(self.depths):
-                others = tile * spatial.prod(axis=0) * temporal.prod(axis=0) // factors[depth]
-                factors[depth] = np.minimum(factors[depth], ceil_div(sizes, others))
-                self._pin(factors[depth], axis, depth, temporal=is_temporal)
+                if group.pinned or (axis.looped if is_temporal else axis.spread[depth]):
+                    others = covered / factors[depth]
+                    factors[depth] = np.minimum(factors[depth], np.ceil(sizes / others))
+                    self._pin(factors[depth], axis, depth, temporal=is_temporal)
+                    covered = others * factors[depth]
         found.tile[rows], found.spatial[:, rows], found.temporal[:, rows] = tile, spatial, temporal
 
     def _pin(self, factors: Array, axis: Axis, depth: int, *, temporal: bool) -> None:

@@ -14,7 +14,6 @@ from comet_sim.mapper.builder.kinds import guesses
 from comet_sim.mapper.builder.space import Space
 from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.traffic import traffic
-from comet_sim.mapper.builder.tuned import find_entry
 from comet_sim.plan.build import plan
 from comet_sim.plan.root import root_need
 from comet_sim.spec.collective import AUTO
@@ -70,7 +69,12 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
 
 def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
     warnings = list(guesses(list(space.problem.operations.values())))
-    if tuned and (found := find_entry(tuned, space, warnings)):
+    found = None
+    if tuned:
+        from comet_sim.mapper.builder.tuned import find_entry
+
+        found = find_entry(tuned, space, warnings)
+    if found:
         choice, place = found
         try:
             plan(space.hardware, space.workload(choice))

@@ -7,7 +7,6 @@ each tiling.
 """
 
 from collections import defaultdict
-from functools import reduce
 from itertools import pairwise, permutations
 from math import prod
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 from comet_sim.machine.combining import can_fetch, combiner
 from comet_sim.machine.leaf import tiles_in_launch
 from comet_sim.machine.protocols import library_calls
-from comet_sim.mapper.builder.arrays import Array
+from comet_sim.mapper.builder.arrays import Array, most
 from comet_sim.mapper.builder.buffers import Fit, fit
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.leaves import leaf_times
@@ -86,21 +85,27 @@ def estimate(tilings: Tilings, share: float = 1) -> Estimates:
         alike = tilings.select(columns)
         room = fit(alike, moved, share)
         fullness = np.where(
-            sound(alike), _most(np.zeros(alike.count), *room.fullness.values()), np.inf
+            sound(alike), most(np.zeros(alike.count), *room.fullness.values()), np.inf
         )
         found.fullness[columns] = fullness
-        if len(fits := np.flatnonzero(fullness <= 1)):
+        fits = np.flatnonzero(fullness <= 1)
+        if 2 * len(fits) > alike.count:
+            # To time the others too costs less than to work out the loops of the rest anew.
+            fitting.append((columns, alike, moved, room))
+        elif len(fits):
             single = {key: refused[fits] for key, refused in room.single.items()}
             room = Fit({}, single, room.hands_over[fits])
             fitting.append((columns[fits], alike.select(fits), moved, room))
     if not fitting:
         return found
     # A leaf's time does not depend on the traffic, so all the sets are timed together.
-    timed = np.flatnonzero(found.fullness <= 1)
-    leaves = np.array(leaf_times(tilings.select(timed) if fitting[1:] else fitting[0][1]))
+    fits = np.flatnonzero(found.fullness <= 1)
+    leaves = np.ones((len(tilings.group.works), tilings.count))
+    leaves[:, fits] = leaf_times(tilings, fits)
     for columns, alike, moved, room in fitting:
-        own = leaves[:, timed.searchsorted(columns)]
-        found.cycles[columns], found.effort[columns] = _timed(alike, moved, room, own)
+        timed = _timed(alike, moved, room, leaves[:, columns])
+        found.cycles[columns], found.effort[columns] = timed
+    found.cycles[found.fullness > 1] = found.effort[found.fullness > 1] = np.inf
     return found
 
 
@@ -361,27 +366,27 @@ def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
     tail = lead = first_sum = longest = np.zeros(tilings.count)
     for (late, depth, name), part in parts.items():
         key = late, depth, name == "links"
-        ones[key] = _most(ones[key], part.one + part.latency)
+        ones[key] = most(ones[key], part.one + part.latency)
         # A tile with one slot starts when the others of its part do, and shares the way with them.
-        part.exposed = _most(part.exposed, np.minimum(2 * part.exposed, part.total))
+        part.exposed = most(part.exposed, np.minimum(2 * part.exposed, part.total))
         if depth:
-            tail = _most(tail, part.total / (outer_results if late else outer) - part.one)
-            lead = _most(lead, part.lead - part.one)
+            tail = most(tail, part.total / (outer_results if late else outer) - part.one)
+            lead = most(lead, part.lead - part.one)
         if not late:
-            first_sum = _most(first_sum, part.first - part.one)
+            first_sum = most(first_sum, part.first - part.one)
     starving = sum([part.starving for part in parts.values()])
     for (late, depth, _), part in parts.items():
-        waits = (first_sum if late else 0) if depth else _most(first_sum, lead) if late else tail
+        waits = (first_sum if late else 0) if depth else most(first_sum, lead) if late else tail
         above = [other for (_, at, _), other in parts.items() if at <= depth and other is not part]
         waits = waits + sum([other.exposed for other in above])
         if late and depth == core:
             waits = waits - starving
-        longest = _most(longest, part.total - part.one + waits)
+        longest = most(longest, part.total - part.one + waits)
         if part.latency:
             # Two slots take turns: each is filled, waits out the flight, and is used.
-            using = _most(0, *(p.total - p.one for (_, at, _), p in parts.items() if at > depth))
+            using = most(0, *(p.total - p.one for (_, at, _), p in parts.items() if at > depth))
             turn = (part.total + using) / part.tiles + part.latency
-            longest = _most(longest, (part.tiles - 1) * turn / 2)
+            longest = most(longest, (part.tiles - 1) * turn / 2)
     for depth, (parent, child) in enumerate(pairwise(group.spine)):
         cached = group.summary.hardware.memory(parent).cache_bytes
         network = "memory" if cached else group.summary.pipe(parent, child, True).network
@@ -390,9 +395,5 @@ def _pipelined(parts: _Parts, tilings: Tilings) -> Array:
             spilled = 0 if cached else parts.get((False, depth, "partial sums"), _Part()).total
             busy = down.total - down.one, up.total - up.one + spilled
             shared = group.summary.interference(parent, child) * np.minimum(*busy)
-            longest = _most(longest, np.maximum(*busy) + shared)
+            longest = most(longest, np.maximum(*busy) + shared)
     return np.asarray(sum(ones.values()) + longest)
-
-
-def _most(*figures: Any) -> Any:
-    return reduce(np.maximum, figures)

@@ -1,5 +1,6 @@
 """How a unit works through a core's tile: the primitive, and the time that it takes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from comet_sim.machine.ports import stream_bytes_per_cycle
-from comet_sim.mapper.builder.arrays import Array, ceil_div, cut, fingerprints, pack
+from comet_sim.mapper.builder.arrays import Array, ceil_div, cut, fingerprints, most, pack
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.spec.unit import NativeShape
@@ -53,29 +54,29 @@ def leaf(tilings: Tilings, work: AssignedOperation) -> Leaf:
     return Leaf(primitive, loops, streamed, spread)
 
 
-def leaf_times(tilings: Tilings) -> list[Array]:
-    """For each work, the cycles of its quickest leaf in each tiling."""
-    group, core = tilings.group, len(tilings.group.fanouts)
-    summed = dict.fromkeys(dim for op in group.operations for dim in op.reduced_dims)
+def leaf_times(tilings: Tilings, columns: Array) -> list[Array]:
+    """For each work, the cycles of its quickest leaf in some of the tilings."""
+    group = tilings.group
+    tiles = [_tile(tilings, work) for work in group.works]
     # A gathered work has whole rows, however they were cut.
     rows = [tilings.extents[0][dim] for dim in group.whole]
-    keys = fingerprints(
-        np.vstack((tilings.tile, *rows, *(tilings.innermost(core, [d]) >= 0 for d in summed)))
-    )
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    distinct = Tilings(group, tilings.table.take(first, axis=1))
-    times = (_options(group, work, *_tile(distinct, work)).cycles for work in group.works)
-    return [cycles.min(axis=0)[inverse] for cycles in times]
+    keys = fingerprints(np.vstack((tilings.tile, *rows, *(warm for _, warm in tiles))))
+    _, first, inverse = np.unique(keys[columns], return_index=True, return_inverse=True)
+    distinct, times = columns[first], []
+    for work, (tile, warm) in zip(group.works, tiles, strict=True):
+        own = {dim: extents[distinct] for dim, extents in tile.items()}
+        times.append(_options(group, work, own, warm[distinct]).cycles.min(axis=0)[inverse])
+    return times
 
 
 def _tile(tilings: Tilings, work: AssignedOperation) -> tuple[dict[str, Array], Array]:
     """A core's tile of a work, and whether it adds to a result that earlier tiles have begun."""
     group, core = tilings.group, len(tilings.group.fanouts)
     tilings = tilings.seen_by(work)
-    extents = tilings.extents[core]
+    extents = dict(zip(group.dims, tilings.tile, strict=True))
     summed = set(work.operation.reduced_dims) - group.carried
     warm = tilings.innermost(core, summed) >= 0 if summed else np.zeros(tilings.count, bool)
-    return {dim: extents[dim].astype(np.int64) for dim in work.operation.dims}, warm
+    return {dim: extents[dim] for dim in work.operation.dims}, warm
 
 
 def _options(
@@ -207,21 +208,26 @@ def _streamed(
     streams.append((operation.output, True, 1))
     if warm.any():
         streams.append((operation.output, False, warm))
+    # For each loop that any leaf has: whether it runs, and the steps of the loops down to it.
+    nest: dict[str, tuple[Array, Array]] = {}
+    steps: Any = 1.0
+    for dim, count in loops.items():
+        if (runs := count > 1).any():
+            nest[dim] = runs, (steps := steps * count)
     # Cycles by level and direction: for one tile of each stream, and for all the others.
-    exposed: dict[tuple[str, bool], Array] = {}
-    hidden: dict[tuple[str, bool], Array] = {}
+    exposed: dict[tuple[str, bool], Any] = defaultdict(float)
+    hidden: dict[tuple[str, bool], Any] = defaultdict(float)
     for name, written, present in streams:
         dims, level = operation.tensors[name].dims, work.paths[name][-1]
-        steps = tiles = np.ones(active.shape)
-        for dim, count in loops.items():
-            steps = steps * count
-            tiles = np.where(count > 1, steps, tiles) if dim in dims else tiles
+        tiles: Any = 1.0
+        for runs, steps in (loop for dim, loop in nest.items() if dim in dims):
+            tiles = np.where(runs, steps, tiles)
         rate = stream_bytes_per_cycle(hardware, level, work.unit, written)
         cycles = prod([primitive[dim] for dim in dims], start=present * group.bits(name) / 8 / rate)
-        exposed[level, written] = exposed.get((level, written), 0) + cycles + 0 * active
-        hidden[level, written] = hidden.get((level, written), 0) + cycles * (tiles - 1)
+        exposed[level, written] = exposed[level, written] + cycles
+        hidden[level, written] = hidden[level, written] + cycles * (tiles - 1)
     fill, drain = (
-        np.max([cycles for (_, written), cycles in exposed.items() if written == way], axis=0)
+        most(*(cycles for (_, written), cycles in exposed.items() if written == way))
         for way in (False, True)
     )
-    return np.asarray(fill + np.max([active, *hidden.values()], axis=0) + drain)
+    return np.asarray(fill + most(active, *hidden.values()) + drain)

@@ -6,7 +6,7 @@ the next set. The sets depend on the problem and on the unit's shape, and hardly
 machine, so a larger machine is offered what a smaller one was.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import product
 from math import isqrt, prod
@@ -79,6 +79,8 @@ class Shortlist:
         self.group, self.share, self.width = group, share, width
         self.axes = Axes(group)
         self._best: _Priced | None = None
+        # What `_advance` has returned, by its recipes. A beam that has settled offers them again.
+        self._advanced: dict[bytes, Recipes] = {}
 
     @cached_property
     def _first(self) -> tuple[Recipes, float]:
@@ -150,7 +152,7 @@ class Shortlist:
         found = []
         for sets in (self._nearby(start), self._arranged(start), self._spreads(start)):
             if every := list(sets):
-                priced = self._priced(every)
+                priced = self._priced(np.hstack([each.table for each in every]))
                 # A single wave is a spatial split by another name.
                 tilings = Tilings(self.group, priced.tilings)
                 waved = (tilings.slots == 1) | (tilings.waves > 1)
@@ -183,8 +185,7 @@ class Shortlist:
         figures = zip(priced.cycles.tolist(), priced.merit.tolist(), strict=True)
         return [Candidate(tilings.stage(column), *each) for column, each in enumerate(figures)]
 
-    def _priced(self, sets: Sequence[Recipes]) -> _Priced:
-        recipes = np.hstack([each.table for each in sets])
+    def _priced(self, recipes: Array) -> _Priced:
         table = self.axes.tilings(Recipes(self.axes, recipes)).table
         columns = np.sort(np.unique(fingerprints(table), return_index=True)[1])
         tilings = Tilings(self.group, table.take(columns, axis=1))
@@ -215,7 +216,12 @@ class Shortlist:
 
     def _advance(self, *sets: Recipes) -> Recipes:
         """Prices the recipes, remembers the best, and returns those that go on."""
-        priced = self._priced(sets)
+        recipes = np.hstack([each.table for each in sets])
+        if (key := fingerprints(recipes).tobytes()) not in self._advanced:
+            self._advanced[key] = self._going_on(self._priced(recipes))
+        return self._advanced[key]
+
+    def _going_on(self, priced: _Priced) -> Recipes:
         leaders = self._leaders(priced)[: self.width]
         best = np.arange(len(priced.merit))[:_REMEMBERED]
         kept = priced.select(np.append(best, leaders[leaders >= _REMEMBERED]))
@@ -353,18 +359,17 @@ def _rungs(axis: Axis, count: int, most: int) -> list[int]:
     top = min(axis.size, most)
     unit = axis.granule if axis.granule > 1 else 32
     least = max(1, min(unit, top, isqrt(most) // 2) // 2) if axis.granule > 1 else 1
-    powers = np.geomspace(least / unit, top / unit, count)[:-1]
-    return sorted({*(max(1, int(unit * 2.0 ** np.round(np.log2(p)))) for p in powers), top})
+    powers = np.log2(np.geomspace(least / unit, top / unit, count)[:-1]).round()
+    return sorted({*(max(1, int(unit * 2.0**power)) for power in powers.tolist()), top})
 
 
 @lru_cache
 def _nearby_steps(looped: tuple[bool, ...]) -> Array:
     """Columns of a factor for each axis: all that change few axes, or change them coarsely."""
-    steps = product(*(range(len(_STEPS) if each else 1) for each in looped))
-    weighed = sorted(
-        steps, key=lambda step: sum(1.5 + (each + 1) // 2 / 2 for each in step if each)
-    )
-    return np.take(_STEPS, np.array(weighed[:_NEARBY_TILES], int)).T
+    counts = [len(_STEPS) if each else 1 for each in looped]
+    steps = np.indices(counts).reshape(len(counts), prod(counts))
+    weights = np.where(steps, 1.5 + (steps + 1) // 2 / 2, 0).sum(axis=0)
+    return np.take(_STEPS, steps[:, np.argsort(weights, kind="stable")[:_NEARBY_TILES]])
 
 
 @lru_cache(maxsize=1024)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
-from itertools import compress
+from itertools import accumulate, compress
 from math import prod
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from comet_sim.mapper.builder.arrays import Array, ceil_div, fingerprints
+from comet_sim.mapper.builder.arrays import Array, ceil_div, fingerprints, most
 from comet_sim.mapper.builder.choice import Factors, Stage
 from comet_sim.mapper.builder.group import AssignedOperation, FusedGroup
 
@@ -26,7 +27,6 @@ class _Loops(NamedTuple):
 
     counts: Array
     places: Array
-    innermost: Array
     at_root: int
 
 
@@ -177,10 +177,12 @@ class Tilings:
         return self.product(row for dim, row in along_x.items() if dim in dims), block
 
     def product(self, factors: Iterator[Array]) -> Array:
-        return prod(factors, start=np.ones(self.count))
+        first = next(factors, None)
+        return np.ones(self.count) if first is None else prod(factors, start=first.astype(float))
 
     def elements(self, work: int, tensor: str, extents: Extents) -> Array:
-        return np.asarray(self.group.elements(work, tensor, extents) * np.ones(self.count))
+        elements = self.group.elements(work, tensor, extents)
+        return elements if np.ndim(elements) else np.full(self.count, float(elements))
 
     def real_share(self, dims: Collection[str]) -> Array:
         """How much of the tiles with `dims` is real: the last is ragged, the last wave short."""
@@ -259,24 +261,22 @@ class Tilings:
         counts[:1] /= self.dealt
         return counts
 
+    @_remembered
     def _loops(self, depth: int, dims: Collection[str]) -> _Loops:
         """The loops on `dims` down to `depth`, the outer depths first.
 
         The first is the loop over waves, if it steps along any of `dims`.
         """
-        return self._loops_to(min(depth, len(self.temporal) - 1), dims)
-
-    @_remembered
-    def _loops_to(self, depth: int, dims: Collection[str]) -> _Loops:
-        rows = [i for i, dim in enumerate(self.group.dims) if dim in dims]
-        width, looped = len(self.group.dims), self._looped
-        loops = [1 + at * width + i for at in range(depth + 1) for i in rows if looped[at][i]]
+        rows, width, looped = self._rows(dims), len(self.group.dims), self._looped[: depth + 1]
+        loops = [1 + at * width + i for at, own in enumerate(looped) for i in rows if own[i]]
         counts, places = self._all_loops.take([0, *loops], axis=1)
         if self._deals and depth >= 0:
             steps = self._waved[rows].any(axis=0)
             counts[0], places[0] = np.where(steps, self.waves, 1), steps - 1.0
-        at_root = 1 + sum(loop <= width for loop in loops)
-        return _Loops(counts, places, places.max(axis=0), at_root)
+        return _Loops(counts, places, 1 + bisect_right(loops, width))
+
+    def _rows(self, dims: Collection[str]) -> list[int]:
+        return [i for i, dim in enumerate(self.group.dims) if dim in dims]
 
     @cached_property
     def _all_loops(self) -> Array:
@@ -306,9 +306,19 @@ class Tilings:
         """Of all the loops on `dims`, down to `depth`."""
         return np.asarray(self._loops(depth, dims).counts.prod(axis=0))
 
+    @_remembered
     def innermost(self, depth: int, dims: Collection[str]) -> Array:
         """The place of the innermost loop on `dims`, down to `depth`."""
-        return self._loops(depth, dims).innermost
+        rows, by_depth = self._rows(dims), self._innermost_places[: depth + 1]
+        if not rows or not by_depth:
+            return np.full(self.count, -1)
+        return np.asarray(most(*map(by_depth[-1].__getitem__, rows)))
+
+    @cached_property
+    def _innermost_places(self) -> list[Array]:
+        """By depth and dimension, the place of the innermost loop down to there."""
+        over_waves: Any = self._waved - 1 if self._deals else -1
+        return list(accumulate(self.places, np.maximum, initial=over_waves))[1:]
 
     def outermost(self, dims: Collection[str]) -> Array:
         places = self._loops(len(self.temporal), dims).places
@@ -316,7 +326,9 @@ class Tilings:
 
     def changes(self, depth: int, ranged: Collection[str], dims: Collection[str]) -> Array:
         """How often a tile with `dims` changes in the loops on `ranged` down to `depth`."""
-        counts, places, *_ = self._loops(depth, ranged)
+        if set(ranged) <= set(dims):
+            return self.iterations(depth, ranged)
+        counts, places, _ = self._loops(depth, ranged)
         return np.asarray(np.where(places <= self.innermost(depth, dims), counts, 1).prod(axis=0))
 
     @_remembered
@@ -325,7 +337,7 @@ class Tilings:
 
         The first figure counts a core's results, and the second those that go to the root.
         """
-        counts, places, _, at_root = self._loops(depth, self.group.result_dims)
+        counts, places, at_root = self._loops(depth, self.group.result_dims)
         # Inside a loop on a sum, no result is finished until the last pass.
         last = np.minimum(self.innermost(depth, dims), self._outermost_sum)
         around = np.where(places <= last, counts, 1)
@@ -337,7 +349,7 @@ class Tilings:
 
     def held(self, dims: Collection[str], across: Collection[str]) -> Array:
         """How many tiles with `dims` wait in a buffer for the end of a loop on `across`."""
-        counts, places, *_ = self._loops(len(self.temporal), dims)
+        counts, places, _ = self._loops(len(self.temporal), dims)
         return np.asarray(np.where(places >= self.outermost(across), counts, 1).prod(axis=0))
 
 

@@ -8,7 +8,6 @@ from comet_sim.machine.model import Machine
 from comet_sim.sim.processes.bandwidth import BandwidthProcess, Solutions
 from comet_sim.sim.processes.crowded import RATES_PER_CHANGE, CrowdedProcess
 from comet_sim.sim.processes.network import FlowNetwork, NetworkModel
-from comet_sim.sim.processes.packet_network import PacketNetwork
 from comet_sim.sim.processes.timer import TimerProcess
 from comet_sim.sim.processes.unit import UnitProcess
 from comet_sim.sim.scheduler import Scheduler
@@ -60,8 +59,13 @@ class Processes:
         self.flow_network = FlowNetwork(env, scheduler, self.bandwidth)
         self.network: NetworkModel = self.flow_network
         stream: Callable[[Execution], None] = self._stream_as_flow
+        self.packet_network = None
         if packets:
-            self.network = network = PacketNetwork(env, scheduler, *packets, self._flow_ended)
+            # Imported here, since most runs have no packets.
+            from comet_sim.sim.processes.packet_network import PacketNetwork
+
+            network = PacketNetwork(env, scheduler, *packets, self._flow_ended)
+            self.network = self.packet_network = network
             network.prepare(threads)
             stream = network.stream
             env.process(self.flow_network.run())
