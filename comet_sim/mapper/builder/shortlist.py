@@ -123,19 +123,10 @@ class Shortlist:
     def candidates(self) -> list[Candidate]:
         """The list, best first. It is empty if nothing fits."""
         merit, beam = self.rough.merit, self._beam
-        if self.axes.depths and self.width > 1:
-            # The first ladder was climbed before the instances were shared out.
-            again = beam.select(np.arange(beam.count)[: self.width // 2])
-            again.pipelined[:] = 1
-            sets = [self._ladder(again, self.axes.depths - 1), beam]
-            if self.width >= _WIDE_ENOUGH_FOR_ORDERS:
-                # An order may pay only with other tiles, and those tiles only in that order.
-                reordered = again.select(np.array([0])).repeated(len(self.axes.orders))
-                reordered.order[0] = range(reordered.count)
-                sets.append(self._ladder(reordered, self.axes.depths - 1))
-            beam = self._advance(*sets)
+        ladders = list(self._ladders_again(beam)) if self.axes.depths and self.width > 1 else []
         for _ in range(self.width - 1):
-            beam = self._advance(*self._nearby(beam), *self._spreads(beam), beam)
+            beam = self._advance(*ladders, *self._nearby(beam), *self._spreads(beam), beam)
+            ladders = []
             beam = self._advance(*self._nearby(beam), *self._arranged(beam), beam)
             if self._merit() > merit * (1 - _GAIN):
                 break
@@ -272,6 +263,17 @@ class Shortlist:
         found = beam.repeated(len(tiles))
         found.target[depth] = np.tile(tiles.T, beam.count)
         return found
+
+    def _ladders_again(self, beam: Recipes) -> Iterator[Recipes]:
+        """For the best recipes, since the first was climbed before instances were shared out."""
+        again = beam.select(np.arange(beam.count)[: self.width // 2])
+        again.pipelined[:] = 1
+        yield self._ladder(again, self.axes.depths - 1)
+        if self.width >= _WIDE_ENOUGH_FOR_ORDERS:
+            # An order may pay only with other tiles, and those tiles only in that order.
+            reordered = again.select(np.array([0])).repeated(len(self.axes.orders))
+            reordered.order[0] = range(reordered.count)
+            yield self._ladder(reordered, self.axes.depths - 1)
 
     def _nearby(self, beam: Recipes) -> Iterator[Recipes]:
         """With tiles a step larger or smaller along any axes, at one depth or at all."""
