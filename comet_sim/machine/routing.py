@@ -146,37 +146,55 @@ def _access_cycles(machine: Machine, source: int, target: int) -> float:
 def _find(
     machine: Machine, sources: tuple[int, ...], targets: tuple[int, ...], choice: Choice
 ) -> Route:
+    if len(sources) == len(targets) == 1:
+        path = _path(machine, sources[0], targets[0], choice)
+        fixed = _issuing(machine, sources[0], targets[0], path, choice, 1)
+        return _route(machine, _added([path]), [path.latency_cycles], [path], fixed, choice)
     pairs = [(source, target) for source in sources for target in targets]
-    multicasts = reduces = False
-    if len(pairs) > 1:
-        paths = [_branch(machine, *pair, choice, "in" if sources[1:] else "out") for pair in pairs]
-        networks = _branching(machine, paths)
-        multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
-        reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
+    paths = [_branch(machine, *pair, choice, "in" if sources[1:] else "out") for pair in pairs]
+    networks = _branching(machine, paths)
+    multicasts = len(targets) > 1 and all(network.multicasts for network in networks)
+    reduces = len(sources) > 1 and all(n.connection.reduction_support for n in networks)
     if multicasts or reduces:
         loads = _covered([each.parts for path in paths for each in path.crossings])
     else:
-        paths, loads = [_path(machine, *pair, choice) for pair in pairs], {}
-        for path in paths:
-            for crossing in path.crossings:
-                for resource, load in crossing.loads:
-                    loads[resource] = loads.get(resource, 0) + load
-    latencies = [path.latency_cycles for path in paths]
-    if reduces:
-        adding = max([network.connection.reduction_latency for network in networks], default=0)
-        latencies = [path.latency_cycles + adding * path.hops for path in paths]
-    if sources[1:]:
-        latencies = [max(latencies[at :: len(targets)]) for at in range(len(targets))]
-    fixed = [
-        (resource, network.connection.issue_cycles * (1 if multicasts else len(targets)))
-        for source, path in zip(sources, paths[:: len(targets)], strict=True)
-        for resource, network in _issuer(machine, source, targets[0], path, choice)
-    ]
+        paths = [_path(machine, *pair, choice) for pair in pairs]
+        loads = _added(paths)
+    adding = max([n.connection.reduction_latency for n in networks], default=0) if reduces else 0
+    flights = [path.latency_cycles + adding * path.hops for path in paths]
+    latencies = [max(flights[at :: len(targets)]) for at in range(len(targets))]
+    copies, fixed = 1 if multicasts else len(targets), ()
+    for source, path in zip(sources, paths[:: len(targets)], strict=True):
+        fixed += _issuing(machine, source, targets[0], path, choice, copies)
+    return _route(machine, loads, latencies, paths, fixed, choice)
+
+
+def _route(
+    machine: Machine,
+    loads: dict[int, float],
+    latencies: list[float],
+    paths: list[_Path],
+    fixed: tuple[tuple[int, float], ...],
+    choice: Choice,
+) -> Route:
+    """With the limit that the networks put on the copies of a collective."""
     ceiling = inf
-    if choice.purpose in ("link", "result"):
-        for network in _branching(machine, paths):
-            ceiling = min(ceiling, network.connection.collective_copy_bw or inf)
-    return Route(tuple(sorted(loads.items())), tuple(latencies), ceiling, tuple(fixed))
+    for path in paths if choice.purpose in ("link", "result") else ():
+        for leg in path.legs:
+            limit = machine.networks[leg.network].connection.collective_copy_bw
+            if limit and limit < ceiling and can_branch(machine, leg):
+                ceiling = limit
+    return Route(tuple(sorted(loads.items())), tuple(latencies), ceiling, fixed)
+
+
+def _added(paths: list[_Path]) -> dict[int, float]:
+    """The loads of paths that each carry all the data."""
+    loads: dict[int, float] = {}
+    for path in paths:
+        for crossing in path.crossings:
+            for resource, load in crossing.loads:
+                loads[resource] = loads[resource] + load if resource in loads else load
+    return loads
 
 
 def _covered(paths: Iterable[frozenset[_Part]]) -> dict[int, float]:
@@ -193,20 +211,21 @@ def _covered(paths: Iterable[frozenset[_Part]]) -> dict[int, float]:
     return loads
 
 
-def _issuer(
-    machine: Machine, source: int, target: int, path: _Path, choice: Choice
-) -> list[tuple[int, Network]]:
-    """The resource of the memory that issues a transfer, if issuing takes time on its network.
+def _issuing(
+    machine: Machine, source: int, target: int, path: _Path, choice: Choice, copies: int
+) -> tuple[tuple[int, float], ...]:
+    """The resource of the memory that issues a transfer with its cycles, if issuing takes any.
 
     A read is issued by its target. A network's parent issues nothing there: the memory beneath it
     asks for the data.
     """
-    ends = [(source, path.legs[0]), (target, path.legs[-1])]
+    ends = (source, path.legs[0]), (target, path.legs[-1])
     for memory, leg in reversed(ends) if choice.purpose == "read" else ends:
         network = machine.networks[leg.network]
-        if network.connection.issue_cycles and memory != network.parent:
-            return [(crossed(machine, memory, _access("issue", False, network.group))[0], network)]
-    return []
+        if (cycles := network.connection.issue_cycles) and memory != network.parent:
+            resource = crossed(machine, memory, _access("issue", False, network.group))[0]
+            return ((resource, cycles * copies),)
+    return ()
 
 
 def _path(machine: Machine, source: int, target: int, choice: Choice, tree: str = "") -> _Path:

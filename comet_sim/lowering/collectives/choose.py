@@ -52,7 +52,7 @@ MOST_TRANSFERS = 300_000
 # Estimates this close are a tie, which the algorithm with fewer transfers wins.
 _TIE = 1.001
 # `auto` looks at these first, since their few sends soon give it a time to beat.
-_BRIEF = ("in-network", "halving-doubling", "recursive-doubling", "tree")
+_BRIEF = ("in-network", "recursive-doubling", "halving-doubling", "tree")
 # Among so few participants, an outline saves nothing.
 _FEW = 8
 
@@ -108,7 +108,7 @@ def sends_of(
 
 def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arithmetic) -> Fastest:
     """The algorithm that should end first, if nothing else is on the network."""
-    comm, most = comms[0], MOST_TRANSFERS // len(comms)
+    comm, most, best = comms[0], MOST_TRANSFERS // len(comms), inf
 
     def sends(name: str, detail: Detail, samples: int = comm.samples) -> list[Send] | None:
         return _at_most(
@@ -116,7 +116,7 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
         )
 
     def cycles(found: list[Send]) -> float:
-        return expected_cycles(found, len(comms), arithmetic)
+        return expected_cycles(found, len(comms), arithmetic, best * _TIE)
 
     names = usable(elements, comm.placement)
     names = [name for name in _BRIEF if name in names] + [n for n in names if n not in _BRIEF]
@@ -132,7 +132,6 @@ def fastest(elements: Elements, comms: Sequence[Communicator], arithmetic: Arith
     waiting = [(least[name], order, name) for order, name in enumerate(names)]
     heapify(waiting)
     timed, too_long = [], []
-    best = inf
     while waiting:
         _, order, name = heappop(waiting)
         if least[name] * _TIE >= best:

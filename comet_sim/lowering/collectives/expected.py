@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import chain, groupby
+from math import inf
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from comet_sim.machine.model import Machine, per_machine
 from comet_sim.machine.routing import route
 
 
-def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> float:
+def expected_cycles(
+    sends: list[Send], chunks: int, arithmetic: Arithmetic, limit: float = inf
+) -> float:
     """The estimated cycles of a collective, given the sends of one of its `chunks`.
 
-    It follows every participant through the steps. `auto` ranks algorithms by it.
+    It follows every participant through the steps. `auto` ranks algorithms by it. Once a step ends
+    after `limit`, the later ones are left out.
     """
     count = len(arithmetic.request.memories)
     # When each participant has each chunk as the steps so far left it, and when it is free to
@@ -46,6 +50,8 @@ def expected_cycles(sends: list[Send], chunks: int, arithmetic: Arithmetic) -> f
             np.maximum.at(ready, step.targets, start[step.senders] + step.arriving[:, None])
             if step.reducing.any():
                 ready = _in_turn(ready, free_to_reduce, step.reducing) + step.reducing[:, None]
+        if ready.max() > limit:
+            break
     # Steps that overlap in time share the ports and links too.
     in_all = np.bincount(np.concatenate(used), np.concatenate(busy))
     return float(in_all.max(initial=ready.max()))

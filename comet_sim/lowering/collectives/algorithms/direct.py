@@ -35,7 +35,9 @@ def _between_all(comm: Communicator, block: Callable[[int, int], ElementSet]) ->
             yield comm.send(0, source, target, block(source, target))
         return
     # Multiples of the golden ratio spread evenly, and fall into step with no grid.
-    offsets = sorted({1 + int(k * _GOLDEN_RATIO % 1 * (count - 1)) for k in range(comm.samples)})
+    ahead = {1 + int(k * _GOLDEN_RATIO % 1 * (count // 2)) for k in range(comm.samples // 2)}
+    # With as many behind, the mirror image of the sample takes the same routes.
+    offsets = sorted(ahead | {count - offset for offset in ahead})
     weight = (1 - _UNEVENNESS / comm.samples) * (count - 1) / len(offsets)
     for source, offset in product(range(count), offsets):
         target = (source + offset) % count
