@@ -75,7 +75,7 @@ def _narrowest(setting: Setting, tasks: Tasks) -> Column:
     # Ports come last among equals, so that a link is blamed only where it is the narrower.
     is_port = np.array([resource.kind == "port" for resource in setting.resources], bool)
     order = np.lexsort((is_port[tasks.load_resource], cycles, tasks.load_task))
-    counts = tasks.load_counts
+    counts = np.bincount(tasks.load_task, minlength=len(tasks.like))
     found = np.full(len(counts), -1)
     found[counts > 0] = tasks.load_resource[order[np.cumsum(counts)[counts > 0] - 1]]
-    return found
+    return found[tasks.like]

@@ -26,7 +26,7 @@ def find_bound(trace: Trace, setting: Setting, tasks: Tasks) -> LowerBound | Non
     task, unit = member_units(trace.tasks, trace.merging)
     held = add_up(unit, (tasks.alone_ticks * runs)[task], len(setting.units)) / TICKS_PER_CYCLE
     # A class of chips has the loads of its first, which is as busy as the others.
-    loads = tasks.load_bytes * runs[tasks.load_task]
+    loads = tasks.moved_bytes(runs)
     moved = add_up(tasks.load_resource, loads, len(setting.resources))
     cycles = np.concatenate([held, moved / binding_rates(setting)])
     if not cycles.any():

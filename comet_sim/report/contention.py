@@ -72,7 +72,9 @@ def _from_others(
     # For how long one execution needs each port and link that it crosses.
     needed = tasks.load_bytes / binding_rates(setting)[tasks.load_resource] * TICKS_PER_CYCLE
     loads = np.flatnonzero(_watched(trace, tasks, needed, lost)[tasks.load_resource])
-    row, at = join(rows.task, np.bincount(tasks.load_task[loads], minlength=len(tasks.label)))
+    row, at = join(
+        tasks.like[rows.task], np.bincount(tasks.load_task[loads], minlength=len(tasks.label))
+    )
     load = loads[at]
     place, label = tasks.load_resource[load], tasks.label[rows.task[row]]
 
@@ -113,8 +115,9 @@ def _watched(trace: Trace, tasks: Tasks, needed: Floats, lost: Column) -> Column
     rows = trace.rows
     keys = (tasks.label[tasks.load_task] << 32) + tasks.load_resource
     entry = np.unique(keys, return_inverse=True)[1]
-    demand = add_up(entry, needed * trace.totals.executions[tasks.load_task], 0)[entry]
-    narrowest = _best(tasks.load_task, demand, len(tasks.label))[rows.task[lost > 0]]
+    runs = add_up(tasks.like, trace.totals.executions, len(tasks.like))
+    demand = add_up(entry, needed * runs[tasks.load_task], 0)[entry]
+    narrowest = _best(tasks.load_task, demand, len(tasks.label))[tasks.like[rows.task[lost > 0]]]
     found = np.zeros(max(tasks.load_resource.max(), rows.limit.max()) + 1, np.int64)
     found[tasks.load_resource[narrowest[narrowest >= 0]]] = 1
     found[rows.limit[rows.limit >= 0]] = 1

@@ -102,7 +102,7 @@ def _link_charges(trace: Trace, setting: Setting, tasks: Tasks) -> dict[str, lis
     resources = setting.resources
     families = list(dict.fromkeys(r.group for r in resources if r.kind == "link"))
     family = column(families.index(r.group) if r.kind == "link" else -1 for r in resources)
-    moved = tasks.load_bytes * (trace.totals.executions * tasks.chips)[tasks.load_task]
+    moved = tasks.moved_bytes(trace.totals.executions * tasks.chips)
     spent = moved * np.array([r.energy_pj for r in resources])[tasks.load_resource]
     found = {}
     for number, name in enumerate(families):

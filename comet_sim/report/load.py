@@ -41,8 +41,7 @@ def load_over_time(report: Report, rows: Rows, resource: int, edges: Floats) -> 
     spread evenly, and then moved out of bins that cannot hold them into the flow's other bins.
     """
     tasks = report.tasks
-    on = tasks.load_resource == resource
-    size = add_up(tasks.load_task[on], tasks.load_bytes[on], len(tasks.label))[rows.task]
+    size = tasks.bytes_on(resource)[rows.task]
     chosen = np.flatnonzero((size > 0) & (rows.end > edges[0]) & (rows.start < edges[-1]))
     task, end, paused = rows.task[chosen], rows.end[chosen], rows.paused[chosen]
     start = np.minimum(rows.start[chosen] + tasks.delay_ticks[task], end - 1)

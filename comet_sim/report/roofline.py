@@ -79,8 +79,7 @@ def _points(report: Report, found: Json, ports: list[int]) -> list[Point]:
     else:
         ended = {name: group for name, group in found["groups"].items() if group["end"]}
         spent = {name: (g["macs"], g["end"] - g["start"]) for name, g in ended.items()}
-    on = np.isin(tasks.load_resource, ports)
-    by_task = add_up(tasks.load_task[on], tasks.load_bytes[on], len(tasks.label))
+    by_task = tasks.by_task(tasks.load_bytes * np.isin(tasks.load_resource, ports))
     by_task *= report.trace.totals.executions.astype(np.float64) * tasks.chips
     by_label = add_up(tasks.label, by_task, len(tasks.labels))
     moved = {

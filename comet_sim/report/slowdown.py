@@ -83,7 +83,7 @@ class _Crossings:
     tasks: Tasks
 
     def __post_init__(self) -> None:
-        task = self.trace.rows.task
+        task = self.tasks.like[self.trace.rows.task]
         self.rows_by_task = np.argsort(task, kind="stable")
         self.row_counts = np.bincount(task, minlength=len(self.tasks.label))
         self.known: dict[int, tuple[Column, Floats]] = {}

@@ -1,6 +1,6 @@
 """The tasks of a trace as columns, so that reductions over many rows need no Python loop."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -30,15 +30,24 @@ class Tasks:
     active_ticks: Column
     delay_ticks: Column
     latency_ticks: Column
-    # One entry for each port or link of each task, in task order. A class has those of its
-    # first chip.
+    # The first task with the same label, chips and loads. Only such first tasks list their loads.
+    like: Column
+    # One entry for each port or link of each, in task order. A class has those of its first chip.
     load_task: Column
     load_resource: Column
     load_bytes: Floats
 
-    @property
-    def load_counts(self) -> Column:
-        return np.bincount(self.load_task, minlength=len(self.label))
+    def moved_bytes(self, times: Floats | Column) -> Floats:
+        """For each entry of the loads, its bytes if each task runs so many times."""
+        return self.load_bytes * add_up(self.like, times, len(self.like))[self.load_task]
+
+    def by_task(self, per_load: Floats) -> Floats:
+        """For each task, the sum of a figure over its ports and links."""
+        return add_up(self.load_task, per_load, len(self.like))[self.like]
+
+    def bytes_on(self, resource: int) -> Floats:
+        """What one execution of each task puts on a port or link."""
+        return self.by_task(self.load_bytes * (self.load_resource == resource))
 
 
 def tabulate(tasks: Sequence[Task]) -> Tasks:
@@ -48,7 +57,9 @@ def tabulate(tasks: Sequence[Task]) -> Tasks:
         label: numbers.setdefault(label._replace(node=-1), len(numbers))
         for label in dict.fromkeys(task.label for task in tasks)
     }
-    pairs = chain.from_iterable(chain.from_iterable(task.loads for task in tasks))
+    like = _first_alike(tasks)
+    listing = [task.loads if like[number] == number else () for number, task in enumerate(tasks)]
+    pairs = chain.from_iterable(chain.from_iterable(listing))
     loads = np.fromiter(pairs, np.float64).reshape(-1, 2)
     return Tasks(
         labels=tuple(numbers),
@@ -63,10 +74,23 @@ def tabulate(tasks: Sequence[Task]) -> Tasks:
         active_ticks=column(min(task.active_ticks, task.alone_ticks) for task in tasks),
         delay_ticks=column(task.delay_ticks for task in tasks),
         latency_ticks=column(task.latency_ticks for task in tasks),
-        load_task=np.repeat(np.arange(len(tasks)), column(len(task.loads) for task in tasks)),
+        like=column(like),
+        load_task=np.repeat(np.arange(len(tasks)), column(map(len, listing))),
         load_resource=loads[:, 0].astype(np.int64),
         load_bytes=loads[:, 1] / 8,
     )
+
+
+def _first_alike(tasks: Sequence[Task]) -> list[int]:
+    """`Tasks.like`. Many tasks share one long tuple of loads, which is hashed only once."""
+    distinct: dict[Hashable, int] = {}
+    shared = {id(task.loads): task.loads for task in tasks}
+    number = {key: distinct.setdefault(loads, len(distinct)) for key, loads in shared.items()}
+    firsts: dict[Hashable, int] = {}
+    return [
+        firsts.setdefault((number[id(t.loads)], t.label, t.members and t.members.chip_offsets), at)
+        for at, t in enumerate(tasks)
+    ]
 
 
 def column(values: Iterable[int]) -> Column:

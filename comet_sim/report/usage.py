@@ -48,7 +48,7 @@ def measure(trace: Trace, setting: Setting, tasks: Tasks, cycles: int) -> Usage:
 
 def _resource_bytes(trace: Trace, tasks: Tasks, count: int) -> Floats:
     """The bytes that crossed each port and link, on every chip of each class."""
-    loads = tasks.load_bytes * trace.totals.executions[tasks.load_task]
+    loads = tasks.moved_bytes(trace.totals.executions)
     if trace.merging is None:
         return add_up(tasks.load_resource, loads, count)
     offsets = [task.members.chip_offsets if task.members else (0,) for task in trace.tasks]

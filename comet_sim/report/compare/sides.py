@@ -83,7 +83,7 @@ def _energy_pj(report: Report) -> dict[int, float]:
     """By node. The report's charges for links name no node, so those are priced here."""
     tasks, resources = report.tasks, report.setting.resources
     prices = np.array([resource.energy_pj for resource in resources])[tasks.load_resource]
-    crossed = tasks.load_bytes * (report.trace.totals.executions * tasks.chips)[tasks.load_task]
+    crossed = tasks.moved_bytes(report.trace.totals.executions * tasks.chips)
     found = _by_task(report, tasks.load_task, crossed * prices)
     for charge in report.energy.charges:
         found[charge.label.node] += charge.energy_pj

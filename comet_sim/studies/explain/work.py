@@ -85,10 +85,8 @@ class WorkChanges:
             ran = (tasks.label == victim) & (totals.executions > 0)
             meanwhile = totals.first_start < totals.last_end[ran].max()
             meanwhile &= totals.last_end > totals.first_start[ran].min()
-            loads = np.flatnonzero((tasks.load_resource == slow.limit) & meanwhile[tasks.load_task])
-            crossing = tasks.load_task[loads]
-            moved = tasks.load_bytes[loads] * totals.executions[crossing]
-            by_label = add_up(tasks.label[crossing], moved, len(owners))
+            moved = tasks.bytes_on(slow.limit) * totals.executions * meanwhile
+            by_label = add_up(tasks.label, moved, len(owners))
             by_label[victim] = 0
             for label in np.flatnonzero(by_label).tolist():
                 if (owner := owners[label]) not in ("", owners[victim]) and own_work[

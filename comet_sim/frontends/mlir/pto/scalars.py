@@ -1,7 +1,6 @@
 """Integers, pointers, views and tiles: the operations that take no time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from comet_sim.frontends.mlir.integers import INTEGER_OPERATIONS, evaluate, wrapped
@@ -38,15 +37,15 @@ def moved(
 
     If the operand is the offset of a peer's buffer, the result points into that peer's memory.
     """
-    step = rank.value(statement, name)
+    buffer, offset, step = pointer.buffer, pointer.offset, rank.value(statement, name)
     if isinstance(step, Unknown):
-        return replace(pointer, offset=step)
+        return Pointer(buffer, pointer.element, step, pointer.space)
     step = rank.get(statement, name, Integer)
     if step.peer is not None:
-        pointer = replace(pointer, buffer=pointer.buffer._replace(rank=step.peer))
-    if isinstance(pointer.offset, Unknown):
-        return pointer
-    return replace(pointer, offset=pointer.offset + step.number * stride)
+        buffer = buffer._replace(rank=step.peer)
+    if not isinstance(offset, Unknown):
+        offset += step.number * stride
+    return Pointer(buffer, pointer.element, offset, pointer.space)
 
 
 def _constant(rank: Rank, statement: MlirStatement) -> Sequence[Value]:
@@ -101,7 +100,7 @@ def _view(statement: MlirStatement, view: View, kind: str) -> Sequence[Value]:
             agrees = None in shape or fixed == [n for n in view.shape if n != 1]
             if not agrees or element != view.pointer.element:
                 raise statement.error(f"makes a view of {view}, but its type says {type_.body}")
-            view = replace(view, static=None not in shape)
+            view = View(view.pointer, view.shape, view.strides, static=None not in shape)
     return [view]
 
 

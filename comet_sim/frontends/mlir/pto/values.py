@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 
 from comet_sim.spec.kernel import Area, Buffer, Cell
@@ -93,12 +94,14 @@ Value = Known | Undecided
 TRUE, FALSE = Integer(-1, 1), Integer(0, 1)
 
 
+@lru_cache
 def bits_of(element: str) -> int:
     """The width of an element type such as `f32`, or 0 if its name has no digits."""
     width = re.search(r"\d{1,3}", element)
     return int(width[0]) if width else 0
 
 
+@lru_cache
 def shaped(text: str) -> tuple[tuple[int | None, ...], str]:
     """The shape and element type in text such as `8x?xf32`."""
     found = _SHAPED.match(text.replace(" ", ""))
