@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 # Shares that are this close count as equal.
 _TIE = 1 - 1e-10
+# Stands in for a load of 0 in a division.
+_UNUSED = 1e-100
 
 
 class RouteTable:
@@ -35,27 +37,30 @@ class RouteTable:
         flows have no lower share elsewhere.
         """
         room, size = self.capacities.copy(), len(self.capacities)
-        rates, holders = np.zeros(len(routes)), np.full(len(routes), -1)
+        rates, holders = np.empty(len(routes)), np.full(len(routes), size)
         rising, lengths = np.arange(len(routes)), self.lengths[routes]
-        ceilings, numbers = self.ceilings[routes], np.arange(size)
+        ceilings, firsts = self.ceilings[routes], lengths.cumsum() - lengths
         # A step is one resource on the route of a flow that is still rising.
-        steps = np.repeat(self.firsts[routes] - (np.cumsum(lengths) - lengths), lengths)
+        steps = (self.firsts[routes] - firsts).repeat(lengths)
         steps += np.arange(len(steps))
-        resources, loads = self.resources[steps], self.loads[steps] * np.repeat(flows, lengths)
-        while len(rising):
-            weights, firsts = np.bincount(resources, loads, size), lengths.cumsum() - lengths
-            shares = np.divide(room, weights, np.zeros(size), where=weights > 0)
+        resources, loads = self.resources.take(steps), self.loads.take(steps)
+        loads *= flows.repeat(lengths)
+        while True:
+            shares = room / np.maximum(np.bincount(resources, loads, size), _UNUSED)
             lowest = np.minimum(ceilings, np.minimum.reduceat(shares.take(resources), firsts))
             used = loads * lowest.repeat(lengths)
-            full = np.bincount(resources, used, size) >= room * _TIE
-            # For each route, the first full resource on it, or else `size`.
-            holder = np.minimum.reduceat(np.where(full, numbers, size).take(resources), firsts)
-            unheld = lowest >= ceilings * _TIE
-            rates[rising], holders[rising] = lowest, np.where(unheld, -1, holder)
-            rest = (holder == size) & ~unheld
+            taken = np.bincount(resources, used, size)
+            # Each route is held by the first full resource on it, if its ceiling does not hold it.
+            blocked = (taken >= room * _TIE).take(resources).nonzero()[0]
+            owners = rising[firsts.searchsorted(blocked, "right") - 1]
+            np.minimum.at(holders, owners, resources[blocked])
+            holders[rising[lowest >= ceilings * _TIE]] = -1
+            rates[rising] = lowest
+            rest = holders[rising] == size
+            if not rest.any():
+                return rates, holders, room - taken
             going = rest.repeat(lengths)
-            stopped = ~going
-            room -= np.bincount(resources[stopped], used[stopped], size)
+            stopped = (~going).nonzero()[0]
+            room -= np.bincount(resources.take(stopped), used.take(stopped), size)
             rising, lengths, ceilings = rising[rest], lengths[rest], ceilings[rest]
-            resources, loads = resources[going], loads[going]
-        return rates, holders, room
+            resources, loads, firsts = resources[going], loads[going], lengths.cumsum() - lengths

@@ -41,7 +41,10 @@ _STATE: dict[type, tuple[str, str]] = {
         "assigned contested current env last_row scheduler stream",
     ),
     BandwidthProcess: ("active alarms changed due key unchanged_below", "domain finish solutions"),
-    CrowdedProcess: ("budget deadline interim spare", "fewest_for_arrays numbers table"),
+    CrowdedProcess: (
+        "budget counts deadline interim recount spare",
+        "fewest_for_arrays kinds numbers table",
+    ),
     FlowNetwork: ("calendar", "bandwidth scheduler"),
     TimerProcess: ("calendar", "scheduler"),
 }

@@ -9,6 +9,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count
 from math import ceil, inf
 from operator import attrgetter
+from typing import NamedTuple
 
 from simpy import Environment
 
@@ -22,8 +23,13 @@ NEVER = 1 << 200
 _arrival_order = count()
 _KIND = attrgetter("kind")
 
-# The rate and the limiting resource of each kind of flow.
-Solution = dict[int, tuple[float, int]]
+
+class Solution(NamedTuple):
+    """The rate and the limiting resource of each kind of flow."""
+
+    by_kind: dict[int, tuple[float, int]]
+    # Of every kind that is not listed. Among many flows, one resource often holds most.
+    common: tuple[float, int] = (0, -1)
 
 
 class Solutions(dict[int, Solution]):
@@ -32,7 +38,7 @@ class Solutions(dict[int, Solution]):
     rates = 0
 
     def keep(self, key: int, solution: Solution) -> Solution:
-        self.rates += len(solution)
+        self.rates += 1 + len(solution.by_kind)
         if self.rates > _REMEMBERED_RATES:
             self.clear()
             self.rates = 0
@@ -120,10 +126,11 @@ class BandwidthProcess:
         """Gives every flow its rate, and sets the alarm for the first to end."""
         if not self.active:
             return
-        solution = self.solutions.get(self.key) or self.solutions.keep(self.key, self._solve())
+        solutions = self.solutions
+        by_kind, common = solutions.get(self.key) or solutions.keep(self.key, self._solve())
         first, self.unchanged_below = NEVER, inf
         for flows in self.active:
-            rate, limit = solution[flows.kind]
+            rate, limit = by_kind.get(flows.kind, common)
             if rate != flows.rate or flows.due < 0:
                 if limit != flows.limit:
                     flows.catch_up(now)
@@ -183,4 +190,4 @@ class BandwidthProcess:
         if rising:
             found = fair_rates(room, [(f.loads, f.ceiling, len(f.queue)) for f in rising])
             solution.update(zip(map(_KIND, rising), zip(*found, strict=True), strict=True))
-        return solution
+        return Solution(solution)

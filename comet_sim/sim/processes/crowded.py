@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from comet_sim.sim.processes.bandwidth import NEVER, BandwidthProcess, Solution
-from comet_sim.sim.sharing_arrays import RouteTable
+from comet_sim.sim.sharing_arrays import Floats, RouteTable
 from comet_sim.sim.state import Execution, FlowClass
 
 # The work of solving is counted in rates, one for each route in use. A domain may work out so many
@@ -34,7 +34,18 @@ _STEPS_FOR_ARRAYS = 300
 
 
 class CrowdedProcess(BandwidthProcess):
-    __slots__ = ("budget", "deadline", "fewest_for_arrays", "interim", "numbers", "spare", "table")
+    __slots__ = (
+        "budget",
+        "counts",
+        "deadline",
+        "fewest_for_arrays",
+        "interim",
+        "kinds",
+        "numbers",
+        "recount",
+        "spare",
+        "table",
+    )
 
     def __init__(self, *arguments: Any, exact: bool) -> None:
         """Takes the arguments of a `BandwidthProcess`. With `exact` no solution is put off."""
@@ -45,9 +56,12 @@ class CrowdedProcess(BandwidthProcess):
         self.interim: _Interim | None = None
         self.deadline = NEVER
         # What the last solution left of each resource, if that is known.
-        self.spare: list[float] | None = None
+        self.spare: Floats | None = None
         classes = self.domain.classes
         self.numbers = {flows: number for number, flows in enumerate(classes)}
+        # By number: each class's kind, and its flows. Those in `recount` may have others by now.
+        self.kinds = np.array([flows.kind for flows in classes])
+        self.counts, self.recount = np.zeros(len(classes), np.intp), set[FlowClass]()
         loads, ceilings = [each.loads for each in classes], [each.ceiling for each in classes]
         self.table = RouteTable(self.domain.bytes_per_tick, loads, ceilings)
         self.fewest_for_arrays = _STEPS_FOR_ARRAYS / float(self.table.lengths.mean())
@@ -58,9 +72,12 @@ class CrowdedProcess(BandwidthProcess):
             task = execution.task
             self._put_off(now, task.delay + size / interim.likely_rate(flows) + task.latency)
         self.budget += RATES_PER_CHANGE
+        self.recount.add(flows)
         super().add(flows, execution, size, now)
 
     def remove(self, execution: Execution) -> None:
+        assert execution.task.flows is not None
+        self.recount.add(execution.task.flows)
         self.deadline = 0
         super().remove(execution)
 
@@ -95,6 +112,7 @@ class CrowdedProcess(BandwidthProcess):
         interim = self._interim()
         ending = interim.pop_due(now) if interim and interim.begun else super()._ending(now)
         self.budget += RATES_PER_CHANGE * len(ending)
+        self.recount.update(ending)
         if interim:
             for flows in ending:
                 interim.note(flows)
@@ -105,22 +123,28 @@ class CrowdedProcess(BandwidthProcess):
     def _solve(self) -> Solution:
         if len(self.active) < self.fewest_for_arrays:
             return super()._solve()
-        routes = np.fromiter(map(self.numbers.__getitem__, self.active), np.intp)
-        counts = np.array([len(flows.queue) for flows in self.active])
-        rates, holders, spare = self.table.fair_rates(routes, counts)
-        self.spare = spare.tolist()
-        found = zip(rates.tolist(), holders.tolist(), strict=True)
-        return dict(zip([flows.kind for flows in self.active], found, strict=True))
+        for flows in self.recount:
+            self.counts[self.numbers[flows]] = len(flows.queue)
+        self.recount.clear()
+        routes = self.counts.nonzero()[0]
+        rates, holders, self.spare = self.table.fair_rates(routes, self.counts[routes])
+        # The slowest are held by the resource that is most in demand.
+        slowest = rates.argmin()
+        common = float(rates[slowest]), int(holders[slowest])
+        others = ((rates != common[0]) | (holders != common[1])).nonzero()[0]
+        found = zip(rates[others].tolist(), holders[others].tolist(), strict=True)
+        return Solution(dict(zip(self.kinds[routes[others]].tolist(), found, strict=True)), common)
 
 
 class _Interim:
     """The time from the first change after a solution up to the next solution."""
 
     def __init__(
-        self, active: Iterable[FlowClass], capacities: list[float], spare: list[float] | None
+        self, active: Iterable[FlowClass], capacities: list[float], left: Floats | None
     ) -> None:
-        if spare is None:
-            spare = capacities[:]
+        """`left` is what the last solution left of each resource, if that is known."""
+        spare: list[float] = capacities[:] if left is None else left.tolist()
+        if left is None:
             for flows in active:
                 taken = flows.rate * len(flows.queue)
                 for at, load in flows.loads:
