@@ -143,7 +143,7 @@ class Tiling:
 
     def kind(self, stmt: Statement, position: Position) -> int | None:
         """The number that `kinds` gives an instance."""
-        return self._kinds(stmt, False).get(self._like(position))
+        return self._kinds(stmt)[0].get(self._like(position))
 
     def kinds(
         self, stmt: Statement, chips: Collection[int] | None = None, *, coarse: bool = False
@@ -154,28 +154,31 @@ class Tiling:
         `chips`, it may leave out the instances of the others. With `coarse`, sizes count only where
         one is 0, or where tiles are dealt and so each instance gets large ones and small.
         """
-        found = self._kinds(stmt, False)
-        if found and coarse and not stmt.layout.dealt:
-            found = self._kinds(stmt, True)
+        found = self._kinds(stmt)[coarse]
         if not self.alike_chips:
             return found
         wanted = [chip for chip in self.alike_chips if chips is None or chip in chips]
         return {(chip, *at[1:]): kind for chip in wanted for at, kind in found.items()}
 
-    def _all_kinds(self, stmt: Statement, coarse: bool) -> dict[Position, int]:
+    def _all_kinds(self, stmt: Statement) -> tuple[dict[Position, int], dict[Position, int]]:
+        """The fine kinds, and the coarse ones."""
         if self.even:
-            return {}
-        columns: list[Sequence[Hashable]] = []
+            return {}, {}
+        tiles = []
         if stmt.kind == "collective":
             members = (self._like(member.position) for group in stmt.groups for member in group)
             positions = tuple(dict.fromkeys(members))
         else:
             tiles = [self.cuts.tiles(stmt, each) for each in self.cuts.iterations(stmt.loops)]
             positions = tuple(dict.fromkeys(tiles[0].rows.positions))
-            columns += [each.emptiness() if coarse else each.shapes() for each in tiles]
-        columns.append(self._nest_numbers(stmt.loops, positions))
-        numbers = _numbered(zip(*columns, strict=True))
-        return dict(zip(positions, numbers, strict=True)) if any(numbers) else {}
+        nests = self._nest_numbers(stmt.loops, positions)
+
+        def kinds(columns: Iterable[Sequence[Hashable]]) -> dict[Position, int]:
+            numbers = _numbered(zip(nests, *columns, strict=True))
+            return dict(zip(positions, numbers, strict=True)) if any(numbers) else {}
+
+        fine = kinds(each.shapes() for each in tiles)
+        return fine, fine if stmt.layout.dealt or not fine else kinds(t.emptiness() for t in tiles)
 
     def _numbered_nests(
         self, loops: tuple[TemporalLoop, ...], positions: tuple[Position, ...]
