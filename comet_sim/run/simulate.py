@@ -4,11 +4,14 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.model import Machine
 from comet_sim.program.program import Program
+from comet_sim.program.time import TICKS_PER_CYCLE
 from comet_sim.program.timings import Timings
 from comet_sim.report.report import Report
 from comet_sim.run.described import describe
@@ -59,14 +62,29 @@ def simulate(
         return Result(Report(trace, replace(setting, copies=copy_offsets(copies, trace))))
 
 
-def rehearse(job: Job, progress: Progress | None = None) -> float:
-    """The cycles of a default run, which the next `simulate` on this machine need not repeat."""
+class Rehearsal(NamedTuple):
+    cycles: float
+    # For one mapping whose stages run in turn: from the end of each stage to the end of the next.
+    stage_cycles: list[float]
+
+
+def rehearse(job: Job, progress: Progress | None = None) -> Rehearsal:
+    """A default run, which the next `simulate` on this machine need not repeat."""
     with without_collection():
         machine = build_machine(job.hardware)
-        found = _run(job, machine, False, "auto", None, progress)
-    # A choice is between two.
-    machine.derived[rehearse] = [*machine.derived.get(rehearse, [])[-1:], (job.work, found)]
-    return found[2].end_cycles
+        earlier = machine.derived.get(rehearse, [])
+        found = next((each for work, each in earlier if work == job.work), None)
+        if found is None:
+            found = _run(job, machine, False, "auto", None, progress)
+            # A choice is between two.
+            machine.derived[rehearse] = [*earlier[-1:], (job.work, found)]
+    program, _, trace = found
+    ends = dict.fromkeys(sorted(program.stages.values()), 0)
+    for task, end in zip(trace.tasks, trace.totals.last_end.tolist(), strict=True):
+        if (stage := program.stages.get((task.label.group, task.label.node))) is not None:
+            ends[stage] = max(ends[stage], end)
+    spans = pairwise([0, *ends.values()])
+    return Rehearsal(trace.end_cycles, [(end - start) / TICKS_PER_CYCLE for start, end in spans])
 
 
 def _run(

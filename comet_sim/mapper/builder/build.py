@@ -31,7 +31,7 @@ class Built(NamedTuple):
     warnings: tuple[str, ...]
     # The problem and the mapping, as a file would hold them.
     document: dict[str, Any]
-    # The sum of its stages' times: each simulated alone, or for a table's entry estimated.
+    # The sum of its stages' times: each simulated alone or estimated.
     cycles: float
     # How many parts each dimension has over the chips.
     chip_split: Mapping[str, int]
@@ -51,7 +51,7 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
 
     If the quickest dataflow passes more through the root than that holds, one that fuses is taken.
     """
-    built = build_in(space, tuned)
+    built = build_in(space, tuned, whole=True)
     if (choice := space.with_keeping_tried(built.choice, built.cycles)) != built.choice:
         workload, document = space.workload(choice), space.document(choice)
         built = built._replace(choice=choice, workload=workload, document=document)
@@ -67,7 +67,10 @@ def build_whole(space: Space, tuned: str | PathLike[str] | None = None) -> tuple
         raise
 
 
-def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
+def build_in(
+    space: Space, tuned: str | PathLike[str] | None = None, *, whole: bool = False
+) -> Built:
+    """`whole` says that the problem is all of a job."""
     warnings = list(guesses(list(space.problem.operations.values())))
     found = None
     if tuned:
@@ -83,7 +86,8 @@ def build_in(space: Space, tuned: str | PathLike[str] | None = None) -> Built:
         else:
             cycles, name = space.estimated_cycles(choice), f"the tuned table {tuned}"
             return _built(space, choice, cycles, name, warnings)._replace(source="table")
-    best = _built(space, *space.best(space.settings.dataflow), "the heuristic", warnings)
+    choose = space.best_as_a_whole if whole else space.best
+    best = _built(space, *choose(space.settings.dataflow), "the heuristic", warnings)
     pinned = any(group.tile_pins for group, _ in space.stages(best.choice))
     if (space.settings.query_tile or space.settings.key_tile) and not pinned:
         warnings.append("query_tile and key_tile have no effect, since no stage is FlashAttention")

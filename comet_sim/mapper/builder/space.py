@@ -1,5 +1,6 @@
 """All the mappings that the builder can write for one problem on one machine."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from comet_sim.errors import InputError
 from comet_sim.formats.builder_settings import Settings
+from comet_sim.machine.build import build_machine
 from comet_sim.mapper.builder.chips import Sharding, shardings
 from comet_sim.mapper.builder.choice import Choice, Stage
 from comet_sim.mapper.builder.cost import estimate
@@ -19,8 +21,9 @@ from comet_sim.mapper.builder.mapping import written
 from comet_sim.mapper.builder.text import problem_dict
 from comet_sim.mapper.builder.tilings import Tilings
 from comet_sim.mapper.builder.trials import Budget, TooLongError, giving_up
+from comet_sim.mapper.builder.trust import Trust
 from comet_sim.mapper.keeping import with_kept
-from comet_sim.run.simulate import rehearse, without_collection
+from comet_sim.run.simulate import Rehearsal, rehearse, without_collection
 from comet_sim.spec.collective import AUTO
 from comet_sim.spec.hardware import Hardware
 from comet_sim.spec.job import Job, Workload
@@ -37,7 +40,7 @@ _TOY_POINTS = 2**20
 
 class Best(NamedTuple):
     choice: Choice
-    # The sum of its stages' times, each simulated alone.
+    # The sum of its stages' times, each simulated alone or taken on trust.
     cycles: float
 
 
@@ -54,6 +57,8 @@ class Space:
         self.settings = settings or Settings()
         self.fixed = fixed or {}
         self.summary = summary_of(hardware)
+        # Held here, since it keeps the runs of `rehearse`.
+        self._machine = build_machine(hardware)
         self.shardings = shardings(self.problem, hardware.chips, self.settings)
         self._groups: dict[tuple[str, tuple[str, ...], str], FusedGroup] = {}
         self._written = lru_cache(maxsize=4)(self._write)
@@ -114,6 +119,23 @@ class Space:
                         best = Best(Choice(stages, self.shardings[index]), cycles)
         return best
 
+    def best_as_a_whole(self, dataflow: str) -> Best:
+        """As `best`, for a problem that is all of a job, whose run can stand in for some trials."""
+        budget, trust = self._usual_budget(), Trust()
+        if not self.cutter(self.shardings[0]).chains[1:]:
+            return self.best(dataflow)
+        best = self.best(dataflow, budget._replace(trust=trust))
+        cycles: Sequence[float] = ()
+        if trust.granted:
+            with suppress(InputError, TooLongError):
+                cycles = self._rehearsed(best.choice).stage_cycles
+        if trust.upheld(self.stages(best.choice), cycles):
+            return best
+        return self.best(dataflow, budget._replace(trust=trust))
+
+    def _rehearsed(self, choice: Choice) -> Rehearsal:
+        return rehearse(Job(self.hardware, (self.workload(choice),)), giving_up())
+
     def with_keeping_tried(self, choice: Choice, cycles: float) -> Choice:
         """The choice, without tensors kept on the chip if the whole run is then quicker.
 
@@ -122,13 +144,10 @@ class Space:
         """
         if not self.workload(choice).mapping.keep:
             return choice
-
-        def whole(each: Choice) -> float:
-            return rehearse(Job(self.hardware, (self.workload(each),)), giving_up())
-
         with suppress(TooLongError):
-            kept, plain = whole(choice), replace(choice, keeps=False)
-            if kept > _KEEPING_MAY_COST * cycles and kept > _KEEPING_MAY_COST * whole(plain):
+            kept, plain = self._rehearsed(choice).cycles, replace(choice, keeps=False)
+            limit = kept / _KEEPING_MAY_COST
+            if cycles < limit and self._rehearsed(plain).cycles < limit:
                 return plain
         return choice
 

@@ -10,6 +10,7 @@ from comet_sim.mapper.builder.choice import Factors, Stage
 from comet_sim.mapper.builder.group import FusedGroup
 from comet_sim.mapper.builder.mapping import written
 from comet_sim.mapper.builder.shortlist import Candidate, Shortlist
+from comet_sim.mapper.builder.trust import Trust
 from comet_sim.run.cost import simulated_cost
 from comet_sim.sim.progress import Progress
 from comet_sim.spec.job import Job
@@ -21,10 +22,10 @@ _SHARES = (1, 0.8, 0.5, 0.25)
 _TIE = 0.002
 # An estimate this close to the simulation counts as exact.
 _EXACT = 0.015
-# A simulation reports its progress after a fixed count of tasks, about a second's worth. One that
-# would need more reports than this is given up. The stage then stays in the running at its
-# estimate, times the margin by which estimates commonly fall short.
-_MOST_REPORTS, _UNCONFIRMED = 3, 1.1
+# A simulation reports its progress after a fixed count of tasks, about a quarter of a second's
+# worth. One is given up if, after the first few reports, it would need more than the most. The
+# stage then stays in the running at its estimate, times the margin by which those fall short.
+_FIRST_REPORTS, _MOST_REPORTS, _UNCONFIRMED = 3, 12, 1.1
 
 
 class Budget(NamedTuple):
@@ -44,6 +45,8 @@ class Budget(NamedTuple):
     deadline: float = inf
     # If given, it collects the stages whose simulated times were compared.
     tried: set[object] | None = None
+    # If given, stages may be taken at their estimates.
+    trust: Trust | None = None
 
 
 class Timed(NamedTuple):
@@ -64,7 +67,7 @@ def giving_up() -> Progress:
     reports = count(1)
 
     def watch(share_done: float, _: float) -> None:
-        if next(reports) > _MOST_REPORTS * share_done:
+        if next(reports) > max(_FIRST_REPORTS, _MOST_REPORTS * share_done):
             raise TooLongError
 
     return watch
@@ -86,6 +89,12 @@ class StageTrials:
 
         A gain of under `slack` cycles is not worth a simulation, nor is losing to `rival` cycles.
         """
+        if budget.trust and self.lists[0].candidates:
+            stage, estimated, _ = self.lists[0].candidates[0]
+            estimated += group.summary.hardware.launch_cycles
+            if budget.trust.covers((group, self.renamed(stage, group)), estimated + slack):
+                return Timed((self.renamed(stage, group),), estimated)
+            budget.trust.note(self._simulated(stage, estimated), estimated + slack)
         for shortlist in self.lists:
             found = self._quickest(shortlist.candidates, budget, slack, rival)
             if found.cycles < inf or not shortlist.candidates:
@@ -101,9 +110,6 @@ class StageTrials:
         for stage, estimated, _ in candidates:
             if errors and (len(errors) >= budget.simulations or time.time() > budget.deadline):
                 break
-            # It would be given up like the one before, whose estimate is the better.
-            if any(_spread_alike(stage, each) for each in best.stages if each in self._too_long):
-                continue
             expected = estimated + launch
             if budget.doubt:
                 expected *= 1 - budget.doubt * _inexact(errors)
@@ -116,7 +122,7 @@ class StageTrials:
                     budget.tried.add((self, stage))
                 errors += [cycles / (estimated + launch)] if cycles < inf else []
                 best = Timed((stage,), cycles) if cycles < best.cycles * (1 - _TIE) else best
-                if stage in self._too_long and rival <= best.cycles:
+                if stage in self._too_long:
                     break
         return best._replace(surprised=_inexact(errors))
 
@@ -146,11 +152,6 @@ class StageTrials:
             spatial=tuple(map(rename, stage.spatial)),
             tile=rename(stage.tile),
         )
-
-
-def _spread_alike(a: Stage, b: Stage) -> bool:
-    """Whether two stages spread the same dimensions at every depth, by whatever factors."""
-    return [dict(each).keys() for each in a.spatial] == [dict(each).keys() for each in b.spatial]
 
 
 def _inexact(errors: list[float]) -> bool:
