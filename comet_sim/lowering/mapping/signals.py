@@ -36,10 +36,10 @@ class Wiring:
 
     def connect_buffers(self, actors: list[Actor]) -> None:
         """Orders the actors that share a buffer, and records the space that it takes."""
-        used: dict[tuple[TileBuffer, int], list[Actor]] = {}
+        used: dict[tuple[TileBuffer, int], list[Actor]] = defaultdict(list)
         for actor in actors:
             for use in actor.uses:
-                used.setdefault(use, []).append(actor)
+                used[use].append(actor)
         # Memories whose room has the same users need the same signals, so only the first is wired.
         alike: dict[Hashable, tuple[TileBuffer, list[int]]] = {}
         in_memory: dict[int, list[Hashable]] = defaultdict(list)

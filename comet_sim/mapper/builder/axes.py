@@ -225,16 +225,22 @@ class Axes:
         waved = found.instances.prod(axis=0) > 1
         found.rank[0] = np.where(waved, np.argsort(order)[:, None], found.rank[0])
 
+    def targets(self, tilings: Tilings) -> Array:
+        """`Recipes.target` for the tiles that these tilings have."""
+        found = np.empty((self.depths, len(self.all), tilings.count))
+        for depth, extents in enumerate(tilings.extents[1:]):
+            for index, axis in enumerate(self.all):
+                found[depth, index] = prod(extents[dim] for dim in axis.dims)
+        return found
+
     def recipes(self, tilings: Tilings) -> Recipes:
         """Recipes for these tilings, or for ones near them."""
         found = self.plain().repeated(tilings.count)
         found.aligned[:] = 0
         found.dealt[:], found.pipelined[:] = tilings.slots > 1, tilings.pipelined
-        found.turned[:] = tilings.turned
+        found.turned[:], found.target[:] = tilings.turned, self.targets(tilings)
         for index, axis in enumerate(self.all):
             found.spread[:, index] = tilings.spatial[:, self._rows(axis.dims)].prod(axis=1)
-            for depth, extents in enumerate(tilings.extents[1:]):
-                found.target[depth, index] = prod(extents[dim] for dim in axis.dims)
         for depth, ranks in enumerate(tilings.rank):
             # The order that has the fewest pairs of loops the other way round.
             running = tilings.temporal[depth] > 1

@@ -47,10 +47,18 @@ def _without_second_slot(needs: list[_Need], room_bits: float) -> Array:
     """As in the plan, second slots go to the smallest tiles first."""
     bits = np.array([need.bits for need in needs])
     wanted = bits * np.array([need.wants_two for need in needs])
+    room = room_bits - bits.sum(axis=0)
+    if not needs[1:]:
+        return np.asarray((wanted > 0) & (wanted > room))
+    # Only where some get a second slot and others do not does their order matter.
+    refused = (wanted > 0) & (room < 0)
+    tight = np.flatnonzero((room >= 0) & (wanted.sum(axis=0) > room))
+    wanted = wanted[:, tight]
     # What is given out up to each tile's own slot. Of equal tiles, the earlier is served first.
     turn = wanted * len(needs) + np.arange(len(needs))[:, None]
-    given = (wanted * (turn <= turn[:, None])).sum(axis=1) if needs[1:] else wanted
-    return np.asarray((wanted > 0) & (bits.sum(axis=0) + given > room_bits))
+    given = (wanted * (turn <= turn[:, None])).sum(axis=1)
+    refused[:, tight] = (wanted > 0) & (given > room[tight])
+    return np.asarray(refused)
 
 
 def _peak(needs: list[_Need]) -> Array:

@@ -5,8 +5,9 @@ refined and simulated, and the simulator chooses.
 """
 
 import time
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
 from math import inf, prod, sqrt
 from typing import NamedTuple
 
@@ -221,7 +222,7 @@ class Cutter:
         """
         group = group or self.group(run, "rows")
         hardware = group.summary.hardware
-        busy = _once_through(group) | {work.unit: 0.0 for work in group.works}
+        busy = defaultdict(float, _once_through(group))
         for work in group.works:
             sizes = group.problem.sizes
             share = prod(group.sizes[dim] / sizes[dim] for dim in work.operation.dims)
@@ -258,7 +259,8 @@ class Cutter:
         return InputError(cause, remedy=f"{remedy}{', or fix fewer factors' * bool(group.fixed)}.")
 
 
-def _once_through(group: FusedGroup) -> dict[object, float]:
+@lru_cache(maxsize=256)
+def _once_through(group: FusedGroup) -> Mapping[object, float]:
     """The root's cycles to read each input once and write each result, by port."""
     hardware, spine = group.summary.hardware, group.spine
     busy: dict[object, float] = {False: 0, True: 0}

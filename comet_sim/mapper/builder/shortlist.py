@@ -77,10 +77,13 @@ class Shortlist:
 
     def __init__(self, group: FusedGroup, share: float, width: int) -> None:
         self.group, self.share, self.width = group, share, width
-        self.axes = Axes(group)
         self._best: _Priced | None = None
         # What `_advance` has returned, by its recipes. A beam that has settled offers them again.
         self._advanced: dict[bytes, Recipes] = {}
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.group)
 
     @cached_property
     def _first(self) -> tuple[Recipes, float]:
@@ -223,7 +226,7 @@ class Shortlist:
         self._best = kept.select(np.argsort(kept.merit, kind="stable"))
         going = priced.select(leaders)
         beam = Recipes(self.axes, np.ascontiguousarray(going.recipes))
-        beam.target[:] = self.axes.recipes(Tilings(self.group, going.tilings)).target
+        beam.target[:] = self.axes.targets(Tilings(self.group, going.tilings))
         return beam
 
     def _seeds(self) -> Recipes:

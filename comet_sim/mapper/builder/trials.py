@@ -94,7 +94,7 @@ class StageTrials:
             estimated += group.summary.hardware.launch_cycles
             if budget.trust.covers((group, self.renamed(stage, group)), estimated + slack):
                 return Timed((self.renamed(stage, group),), estimated)
-            budget.trust.note(self._simulated(stage, estimated), estimated + slack)
+            budget.trust.note(estimated, self._simulated(stage, estimated), slack)
         for shortlist in self.lists:
             found = self._quickest(shortlist.candidates, budget, slack, rival)
             if found.cycles < inf or not shortlist.candidates:

@@ -13,28 +13,32 @@ from comet_sim.mapper.builder.choice import Stage
 from comet_sim.mapper.builder.group import FusedGroup
 
 Key = tuple[FusedGroup, Stage]
-# The trials in which the estimate has to hold first.
-_PROOFS = 2
+# The estimate has held once it is off by no more than this share, over at least so many trials.
+_MOST_ERROR, _FEWEST_TRIALS = 0.08, 2
 
 
 @dataclass
 class Trust:
     # For each stage that is trusted, the most cycles that it may take.
     granted: dict[Key, float] = field(default_factory=dict)
-    # How many trials have held, and whether no more stages are to be trusted.
-    proofs: int = 0
+    # The estimated cycles of each trial so far, and by how many each was off.
+    estimates: list[float] = field(default_factory=list)
+    errors: list[float] = field(default_factory=list)
+    # Whether no more stages are to be trusted.
     closed: bool = False
 
     def covers(self, key: Key, most_cycles: float) -> bool:
         """Whether a stage needs no trial."""
-        if not self.closed and self.proofs >= _PROOFS:
+        enough = len(self.errors) >= _FEWEST_TRIALS and not self.closed
+        if enough and sum(self.errors) <= _MOST_ERROR * sum(self.estimates):
             self.granted[key] = most_cycles
         return key in self.granted
 
-    def note(self, cycles: float, most_cycles: float) -> None:
-        """Takes the outcome of a trial."""
-        self.proofs += 1
-        self.closed |= cycles > most_cycles
+    def note(self, estimated: float, cycles: float, slack: float) -> None:
+        """Takes the outcome of a trial. One that is over by more than `slack` ends all trust."""
+        self.estimates.append(estimated)
+        self.errors.append(abs(cycles - estimated))
+        self.closed |= cycles > estimated + slack
 
     def upheld(self, stages: Sequence[Key], cycles: Sequence[float]) -> bool:
         """Whether each trusted stage kept to its time. From now on only those that did are trusted.
