@@ -93,7 +93,9 @@ class _Crossings:
         if resource not in self.known:
             loads = np.flatnonzero(self.tasks.load_resource == resource)
             load, row = join(self.tasks.load_task[loads], self.row_counts)
-            self.known[resource] = self.rows_by_task[row], self.tasks.load_bytes[loads[load]]
+            # Interpolating at times that are nearly in order is several times quicker.
+            order = np.argsort(crossing := self.rows_by_task[row])
+            self.known[resource] = crossing[order], self.tasks.load_bytes[loads[load[order]]]
         return self.known[resource]
 
     def causes(self, resource: int, victims: Column) -> list[tuple[Label, float]]:

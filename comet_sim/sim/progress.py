@@ -42,7 +42,7 @@ class TaskCount:
 
 
 def _executions(task: TaskState) -> int:
-    return prod(span.loop.count for span in task.loops)
+    return prod([span.loop.count for span in task.loops])
 
 
 def _ended(thread: ThreadState) -> int:

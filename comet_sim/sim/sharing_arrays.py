@@ -27,24 +27,50 @@ class RouteTable:
         self.firsts = np.cumsum(self.lengths) - self.lengths
         self.resources = np.array([at for route in routes for at, _ in route])
         self.loads = np.array([load for route in routes for _, load in route])
+        # The last solution, by route: its flows, and their rate and holder.
+        self._flows = np.zeros(len(routes), np.intp)
+        self._rates, self._holders = np.zeros(len(routes)), np.full(len(routes), -1)
 
-    def fair_rates(self, routes: Indices, flows: Indices) -> tuple[Floats, Indices, Floats]:
-        """With so many `flows` on each of `routes`: the rate of one flow, the resource that holds
-        it there or -1, and what is left of each resource.
+    def fair_rates(self, flows: Indices) -> tuple[Floats, Indices, Floats]:
+        """With so many `flows` on each route: the rate of one flow, the resource that holds it
+        there or -1, and what is left of each resource. Routes without flows have stale figures.
+        """
+        room, change = self.capacities.copy(), flows - self._flows
+        routes, self._flows = flows.nonzero()[0], flows.copy()
+        if change.max() <= 0:
+            # Flows that were slower than all that have left since were not held back by those.
+            slow = self._rates[routes] < self._rates[change < 0].min(initial=np.inf) * _TIE
+            settled, routes = routes[slow], routes[~slow]
+            resources, loads = self._steps(settled, flows[settled] * self._rates[settled])
+            room -= np.bincount(resources, loads, len(room))
+        if len(routes):
+            self._rates[routes], self._holders[routes], room = self._fill(
+                routes, flows[routes], room
+            )
+        return self._rates, self._holders, room
+
+    def _steps(self, routes: Indices, weights: Floats | Indices) -> tuple[Indices, Floats]:
+        """Each resource of each of these routes, with its load times the route's weight."""
+        lengths = self.lengths[routes]
+        steps = (self.firsts[routes] - lengths.cumsum() + lengths).repeat(lengths)
+        steps += np.arange(len(steps))
+        return self.resources.take(steps), self.loads.take(steps) * weights.repeat(lengths)
+
+    def _fill(
+        self, routes: Indices, flows: Indices, room: Floats
+    ) -> tuple[Floats, Indices, Floats]:
+        """Raises the rates on these routes until each meets its ceiling or a full resource.
 
         A resource's share is what it could give to each flow that has no rate yet. Shares only
         rise as flows get their rates. So each round can fill, all at once, every resource whose
         flows have no lower share elsewhere.
         """
-        room, size = self.capacities.copy(), len(self.capacities)
+        size = len(room)
         rates, holders = np.empty(len(routes)), np.full(len(routes), size)
         rising, lengths = np.arange(len(routes)), self.lengths[routes]
         ceilings, firsts = self.ceilings[routes], lengths.cumsum() - lengths
-        # A step is one resource on the route of a flow that is still rising.
-        steps = (self.firsts[routes] - firsts).repeat(lengths)
-        steps += np.arange(len(steps))
-        resources, loads = self.resources.take(steps), self.loads.take(steps)
-        loads *= flows.repeat(lengths)
+        # Of the routes whose rates are still rising.
+        resources, loads = self._steps(routes, flows)
         while True:
             shares = room / np.maximum(np.bincount(resources, loads, size), _UNUSED)
             lowest = np.minimum(ceilings, np.minimum.reduceat(shares.take(resources), firsts))

@@ -38,7 +38,7 @@ demands = st.tuples(
 def on_arrays(capacities, demands):
     routes, ceilings, flows = zip(*demands, strict=True)
     table = RouteTable(capacities, routes, ceilings)
-    return table.fair_rates(np.arange(len(routes)), np.array(flows))[:2]
+    return table.fair_rates(np.array(flows))[:2]
 
 
 @pytest.mark.parametrize("solve", [fair_rates, on_arrays])

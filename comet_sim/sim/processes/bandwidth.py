@@ -129,18 +129,24 @@ class BandwidthProcess:
         solutions = self.solutions
         by_kind, common = solutions.get(self.key) or solutions.keep(self.key, self._solve())
         first, self.unchanged_below = NEVER, inf
+        since, elapsed = now, 0.0
         for flows in self.active:
             rate, limit = by_kind.get(flows.kind, common)
             if rate != flows.rate or flows.due < 0:
                 if limit != flows.limit:
                     flows.catch_up(now)
                     flows.limit = limit
-                flows.served = served = flows.served + (now - flows.since) * flows.rate
+                # Most were last served together, and arithmetic on large integers is slow.
+                if flows.since is not since:
+                    since, elapsed = flows.since, float(now - flows.since)
+                flows.served = served = flows.served + elapsed * flows.rate
                 flows.since, flows.rate = now, rate
-                ticks = ceil((flows.queue[0][0] - served) / rate - 1e-3)
-                flows.due = now + ticks if ticks > 0 else now
-            if flows.due < first:
-                first = flows.due
+                ticks = (flows.queue[0][0] - served) / rate - 1e-3
+                flows.due = due = now + ceil(ticks) if ticks > 0.0 else now
+            else:
+                due = flows.due
+            if due < first:
+                first = due
         if first != self.due:
             self.due = first
             self.alarms.set(first)

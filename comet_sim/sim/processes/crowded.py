@@ -126,8 +126,9 @@ class CrowdedProcess(BandwidthProcess):
         for flows in self.recount:
             self.counts[self.numbers[flows]] = len(flows.queue)
         self.recount.clear()
+        rates, holders, self.spare = self.table.fair_rates(self.counts)
         routes = self.counts.nonzero()[0]
-        rates, holders, self.spare = self.table.fair_rates(routes, self.counts[routes])
+        rates, holders = rates[routes], holders[routes]
         # The slowest are held by the resource that is most in demand.
         slowest = rates.argmin()
         common = float(rates[slowest]), int(holders[slowest])

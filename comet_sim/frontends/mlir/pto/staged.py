@@ -91,7 +91,8 @@ def _blocks(
 
 
 def _require_alike(statement: MlirStatement, what: str, views: Sequence[View]) -> None:
-    if len(types := dict.fromkeys(map(str, views))) > 1:
+    if len({(view.shape, view.pointer.element) for view in views}) > 1:
+        types = dict.fromkeys(map(str, views))
         raise statement.error(f"needs {what} to have one type, but has {' and '.join(types)}")
 
 
