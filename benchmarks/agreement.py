@@ -1,7 +1,8 @@
 """How far merged runs lie from `--exact`: `python -m benchmarks.agreement [SET ...]`.
 
-The sets are `recorded` (COMET's cases), `shipped` (the shipped workloads on the shipped chips) and
-`random` (random shapes, some beside background traffic, on slowed links or on several chips).
+The sets are `recorded` (COMET's cases), `shipped` (the shipped workloads on the shipped chips),
+`random` (random shapes, some beside background traffic, on slowed links or on several chips) and
+`collectives` (awkward sizes, under dataflows that put a collective among cores in a loop).
 Only the cases that a default run merges count, and only if `--exact` is practical.
 """
 
@@ -19,10 +20,21 @@ from comet_sim.machine.routing import route
 from comet_sim.plan.build import plan
 from comet_sim.spec.network import Link
 
+BOUNDS = {"cycles": 0.025, "path_part": 0.05}
 CHIPS = ("edge", "cloud", "hbm", "wormhole", "blackhole")
 PRODUCTS = ("gemm", "gemm-softmax", "gemm-layernorm", "gemm-rmsnorm")
 # The mesh beneath DRAM on some chips: the level below it, and how many instances that has.
 MESHES = {"edge": ("GB", 4), "cloud": ("GB", 16), "wormhole": ("L1", 64)}
+
+
+# Workloads with a dataflow that spreads a sum or a row over the cores.
+SPREAD = (
+    ("gemm", "split-k"),
+    ("gemm-softmax", "distributed"),
+    ("gemm-softmax", "gather"),
+    ("gemm-layernorm", "distributed"),
+    ("gemm-gemm", "distributed"),
+)
 
 
 class Gap(NamedTuple):
@@ -33,15 +45,19 @@ class Gap(NamedTuple):
 
 
 def gap(merged, exact):
-    """How far the figures of a merged run lie from those of an exact one."""
-    own, right, cycles = merged["critical_path"], exact["critical_path"], exact["cycles"]
+    """How far the result of a merged run lies from that of an exact one."""
+    own, right = (run.to_dict()["critical_path"] for run in (merged, exact))
     return Gap(
-        merged["cycles"] / cycles - 1,
-        max(abs(own.get(part, 0) - right.get(part, 0)) for part in own | right) / cycles,
-        # Background traffic goes on for as long as the run, so its bytes depend on the time.
-        merged["macs"] == exact["macs"]
-        and ("background" in exact["groups"] or merged["traffic_bytes"] == exact["traffic_bytes"]),
+        merged.cycles / exact.cycles - 1,
+        max(abs(own.get(part, 0) - right.get(part, 0)) for part in own | right) / exact.cycles,
+        merged.macs == exact.macs and _bits(merged.report) == _bits(exact.report),
     )
+
+
+def _bits(report):
+    """Without those of background traffic, which goes on for as long as the run."""
+    endless = report.setting.unfinished
+    return {key: bits for key, bits in report.counts.bits.items() if key[0].group not in endless}
 
 
 def recorded(options):
@@ -85,6 +101,16 @@ def random_case(seed, scale=1, chips=CHIPS):
     return f"{seed}: {workload} {sizes} on {chip} {grid or twist}", job
 
 
+def collective_case(seed, scale=1, chips=CHIPS):
+    """As `random_case`."""
+    pick = random.Random(seed)
+    chip, (workload, dataflow) = pick.choice(chips), pick.choice(SPREAD)
+    sizes = {dim: pick.choice([250, 512, 1000, 1536, 3000, 5632]) // scale for dim in "MNK"}
+    sizes |= {"dataflow": dataflow, "algorithm": pick.choice(["auto", "tree", "ring", "direct"])}
+    job = comet_sim.load(arch=chip, workload=workload, constants=sizes)
+    return f"{seed}: {workload} {sizes} on {chip}", job
+
+
 def _slowed(job, level, pick):
     """The job with one link that carries data from DRAM at a quarter of its rate."""
     hardware, machine = job.hardware, build_machine(job.hardware)
@@ -103,16 +129,20 @@ def randomized(options):
     return map(random_case, range(0, options.cases, options.every))
 
 
-SETS = {"recorded": recorded, "shipped": shipped, "random": randomized}
+def collectives(options):
+    return map(collective_case, range(0, options.cases, options.every))
+
+
+SETS = {"recorded": recorded, "shipped": shipped, "random": randomized, "collectives": collectives}
 
 
 def gaps(cases, options):
     for name, job in cases:
         if not worth_merging([plan(job.hardware, workload) for workload in job.workloads]):
             continue
-        merged = comet_sim.simulate(job).to_dict()
-        if merged["tasks"] <= options.most_tasks:
-            found = gap(merged, comet_sim.simulate(job, exact=True).to_dict())
+        merged = comet_sim.simulate(job)
+        if merged.to_dict()["tasks"] <= options.most_tasks:
+            found = gap(merged, comet_sim.simulate(job, exact=True))
             if options.verbose:
                 print(f"    {found.cycles:+.2%} {found.path_part:.1%} {name}", flush=True)
             yield name, found
@@ -131,10 +161,11 @@ def main():
         print(f"{title}: {len(found)} merged cases")
         if not found:
             continue
-        for field in ("cycles", "path_part"):
+        for field, bound in BOUNDS.items():
             errors = {name: abs(getattr(each, field)) for name, each in found.items()}
             worst = max(errors, key=errors.get)
             print(f"  {field}: median {median(errors.values()):.2%}, {errors[worst]:.2%} ({worst})")
+            print(f"    over {bound:.1%}: {sum(error > bound for error in errors.values())}")
         unequal = [name for name, each in found.items() if not each.counts_equal]
         print(f"  MACs or bytes differ in: {', '.join(unequal) or 'none'}", flush=True)
 

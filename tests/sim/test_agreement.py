@@ -117,6 +117,21 @@ def test_flows_that_end_together_give_one_bottleneck(kind, nodes):
     agreed(comet_sim.load({"scenario": {"network": network, "collectives": [exchange]}}))
 
 
+def test_a_unit_that_only_waits_through_a_skipped_loop_is_not_idle(tmp_path):
+    tuned = tmp_path / "tuned.yaml"
+    operations = "[GEMM, ROWMAX, SUB, EXP, ROWSUM, DIV]"
+    tuned.write_text(
+        "tuned:\n  - arch: edge\n    sizes: M=64 N=64 K=8192\n    stages:\n"
+        f"      - {{operations: {operations}, temporal: {{DRAM: K=64, GB: M=2}}}}\n"
+    )
+    sizes = {"M": 64, "N": 64, "K": 8192}
+    found = agreed(
+        comet_sim.load(arch="edge", workload="gemm-softmax", constants=sizes, tuned=tuned)
+    )
+    # The softmax has its first row only in the last of the 64 rounds.
+    assert found["units"]["SE[0]"]["waiting_for_data"] > 0.8 * found["cycles"]
+
+
 def test_a_loop_is_not_skipped_while_the_waits_of_its_units_creep():
     workloads = [
         {"name": name, "workload": "gemm-softmax", "clusters": clusters, "const": sizes}

@@ -41,6 +41,19 @@ def on_arrays(capacities, demands):
     return table.fair_rates(np.array(flows))[:2]
 
 
+@given(
+    st.lists(st.floats(1, 100), min_size=6, max_size=6), st.lists(demands, min_size=1), st.data()
+)
+def test_a_table_that_flows_have_left_gives_the_rates_of_a_fresh_start(capacities, demands, data):
+    routes, ceilings, flows = zip(*demands, strict=True)
+    table = RouteTable(capacities, routes, ceilings)
+    table.fair_rates(np.array(flows))
+    fewer = np.array([data.draw(st.integers(0, count)) for count in flows])
+    rest = [(*each[:2], count) for each, count in zip(demands, fewer, strict=True) if count]
+    expected = fair_rates(capacities, rest)[0] if rest else []
+    assert table.fair_rates(fewer)[0][fewer > 0] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("solve", [fair_rates, on_arrays])
 @given(st.lists(st.floats(1, 100), min_size=6, max_size=6), st.lists(demands, min_size=1))
 def test_no_flow_can_gain_but_at_the_cost_of_a_slower_one(solve, capacities, demands):

@@ -1,14 +1,16 @@
 """A run with classes of instances reports what one with every instance does."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comet_sim
-from benchmarks.agreement import gap, random_case
+from benchmarks.agreement import collective_case, gap, random_case
 from benchmarks.gemms import gemm
-from comet_sim.lowering.mapping import stages
+from comet_sim.lowering.mapping import merging, stages
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.chips import chip_strides
 from comet_sim.program.instructions import Members, Occupy
@@ -27,6 +29,12 @@ def merged(job):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stages, "FEWEST_TASKS", 0)
         return comet_sim.simulate(job)
+
+
+@pytest.fixture
+def coarse(monkeypatch):
+    """Makes the classes of every merged stage coarse, however small it is."""
+    monkeypatch.setattr(merging, "FEW_TASKS", 0)
 
 
 def counted_alike(job):
@@ -77,10 +85,73 @@ def test_stages_and_collectives_count_the_same(dataflow, chips):
 @given(st.integers(0, 1000))
 def test_random_cases_agree(seed):
     _, job = random_case(seed, scale=2, chips=("edge",))
-    found = gap(merged(job).to_dict(), comet_sim.simulate(job, exact=True).to_dict())
+    found = gap(merged(job), comet_sim.simulate(job, exact=True))
     assert abs(found.cycles) <= 0.025
     assert found.path_part <= 0.05
     assert found.counts_equal
+
+
+def as_tuned(folder, arch, workload, sizes, stage, algorithm="auto"):
+    """A job of one stage, whose tiling is given as in a tuned table."""
+    listed = " ".join(f"{dim}={size}" for dim, size in sizes.items())
+    stages = [stage | {"algorithm": algorithm}]
+    entry = {"arch": arch, "sizes": listed, "algorithm": algorithm, "stages": stages}
+    (table := folder / "tuned.yaml").write_text(json.dumps({"tuned": [entry]}))
+    constants = sizes | {"algorithm": algorithm}
+    return comet_sim.load(arch=arch, workload=workload, constants=constants, tuned=table)
+
+
+def test_smaller_tiles_at_the_edge_split_no_coarse_class(coarse, tmp_path):
+    stage = {"operations": ["GEMM"], "spatial": {"DRAM": "M=4", "GB": "N=4"}}
+    job = as_tuned(tmp_path, "edge", "gemm", {"M": 250, "N": 333, "K": 190}, stage)
+    found, exact = counted_alike(job)
+    assert found["macs"] == 250 * 333 * 190
+    assert len({unit["busy"] for unit in exact["units"].values() if unit["busy"]}) > 1
+    assert found["operations"][0]["array_fill"] == pytest.approx(
+        exact["operations"][0]["array_fill"]
+    )
+    # Two fills and a drain at each of two levels, and the computation.
+    assert len(merged(job).report.trace.threads) == 7
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_coarse_classes_count_the_same_under_any_collective(coarse, seed):
+    _, job = collective_case(seed, scale=7, chips=("edge", "edge", "wormhole"))
+    counted_alike(job)
+
+
+def test_a_class_sends_to_all_its_own_members_as_one_flow(tmp_path):
+    stage = {"operations": ["GEMM", "SUMSQ", "RSQRT", "SCALE"], "dataflow": "distributed"}
+    stage["spatial"] = {"DRAM": "N=7"}
+    sizes = {"M": 32, "N": 224, "K": 32}
+    job = as_tuned(tmp_path, "wormhole", "gemm-rmsnorm", sizes, stage, "direct")
+    counted_alike(job)
+    tasks = merged(job).report.trace.tasks
+    sends = [task for task in tasks if (task.kind, task.label.role) == ("transfer", "collective")]
+    # Each of 7 cores sends to 6 others, to reduce and then to gather. 32 rows are shares of 4 or 5.
+    assert [task.size for task in sends] == [42, 42]
+    assert [len(task.members.sizes) for task in sends] == [2, 2]
+
+
+def test_each_member_keeps_its_own_size_in_rows_and_in_a_saved_run(coarse, tmp_path):
+    sizes = {"M": 250, "N": 333, "K": 190, "dataflow": "distributed", "algorithm": "direct"}
+    job = comet_sim.load(arch="edge", workload="gemm-softmax", constants=sizes)
+    result, exact = merged(job), comet_sim.simulate(job, exact=True)
+    assert any(task.members and task.members.sizes for task in result.report.trace.tasks)
+    store.save(tmp_path / "trace.npz", result.report.trace, result.report.setting)
+    again = comet_sim.load_result(tmp_path)
+    assert again.to_dict() == result.to_dict()
+
+    def moved(run):
+        columns = run.columns()
+        places, place = np.unique(columns["name"] + columns["where"], return_inverse=True)
+        return dict(
+            zip(places, np.bincount(place, columns["repeats"] * columns["bytes"]), strict=True)
+        )
+
+    assert moved(again) == moved(exact)
+    written_out = again.report.by_instance.usage
+    assert written_out.unit_cycles[:, 0] == pytest.approx(exact.report.usage.unit_cycles[:, 0])
 
 
 def test_a_unit_that_other_work_holds_delays_the_workload():
