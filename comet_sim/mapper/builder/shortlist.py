@@ -36,8 +36,9 @@ _STEPS = (1, 2, 1 / 2, 4 / 3, 3 / 4, 9 / 8, 8 / 9)
 _SHORT_AXIS = 256
 # Where spreads at all depths are crossed, each depth offers about the root of this many.
 _CROSSED_SPREADS = 400
-# From this width on, the ladder is also climbed in every order of the outermost loops.
-_WIDE_ENOUGH_FOR_ORDERS = 6
+# From this width on, the second ladder is a step of its own, and is also climbed in every order of
+# the outermost loops.
+_WIDE = 6
 # Refining stops after a round that gains less than this.
 _GAIN = 0.005
 # The most steps from the ladder's smallest tiles to ones that fit a very small buffer.
@@ -127,6 +128,8 @@ class Shortlist:
         """The list, best first. It is empty if nothing fits."""
         merit, beam = self.rough.merit, self._beam
         ladders = list(self._ladders_again(beam)) if self.axes.depths and self.width > 1 else []
+        if ladders and self.width >= _WIDE:
+            beam, ladders = self._advance(*ladders, beam), []
         for _ in range(self.width - 1):
             beam = self._advance(*ladders, *self._nearby(beam), *self._spreads(beam), beam)
             ladders = []
@@ -272,7 +275,7 @@ class Shortlist:
         again = beam.select(np.arange(beam.count)[: self.width // 2])
         again.pipelined[:] = 1
         yield self._ladder(again, self.axes.depths - 1)
-        if self.width >= _WIDE_ENOUGH_FOR_ORDERS:
+        if self.width >= _WIDE:
             # An order may pay only with other tiles, and those tiles only in that order.
             reordered = again.select(np.array([0])).repeated(len(self.axes.orders))
             reordered.order[0] = range(reordered.count)
