@@ -69,6 +69,8 @@ class Members(NamedTuple):
     # Only where the members differ: the distinct sizes, and each instance's index into them.
     sizes: tuple[MemberSize, ...] = ()
     size_index: tuple[int, ...] = ()
+    # If `relayed`: the (sources, targets) of the other classes' transfers in the same step.
+    partners: tuple[Any, ...] = ()
 
     @property
     def size(self) -> int:

@@ -64,6 +64,10 @@ def _joined(machine: Machine, members: Members, via: str) -> _Joint:
     ways = {ends: route(machine, ends[0], ends[1], via) for ends in members.instances}
     flights = {ends: max(way.latency_cycles) for ends, way in ways.items()}
     farthest = max(flights, key=flights.__getitem__)
+    sooner = 0.0
+    if members.relayed:
+        others = {e: max(route(machine, e[0], e[1], via).latency_cycles) for e in members.partners}
+        sooner = flights[farthest] - _flight_round_rings(flights, others)
     # The flow has the size of the largest member.
     most = max((size.bits for size in members.sizes), default=0)
     shares = [members.sizes[index].bits / most for index in members.size_index]
@@ -72,7 +76,7 @@ def _joined(machine: Machine, members: Members, via: str) -> _Joint:
         summed(ways[ends].fixed_loads for ends in members.instances),
         min(ways, key=lambda ends: bytes_per_cycle_alone(machine, ways[ends])),
         farthest,
-        flights[farthest] - _flight_round_rings(flights) if members.relayed else 0,
+        sooner,
     )
 
 
@@ -107,21 +111,22 @@ def summed(loads: Iterable[Loads], shares: Sequence[float] = ()) -> Loads:
     return tuple(sorted(sums.items()))
 
 
-def _flight_round_rings(flights: dict[Ends, float]) -> float:
+def _flight_round_rings(flights: dict[Ends, float], partners: dict[Ends, float]) -> float:
     """What a step costs where members pass data on, step after step.
 
     Data that goes round a ring pays each link's flight once, so a step costs the ring's mean and
-    not its longest. A member that is in no ring pays its own.
+    not its longest. `partners` may close the rings. A member that is in no ring pays its own.
     """
-    onward = {sources: (targets, flight) for (sources, targets), flight in flights.items()}
-    if len(onward) < len(flights):
+    onward = {ends[0]: (ends[1], flight) for ends, flight in (partners | flights).items()}
+    if len(onward) < len(flights) + len(partners):
         return max(flights.values())
-    longest = 0.0
+    in_rings: dict[tuple[int, ...], float] = {}
     while onward:
         start = at = next(iter(onward))
-        passed = []
+        passed = {}
         while at in onward:
-            at, flight = onward.pop(at)
-            passed.append(flight)
-        longest = max(longest, sum(passed) / len(passed) if at == start else max(passed))
-    return longest
+            following, passed[at] = onward.pop(at)
+            at = following
+        if at == start:
+            in_rings |= dict.fromkeys(passed, sum(passed.values()) / len(passed))
+    return max(in_rings.get(sources, flight) for (sources, _), flight in flights.items())

@@ -7,8 +7,9 @@ any of its members waits for. Every wait is for an earlier step, so that cannot 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from comet_sim.lowering.collectives.arithmetic import Arithmetic
@@ -48,7 +49,16 @@ class _Sent(NamedTuple):
     shape: Hashable
 
 
-@dataclass(slots=True)
+class _Lane(NamedTuple):
+    """One of the messages that a party starts in a step."""
+
+    party: int
+    shape: Hashable
+    # The number of the send among a participant's few or, among many, the parties that it is for.
+    which: int | frozenset[int]
+
+
+@dataclass
 class _Bundle:
     """The sends that make up one message, each with the memories of its group."""
 
@@ -57,6 +67,10 @@ class _Bundle:
     helpers: dict[int, None] = field(default_factory=dict)
     targets: dict[int, None] = field(default_factory=dict)
     strangers: dict[int, None] = field(default_factory=dict)
+
+    @cached_property
+    def ends(self) -> tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]:
+        return tuple([send.ends_in(memories) for send, memories in self.sends])
 
 
 class Roles:
@@ -105,10 +119,11 @@ def script_of_classes(
     `ways` counts the `Roles.ways` of all the programs of the collective.
     """
     first = casts[0].roles
+    request = first.arithmetic.request
     messages = [
-        _message(first.arithmetic.request, moment, lane, bundle, parties[lane[0]], ways)
+        message
         for moment in first.sent
-        for lane, bundle in _bundles(moment, casts).items()
+        for message in _messages(request, moment, _bundles(moment, casts), parties, ways)
     ]
     reducing: dict[tuple[int, Moment], list[tuple[int, int]]] = defaultdict(list)
     for roles, memories, own in casts:
@@ -133,16 +148,15 @@ def _size_ranks(sizes: Iterable[int]) -> dict[int, int]:
     return found
 
 
-def _bundles(moment: Moment, casts: Sequence[Cast]) -> dict[tuple[int, Hashable], _Bundle]:
-    """The sends of one moment, by the party that starts them and by which of its messages."""
-    found: dict[tuple[int, Hashable], _Bundle] = defaultdict(_Bundle)
+def _bundles(moment: Moment, casts: Sequence[Cast]) -> dict[_Lane, _Bundle]:
+    """The sends of one moment, in the messages that carry them."""
+    found: dict[_Lane, _Bundle] = defaultdict(_Bundle)
     for roles, memories, parties in casts:
         for source, own in sorted(roles.sent[moment].items()):
             for number, (send, strangers, shape) in enumerate(own):
                 targets = [parties[rank] for rank in send.targets]
-                # Of many sends at once, those to the same classes go together.
-                which = shape, number if len(own) <= _FEW_SENDS else frozenset(targets)
-                bundle = found[parties[source], which]
+                which = number if len(own) <= _FEW_SENDS else frozenset(targets)
+                bundle = found[_Lane(parties[source], shape, which)]
                 bundle.sends.append((send, memories))
                 for party in targets:
                     bundle.targets[party] = None
@@ -153,25 +167,32 @@ def _bundles(moment: Moment, casts: Sequence[Cast]) -> dict[tuple[int, Hashable]
     return found
 
 
-def _message(
+def _messages(
     request: Request,
     moment: Moment,
-    lane: tuple[int, Hashable],
-    bundle: _Bundle,
-    issuer: Party,
+    bundles: Mapping[_Lane, _Bundle],
+    parties: Sequence[Party],
     ways: Counter[Hashable],
-) -> Message:
-    first, home = bundle.sends[0]
-    transfer = request.transfer(first, home)
-    # A multicast pays its longest flight, since one of its targets may stand for the others.
-    if len(bundle.sends) * len(issuer.chip_offsets) * len(first.targets) > 1:
-        ends = tuple([send.ends_in(memories) for send, memories in bundle.sends])
-        members = Members(ends, issuer.chip_offsets, ways[first.sources[0], first.targets] > 1)
-        bits, size_index = _numbered([request.bits(send) for send, _ in bundle.sends])
-        members = members.sized(list(map(MemberSize, bits)), size_index)
-        transfer = transfer._replace(bits=max(bits), members=members)
-    parties = (lane[0], *bundle.helpers), tuple(bundle.targets), tuple(bundle.strangers)
-    return Message(moment, first.repeats, *parties, transfer, (*lane, moment[1]))
+) -> Iterator[Message]:
+    # The bundles of several parties that may close a ring.
+    steps: dict[Hashable, list[_Bundle]] = defaultdict(list)
+    for lane, bundle in bundles.items():
+        steps[lane.which].append(bundle)
+    merged = {which for which, step in steps.items() if any(each.sends[1:] for each in step)}
+    for lane, bundle in bundles.items():
+        send, memories = max(bundle.sends, key=lambda pair: pair[0].block.size)
+        transfer, offsets = request.transfer(send, memories), parties[lane.party].chip_offsets
+        relayed = ways[send.sources[0], send.targets] > 1
+        step = steps[lane.which] if relayed and lane.which in merged else []
+        # A multicast pays its longest flight, since one of its targets may stand for the others.
+        if step or len(bundle.sends) * len(offsets) * len(send.targets) > 1:
+            partners = tuple([ends for each in step if each is not bundle for ends in each.ends])
+            members = Members(bundle.ends, offsets, relayed, partners=partners)
+            bits, size_index = _numbered([request.bits(each) for each, _ in bundle.sends])
+            members = members.sized(list(map(MemberSize, bits)), size_index)
+            transfer = transfer._replace(members=members)
+        ends = (lane.party, *bundle.helpers), tuple(bundle.targets), tuple(bundle.strangers)
+        yield Message(moment, send.repeats, *ends, transfer, (lane, moment[1]))
 
 
 def _reduction(arithmetic: Arithmetic, party: Party, reducing: list[tuple[int, int]]) -> Compute:

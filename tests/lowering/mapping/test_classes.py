@@ -184,7 +184,13 @@ def test_a_member_that_also_takes_room_by_itself_holds_more_than_its_class():
 def test_a_ring_pays_its_mean_flight_and_pairs_their_longest():
     ring = {((0,), (1,)): 1, ((1,), (2,)): 1, ((2,), (0,)): 7}
     pairs = {((0,), (1,)): 1, ((1,), (0,)): 1, ((2,), (3,)): 7, ((3,), (2,)): 7}
-    assert (_flight_round_rings(ring), _flight_round_rings(pairs)) == (3, 7)
+    assert (_flight_round_rings(ring, {}), _flight_round_rings(pairs, {})) == (3, 7)
+
+
+def test_a_ring_of_two_classes_pays_its_mean_flight_in_both_and_an_open_chain_its_own():
+    near, far = {((0,), (1,)): 1, ((1,), (2,)): 1}, {((2,), (0,)): 7}
+    assert (_flight_round_rings(near, far), _flight_round_rings(far, near)) == (3, 3)
+    assert _flight_round_rings(near, {((2,), (3,)): 7}) == 1
 
 
 @pytest.mark.parametrize("arch", ["edge", "wormhole"])
