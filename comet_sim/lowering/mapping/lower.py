@@ -57,17 +57,16 @@ def lower_workloads(
         awaited = {name for workload in workloads for name in workload.after}
         ended = {each.name: draft.signal() for each in workloads if each.name in awaited}
     plans = [plan(machine.hardware, workload) for workload in workloads]
-    merging = merge == "always" or (merge == "if slow" and worth_merging(plans))
-    detail: Detail = "values" if draft.with_values else "merged" if merging else "exact"
+    if merge == "if slow" and not worth_merging(plans):
+        merge = "never"
+    detail: Detail = "values" if draft.with_values else "exact" if merge == "never" else "merged"
     contexts = [
         _context(draft, machine, workload, planned, timings or Timings({}, {}), detail)
         for workload, planned in zip(workloads, plans, strict=True)
     ]
     groups: Groups = {}
     for together in overlapping(workloads):
-        groups |= classify(
-            [(contexts[i], plans[i]) for i in together], disturbed or {}, merge=merging
-        )
+        groups |= classify([(contexts[i], plans[i]) for i in together], disturbed or {}, merge)
     for workload, context, planned in zip(workloads, contexts, plans, strict=True):
         threads = _threads(context, workload, planned, groups)
         before: list[Instruction] = []

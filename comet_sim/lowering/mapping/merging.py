@@ -20,10 +20,13 @@ Groups = dict[Statement, list[Group]]
 # In a stage whose classes would run more tasks than this, classes are coarse: a smaller tile at the
 # edge splits none, nor does a participant's depth in a tree.
 FEW_TASKS = 2000
+# Coarse classes can add 3% to the cycles. So, except in a trial, a stage also keeps fine ones while
+# it stays within its share of this many tasks.
+AFFORDABLE_TASKS = 8000
 
 
 def classify(
-    workloads: Sequence[tuple[LoweringContext, Plan]], disturbed: Trait, *, merge: bool
+    workloads: Sequence[tuple[LoweringContext, Plan]], disturbed: Trait, merge: Merge
 ) -> Groups:
     """Fills in the `classes` of workloads that may overlap, and returns their collectives.
 
@@ -42,7 +45,7 @@ def classify(
 
     def lower(statements: list[Statement]) -> None:
         for stmt in statements:
-            groups[stmt] = lower_groups(contexts[stmt], stmt, chips, merge=merge)
+            groups[stmt] = lower_groups(contexts[stmt], stmt, chips, merge=merge != "never")
 
     def traits(statements: Sequence[Statement], coarse: bool = False) -> list[Trait]:
         ranks = [
@@ -57,7 +60,7 @@ def classify(
         kinds = [contexts[stmt].tiling.kinds(stmt, chips, coarse=coarse) for stmt in statements]
         return [*traits(statements, coarse), *kinds]
 
-    if not merge:
+    if merge == "never":
         lower(collectives)
         for stmt, context in contexts.items():
             context.classes[stmt] = Classes(chips)
@@ -67,11 +70,12 @@ def classify(
         unlike = [c.tiling.kinds(stmt) for stmt, c in contexts.items() if not c.tiling.alike_chips]
         chips = chip_classes(machine, list(contexts), [*traits(collectives), *unlike])
     lower([stmt for stmt in collectives if stmt not in groups])
+    most = FEW_TASKS if merge == "always" else max(FEW_TASKS, AFFORDABLE_TASKS // len(in_turn))
     for number, statements in enumerate(in_turn):
         own = traits_in_stage(statements, coarse=False)
         # There are at least as many classes as any trait has values.
         fewest = max((len(set(trait.values())) for trait in own), default=1)
-        if fewest > 1 and fewest * sum(map(expected_tasks, statements)) > FEW_TASKS:
+        if fewest > 1 and fewest * sum(map(expected_tasks, statements)) > most:
             own = traits_in_stage(statements, coarse=True)
         classes = find_classes(machine, number, statements, chips, own)
         for stmt in statements:

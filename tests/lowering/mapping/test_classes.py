@@ -35,6 +35,7 @@ def merged(job):
 def coarse(monkeypatch):
     """Makes the classes of every merged stage coarse, however small it is."""
     monkeypatch.setattr(merging, "FEW_TASKS", 0)
+    monkeypatch.setattr(merging, "AFFORDABLE_TASKS", 0)
 
 
 def counted_alike(job):
@@ -237,3 +238,12 @@ def test_a_unit_is_idle_until_its_stage_has_its_turn_whether_merged_or_not():
     for name, unit in found["units"].items():
         for key in ("idle", "waiting_for_data"):
             assert abs(unit[key] - exact["units"][name][key]) < 0.03 * exact["cycles"], name
+
+
+def test_a_lone_stage_keeps_its_fine_classes_where_coarse_ones_would_miss_the_bound(monkeypatch):
+    sizes = {"M": 250, "N": 512, "K": 250, "dataflow": "gather", "algorithm": "ring"}
+    job = comet_sim.load(arch="cloud", workload="gemm-softmax", constants=sizes)
+    exact = comet_sim.simulate(job, exact=True).cycles
+    assert comet_sim.simulate(job).cycles == pytest.approx(exact, rel=0.01)
+    monkeypatch.setattr(merging, "AFFORDABLE_TASKS", 0)
+    assert comet_sim.simulate(job).cycles > 1.025 * exact
