@@ -1,7 +1,8 @@
 """How far merged runs lie from `--exact`: `python -m benchmarks.agreement [SET ...]`.
 
 The sets are `recorded` (COMET's cases), `shipped` (the shipped workloads on the shipped chips),
-`random` (random shapes, some beside background traffic, on slowed links or on several chips) and
+`layers` (a layer of Llama-3-8B on each chip, in prefill and decoding), `random` (random shapes,
+some beside background traffic, on slowed links or on several chips) and
 `collectives` (awkward sizes, under dataflows that put a collective among cores in a loop).
 Only the cases that a default run merges count, and only if `--exact` is practical.
 """
@@ -11,10 +12,11 @@ import random
 from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
+from unittest.mock import patch
 
 import comet_sim
 from benchmarks.common import comet_cases, is_regular
-from comet_sim.lowering.mapping.stages import worth_merging
+from comet_sim.lowering.mapping import merging, stages
 from comet_sim.machine.build import build_machine
 from comet_sim.machine.routing import route
 from comet_sim.plan.build import plan
@@ -76,6 +78,15 @@ def shipped(options):
         yield f"{workload} on {chip}", job
 
 
+def layers(options):
+    prefill = {"heads": 32, "kv_heads": 8, "head_size": 128, "hidden": 14336, "tokens": 2048}
+    phases = {"prefill": prefill, "decode": prefill | {"batch": 32, "tokens": 1, "context": 2048}}
+    cases = [(chip, phase) for chip in (*CHIPS, "a100", "h100") for phase in phases]
+    for chip, phase in cases[:: options.every]:
+        job = comet_sim.load(arch=chip, workload="transformer-layer", constants=phases[phase])
+        yield f"{phase} on {chip}", job
+
+
 def random_case(seed, scale=1, chips=CHIPS):
     """A name and a job on one of `chips`. The sizes are divided by `scale`."""
     pick = random.Random(seed)
@@ -133,15 +144,31 @@ def collectives(options):
     return map(collective_case, range(0, options.cases, options.every))
 
 
-SETS = {"recorded": recorded, "shipped": shipped, "random": randomized, "collectives": collectives}
+SETS = {
+    "recorded": recorded,
+    "shipped": shipped,
+    "layers": layers,
+    "random": randomized,
+    "collectives": collectives,
+}
+
+
+def coarsest(job):
+    """A run that is merged as far as the largest runs are, whose `--exact` is out of reach."""
+    with (
+        patch.object(stages, "FEWEST_TASKS", 0),
+        patch.multiple(merging, FEW_TASKS=0, AFFORDABLE_TASKS=0),
+    ):
+        return comet_sim.simulate(job)
 
 
 def gaps(cases, options):
     for name, job in cases:
-        if not worth_merging([plan(job.hardware, workload) for workload in job.workloads]):
+        if not stages.worth_merging([plan(job.hardware, workload) for workload in job.workloads]):
             continue
         merged = comet_sim.simulate(job)
         if merged.to_dict()["tasks"] <= options.most_tasks:
+            merged = coarsest(job) if options.coarsest else merged
             found = gap(merged, comet_sim.simulate(job, exact=True))
             if options.verbose:
                 print(f"    {found.cycles:+.2%} {found.path_part:.1%} {name}", flush=True)
@@ -154,6 +181,7 @@ def main():
     parser.add_argument("--cases", type=int, default=60, help="how many random cases to draw")
     parser.add_argument("--every", type=int, default=1, help="take every nth case")
     parser.add_argument("--most-tasks", type=int, default=200_000, help="of an exact run")
+    parser.add_argument("--coarsest", action="store_true", help="merge as in the largest runs")
     parser.add_argument("--verbose", action="store_true", help="print every case")
     options = parser.parse_args()
     for title in options.sets:

@@ -55,7 +55,7 @@ def test_contention_is_what_the_run_gains_without_the_other_traffic(network):
 
 
 def test_merged_cores_have_the_parts_of_separate_ones(monkeypatch):
-    monkeypatch.setattr("comet_sim.lowering.mapping.lower.worth_merging", lambda plans: True)
+    monkeypatch.setattr("comet_sim.lowering.mapping.lower.worth_merging", lambda *_: True)
     sizes = {"M": 1024, "N": 1024, "K": 128}
     job = comet_sim.load(arch="h100", workload="gemm", constants=sizes)
     merged, exact = comet_sim.simulate(job), comet_sim.simulate(job, exact=True)

@@ -116,6 +116,19 @@ def find_classes(
     return Classes(chips, stage, first)
 
 
+@per_machine
+def place_trait(machine: Machine) -> Trait:
+    """The place of each core in its cluster or chip, unless a switch makes all places alike."""
+    deepest = max(len(memory.position) for memory in machine.memories)
+    return {
+        memory.position: memory.position[-1]
+        for number, memory in enumerate(machine.memories)
+        if len(memory.position) == deepest > 1
+        and memory.attachments
+        and machine.home(number)[0].graph.kind not in ("switch", "tree")
+    }
+
+
 def counting_children(layout: Layout, depth: int) -> set[int]:
     """The children at `depth` whose products count: the first of those that do the same work."""
     dims, cells = layout.operation.dims, layout.cells[depth]

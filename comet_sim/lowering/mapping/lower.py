@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from comet_sim.lowering.mapping.between import exchanging, reservation
 from comet_sim.lowering.mapping.bodies import in_loops
-from comet_sim.lowering.mapping.classes import Trait
+from comet_sim.lowering.mapping.classes import Trait, place_trait
 from comet_sim.lowering.mapping.collectives import collective_actors
 from comet_sim.lowering.mapping.computes import compute_actors, points_done
 from comet_sim.lowering.mapping.launches import launch, threads_by_kernel
@@ -64,9 +64,13 @@ def lower_workloads(
         _context(draft, machine, workload, planned, timings or Timings({}, {}), detail)
         for workload, planned in zip(workloads, plans, strict=True)
     ]
+    core_depth = max(map(machine.hardware.depth, machine.hardware.fanouts))
+    cheap = merge == "if slow" and not worth_merging(plans, core_depth)
+    places = place_trait(machine) if cheap else {}
     groups: Groups = {}
     for together in overlapping(workloads):
-        groups |= classify([(contexts[i], plans[i]) for i in together], disturbed or {}, merge)
+        pairs = [(contexts[i], plans[i]) for i in together]
+        groups |= classify(pairs, disturbed or {}, merge, places)
     for workload, context, planned in zip(workloads, contexts, plans, strict=True):
         threads = _threads(context, workload, planned, groups)
         before: list[Instruction] = []

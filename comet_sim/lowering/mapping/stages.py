@@ -5,10 +5,11 @@ or it would not meet there. Work that runs strictly in turn need not, and so one
 not split another's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from math import prod
 
+from comet_sim.lowering.mapping.classes import Classes
 from comet_sim.plan.model import Plan, Statement
 from comet_sim.spec.job import Workload
 
@@ -20,12 +21,24 @@ _WARM_UP = 8
 _LOWERING_TASKS = 8
 
 
-def worth_merging(plans: Sequence[Plan]) -> bool:
-    """Whether simulating every instance would be slow, by a count of the tasks to expect."""
+def worth_merging(plans: Sequence[Plan], depth: int = 0) -> bool:
+    """Whether simulating every instance would be slow, by a count of the tasks to expect.
+
+    The levels above `depth` count as one instance each.
+    """
     tasks = (
-        prod(map(len, stmt.layout.cells[: stmt.level_depth + 1])) * expected_tasks(stmt)
+        prod(map(len, stmt.layout.cells[depth : stmt.level_depth + 1])) * expected_tasks(stmt)
         for plan in plans
         for stmt in plan.statements
+    )
+    return sum(tasks) >= FEWEST_TASKS
+
+
+def worth_merging_further(classes: Mapping[Statement, Classes]) -> bool:
+    """As `worth_merging`, for statements that have these classes already."""
+    tasks = (
+        len({own.of(at) for at, _ in own.instances(stmt, ())}) * expected_tasks(stmt)
+        for stmt, own in classes.items()
     )
     return sum(tasks) >= FEWEST_TASKS
 

@@ -67,6 +67,26 @@ def test_a_small_run_is_not_merged_and_a_long_one_is():
     assert "--exact" in " ".join(comet_sim.simulate(long).to_dict()["notes"])
 
 
+def test_cores_on_a_mesh_stay_apart_while_merging_their_clusters_is_enough():
+    short, long = (
+        comet_sim.simulate(gemm(dram={"M": 8, "N": 8, "K": 8}, gb=gb, **ALL_CORES)).report.trace
+        for gb in ({}, {"K": 8})
+    )
+    # A cluster has two fills and a drain. Each of its 4 cores has a fill, a drain and the product,
+    # and they share one multicast.
+    assert len(short.threads) == 3 + 4 * 3 + 1
+    assert len(long.threads) == 3 + 3 + 1
+
+
+def test_cores_that_take_turns_on_a_mesh_agree_with_exact():
+    # In lockstep, the cores of a cluster take 4% longer.
+    sizes = {"M": 3072, "N": 2048, "K": 3072}
+    job = comet_sim.load(arch="hbm", workload="gemm-rmsnorm", constants=sizes)
+    result = comet_sim.simulate(job)
+    assert result.report.trace.merging
+    assert result.cycles == pytest.approx(comet_sim.simulate(job, exact=True).cycles, rel=0.01)
+
+
 @settings(max_examples=15)
 @given(loops(1, 1, 2, 3), spreads, loops(1, 1, 1, 2), spreads)
 def test_any_mapping_counts_the_same(dram, clusters, gb, cores):
@@ -244,6 +264,6 @@ def test_a_lone_stage_keeps_its_fine_classes_where_coarse_ones_would_miss_the_bo
     sizes = {"M": 250, "N": 512, "K": 250, "dataflow": "gather", "algorithm": "ring"}
     job = comet_sim.load(arch="cloud", workload="gemm-softmax", constants=sizes)
     exact = comet_sim.simulate(job, exact=True).cycles
-    assert comet_sim.simulate(job).cycles == pytest.approx(exact, rel=0.01)
+    assert merged(job).cycles == pytest.approx(exact, rel=0.01)
     monkeypatch.setattr(merging, "AFFORDABLE_TASKS", 0)
-    assert comet_sim.simulate(job).cycles > 1.025 * exact
+    assert merged(job).cycles > 1.025 * exact
