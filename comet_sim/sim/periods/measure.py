@@ -39,7 +39,8 @@ class Period(NamedTuple):
 class PhaseSignature(NamedTuple):
     """The positions of threads relative to one another. Equal ones lead to the same period."""
 
-    # The state of the outer loops that matter, and how many iterations each leads the first by.
+    # The state of the outer loops that matter, how many of the loop's tasks each has under way, and
+    # how many iterations each leads the first by.
     key: Hashable
     # The ticks since each began its iteration.
     phases: list[int]
@@ -144,6 +145,9 @@ def phase_signature(members: list[WatchedLoop], now: int) -> PhaseSignature:
             seen.append((index[depth] == 0, index[depth] + 1 == count[depth]))
         for depth in member.bounding_depths:
             seen.append(index[depth])
+        # A skip takes time by postponing those. In its first iteration a thread may be waiting for
+        # a transfer from before the loop instead, as in a ring.
+        seen.append(sum([member.span in each.task.loops for each in member.thread.executions]))
     leads = [member.iteration - first for member in members]
     return PhaseSignature((*seen, *leads), [now - member.marks[-1].time for member in members])
 

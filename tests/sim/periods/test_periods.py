@@ -9,9 +9,13 @@ from hypothesis import strategies as st
 
 import comet_sim
 from benchmarks.gemms import gemm
+from comet_sim.program.instructions import Loop, Take
+from comet_sim.program.program import Draft, Thread
+from comet_sim.sim.engine import run
 from comet_sim.trace.window import window
 from tests.lowering.mapping.factors import loops, spreads
 from tests.sim.checks import check_run, simulated
+from tests.sim.test_engine import EDGE, GB, send
 
 
 def both(job):
@@ -41,6 +45,16 @@ def test_a_longer_loop_needs_no_more_rows(dram_bw):
     )
     assert len(long.rows.task) == len(short.rows.task) < 3000
     assert long.end_ticks / short.end_ticks == pytest.approx(1000, rel=0.01)
+
+
+def test_a_relay_that_starts_before_its_loop_keeps_its_time_when_entered_again():
+    passed_on = (send(GB, GB + 3, 32, arrived=((0,),)), Take((0,)))
+    steps = Loop(1, 20, passed_on[::-1])
+    thread = Thread("relay", (Loop(0, 2, (passed_on[0], steps, passed_on[1])),))
+    trace = run(Draft([thread], [0], ["round", "step"]).finish(), EDGE)
+    assert len(trace.rows.task) < 20
+    # Two rounds of 21 sends, each of 1 cycle on the links and two hops of 5.
+    assert trace.end_cycles == pytest.approx(2 * 21 * (1 + 2 * 5))
 
 
 def beside(section="transfers", *items):
