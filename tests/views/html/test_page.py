@@ -161,7 +161,8 @@ def test_lanes_open_from_level_to_cluster_to_core_also_in_a_class(tab, show):
     tab.page.mouse.move(*tab.point("GEMMEngine[40]", first))
     facts = tab.facts("#tip")
     assert facts["Where"] == "GEMMEngine[40]"
-    assert facts["Class"].startswith("one of 256 simulated as one")
+    # The 16 clusters are merged, and the cores on their meshes are not: 40 = 2 * 16 + 8.
+    assert facts["Class"] == "one of 16 simulated as one; the first is GEMMEngine[8]"
 
 
 def test_the_roofline_and_the_note_on_tasks_left_out(tab, show, monkeypatch):
